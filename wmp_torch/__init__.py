@@ -1,0 +1,30 @@
+"""Node classification by weighted message passing with minimum-energy flows (Cai, Liang and Rakhlin, JMLR 2020)."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wmp_torch import distributed, nn, paper
+    from wmp_torch.api import classify
+    from wmp_torch.graph import Graph
+    from wmp_torch.model import BlockModel
+    from wmp_torch.result import Result
+    from wmp_torch.tables import classify_table
+
+__all__ = ["BlockModel", "Graph", "Result", "classify", "classify_table", "distributed", "nn", "paper"]
+__version__ = "0.1.0"
+
+_HOMES = {"BlockModel": "model", "Graph": "graph", "Result": "result", "classify": "api", "classify_table": "tables"}
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use, so that `wmp --help` does not wait for torch.
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
