@@ -1,0 +1,97 @@
+"""The training-free classifiers that people use today, each untuned and in its fastest form.
+
+A peer is prepared once from a symmetric SciPy CSR matrix. The prepared peer takes labels [n], -1 where unknown, and
+returns class scores [n, k], whose row is all zeros where it has no answer. `predict` gives those nodes the majority
+class.
+"""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import connected_components
+
+Prepared = Callable[[np.ndarray], np.ndarray]
+
+
+def adjacency(edges: np.ndarray, num_nodes: int) -> sp.csr_matrix:
+    """The symmetric 0/1 matrix of an edge index, without loops."""
+    u, v = edges[:, edges[0] != edges[1]]
+    matrix = sp.csr_matrix((np.ones(2 * len(u), np.float32), (np.r_[u, v], np.r_[v, u])), (num_nodes, num_nodes))
+    matrix.data[:] = 1
+    return matrix
+
+
+def torch_csr(matrix: sp.csr_matrix, device: str | torch.device = "cpu") -> torch.Tensor:
+    with warnings.catch_warnings(action="ignore"):  # torch calls CSR a beta
+        parts = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float32))
+        return torch.sparse_csr_tensor(*map(torch.from_numpy, parts), size=matrix.shape).to(device)
+
+
+def label_propagation(matrix: sp.csr_matrix, device: str | torch.device = "cpu") -> Prepared:
+    """PyG's `LabelPropagation`, α = 0.9 and 50 layers, on a CSR tensor that was normalised beforehand."""
+    from torch_geometric.nn import LabelPropagation
+
+    scale = sp.diags(np.maximum(np.asarray(matrix.sum(1)).ravel(), 1e-30) ** -0.5)
+    normalised = torch_csr((scale @ matrix @ scale).tocsr(), device)
+    model = LabelPropagation(num_layers=50, alpha=0.9)
+
+    def run(labels: np.ndarray) -> np.ndarray:
+        y = torch.from_numpy(labels).long().to(device)
+        # Passing weights is what stops PyG from normalising again.
+        return model(y.clamp(min=0), normalised, mask=y >= 0, edge_weight=normalised.values()).cpu().numpy()
+
+    return run
+
+
+def poisson_learning(matrix: sp.csr_matrix) -> Prepared:
+    """GraphLearning's Poisson learning, 100 steps. It divides by the degree, so it is spared the isolated nodes."""
+    import graphlearning
+
+    linked = np.flatnonzero(np.diff(matrix.indptr))
+    model = graphlearning.ssl.poisson(matrix[linked][:, linked], solver="gradient_descent", min_iter=100, max_iter=100)
+    component = connected_components(matrix, directed=False)[1]
+
+    def run(labels: np.ndarray) -> np.ndarray:
+        scores = np.zeros((len(labels), labels.max() + 1))
+        known = np.flatnonzero(labels[linked] >= 0)
+        classes, compact = np.unique(labels[linked][known], return_inverse=True)
+        scores[np.ix_(linked, classes)] = model.fit(known, compact)
+        return scores * np.isin(component, component[labels >= 0])[:, None]
+
+    return run
+
+
+def diffusion(matrix: sp.csr_matrix) -> Prepared:
+    """scikit-network's `DiffusionClassifier`."""
+    from sknetwork.classification import DiffusionClassifier
+
+    def run(labels: np.ndarray) -> np.ndarray:
+        found = DiffusionClassifier().fit(matrix, labels).probs_.toarray()
+        classes = np.unique(labels[labels >= 0])
+        if len(classes) == classes[-1] + 1:
+            return found
+        scores = np.zeros((len(labels), classes[-1] + 1))
+        scores[:, classes] = found
+        return scores
+
+    return run
+
+
+def majority(matrix: sp.csr_matrix) -> Prepared:
+    """The commonest class among the labels, for every node."""
+    return lambda labels: np.zeros((len(labels), labels.max() + 1))
+
+
+PEERS: dict[str, Callable[[sp.csr_matrix], Prepared]] = {
+    "label propagation": label_propagation,
+    "Poisson learning": poisson_learning,
+    "diffusion": diffusion,
+    "majority": majority,
+}
+
+
+def predict(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.where(scores.any(1), scores.argmax(1), np.bincount(labels[labels >= 0]).argmax())
