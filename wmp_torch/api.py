@@ -1,0 +1,73 @@
+"""The main job."""
+
+from typing import Any
+
+import torch
+
+from wmp_torch import given
+from wmp_torch.engine import Recursion, backends, readout
+from wmp_torch.inputs import read_problem
+from wmp_torch.model import BlockModel
+from wmp_torch.problem import Problem
+from wmp_torch.result import Result
+
+
+def classify(
+    graph: Any,
+    labels: Any = None,
+    mask: Any = None,
+    *,
+    edge_weight: Any = None,
+    val_mask: Any = None,
+    guesses: Any = None,
+    delta: float | None = None,
+    num_classes: int | None = None,
+    class_shares: Any = None,
+    model: BlockModel | None = None,
+    depth: int | None = None,
+    device: torch.device | str | None = None,
+    backend: str = "auto",
+    seed: int = 0,
+) -> Result:
+    """Label every node of a graph from a few known or noisy labels.
+
+    Weighted message passing with minimum-energy flows, from "Weighted Message Passing and Minimum Energy Flow for
+    Heterogeneous Stochastic Block Models with Side Information" (Cai, Liang and Rakhlin, JMLR 2020).
+
+    Args:
+        graph: an edge index [2, m], a SciPy or torch sparse matrix, a PyG `Data` (its `y` is never read), a networkx
+            graph whose nodes are 0 to n−1, or a prepared `Graph`.
+        labels: trusted classes, [n] or [n, 1], with −1 or NaN for unknown.
+        mask: booleans or node indices. Labels outside it and `val_mask` have no effect.
+        edge_weight: [m], not negative.
+        val_mask: labels that choose and calibrate, and are never propagated.
+        guesses: noisy labels [n] or class probabilities [n, k]. They may be overruled.
+        delta: the strength δ of `guesses`; fitted when left out.
+        num_classes: for when the labels lack a class.
+        class_shares: [k], for when the labels were not drawn at random.
+        model: the block model; fitted when left out.
+        depth: the number of steps; fitted when left out.
+        device: where to work; by default where the graph is.
+        backend: "fused", "scatter" for the portable step, or "auto" for the fastest that applies.
+        seed: draws the held-out folds.
+    """
+    backends.choose(backend, torch.device("cpu"))
+    settings = {"delta": delta, "num_classes": num_classes, "class_shares": class_shares, "model": model}
+    settings |= {"depth": depth, "backend": backend, "seed": seed}
+    return solve(read_problem(graph, labels, mask, val_mask, guesses, edge_weight, device, **settings))
+
+
+def solve(problem: Problem) -> Result:
+    """Answer a checked problem, on one device or on one rank's part of a graph."""
+    with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
+        return _solve_given(problem)
+
+
+def _solve_given(problem: Problem) -> Result:
+    graph, model, depth = problem.graph, problem.model, problem.depth
+    assert model is not None and depth is not None
+    evidence = given.evidence_for(problem, model, problem.delta)
+    recursion = Recursion(graph, evidence, [model.spectrum], depth, backend=problem.backend).run(depth)
+    reached, shares = recursion.reached(), model.shares if problem.class_shares is None else problem.class_shares
+    answer = readout.decide(given.log_posterior(problem, model, recursion), reached, shares, *problem.trusted)
+    return Result(answer.pred, answer.proba, reached, readout.energy(recursion), model, depth, None, graph)

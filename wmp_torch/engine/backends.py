@@ -1,0 +1,37 @@
+"""The choice of step. A back end is a module with `Step`, `tally` and `settle`, as in `portable`."""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from wmp_torch.engine.layout import Lanes, padded
+from wmp_torch.graph import Graph
+
+BACKENDS = ("auto", "fused", "scatter")
+
+
+@cache
+def choose(backend: str, device: torch.device) -> ModuleType:
+    """The fastest back end that `backend` allows on `device`."""
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, got {backend!r}")
+    fused = device.type == "cpu" or (device.type == "cuda" and find_spec("triton") is not None)
+    if backend == "fused" and not fused:
+        raise ValueError(f"backend='fused' needs the CPU, or CUDA with Triton; on {device} use 'auto' or 'scatter'")
+    return import_module(f"wmp_torch.engine.{device.type if fused and backend != 'scatter' else 'portable'}")
+
+
+def neighbour_sum(graph: Graph, values: Tensor, backend: str = "auto", weighted: bool = True) -> Tensor:
+    """A·values for [n, columns] floats: one step in which nothing is lost on the way."""
+    rows, columns = values.shape
+    gain = values.new_ones(padded(columns))
+    arcs = graph.arcs.to(values.dtype) if weighted else graph.arcs._replace(weight_in=None, weight_out=None)
+    step = choose(backend, graph.device).Step(arcs, Lanes(gain, torch.zeros_like(gain), 2), graph.table_rows, 1)
+    table = step.blank()
+    table[:rows, :columns], table[:rows, columns:] = values, 0
+    graph.exchange(table)
+    return step(table)[:rows, :columns]

@@ -1,0 +1,163 @@
+"""The fused step for the CPU, in Numba. Each kernel is compiled for one vector length, and cached on disk."""
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from wmp_torch.engine import arithmetic
+from wmp_torch.engine.fused import FusedStep
+from wmp_torch.engine.layout import Corrections
+from wmp_torch.native import threads
+from wmp_torch.native.jit import Kernel, inline, kernel
+from wmp_torch.native.simd import full_like, group_sums, leaders, load, maximum, prefetch, sqrt, store
+
+_message, _centred = inline(arithmetic.message), inline(arithmetic.centred)
+_squared_belief, _saturated = inline(arithmetic.squared_belief), inline(arithmetic.saturated)
+
+# How many slots ahead a neighbour's totals are asked for.
+_AHEAD = 32
+# Long sums go in blocks, or a hub would lose digits in float32.
+_BLOCK = 1024
+
+
+def vector_length(width: int) -> int:
+    """The lanes that one pass over a row's slots takes."""
+    return width if width <= 16 else next(length for length in (64, 48, 32, 16) if width % length == 0)
+
+
+def row_bounds(rowptr: ndarray, width: int) -> list[int]:
+    """Cut the rows into tasks with equal numbers of slots."""
+    slots = int(rowptr[-1])
+    cuts = threads.even_bounds(slots, slots * max(width, 8))[1:-1]
+    return [0, *(np.searchsorted(rowptr, cuts).tolist() if cuts else []), len(rowptr) - 1]
+
+
+class Step(FusedStep):
+    @cached_property
+    def _launch(self) -> tuple[Any, ...]:
+        rowptr, col, weight_in, weight_out = (None if part is None else part.numpy() for part in self.arcs)
+        gain, loss, group = self.lanes
+        length, weighted = vector_length(len(gain)), weight_in is not None
+        pull = _pull(gain.numpy().dtype, length, length == len(gain), group, weighted, self.replay)
+        return pull, row_bounds(rowptr, len(gain)), rowptr, col, weight_in, weight_out, gain.numpy(), loss.numpy()
+
+    def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
+        kept = (out if slots is None else slots).numpy()
+        threads.run(*self._launch, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy())
+
+
+@cache
+def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool, replay: bool) -> Kernel:
+    line = 64 // dtype.itemsize
+
+    @kernel(dtype, length, whole, group, weighted, replay)
+    def pull(
+        start: int, stop: int, rowptr: ndarray, col: ndarray, weight_in: ndarray, weight_out: ndarray,
+        gains: ndarray, losses: ndarray, theirs: ndarray, ours: ndarray, slots: ndarray, read: bool, write: bool,
+        out: ndarray,
+    ) -> None:  # fmt: skip
+        width = length if whole else len(gains)
+        exchanges = len(theirs) if replay else 1
+        late, table, last = len(theirs) - len(ours), theirs.shape[1] * width, len(col) - 1
+        for row in range(start, stop):
+            for lane in range(0, width, length):
+                gain, loss = load(gains, lane, length), load(losses, lane, length)
+                zero = total = full_like(gain, 0)
+                block, end = rowptr[np.uint64(row)], rowptr[np.uint64(row + 1)]
+                while block < end:
+                    subtotal = zero
+                    for slot in range(block, min(block + _BLOCK, end)):
+                        soon = col[np.uint64(min(slot + _AHEAD, last))] * width + lane
+                        neighbour = col[np.uint64(slot)] * width + lane
+                        message = load(slots, slot * width + lane, length) if read else zero
+                        for turn in range(exchanges):
+                            for offset in range(0, length, line):
+                                prefetch(theirs, turn * table + soon + offset)
+                            if turn >= late:
+                                cavity = load(ours, (turn - late) * table + row * width + lane, length) - message
+                                message = _message(cavity, leaders(cavity, group), gain, loss)
+                                if weighted:
+                                    message *= weight_out[np.uint64(slot)]
+                            cavity = load(theirs, turn * table + neighbour, length) - message
+                            message = _message(cavity, leaders(cavity, group), gain, loss)
+                            if weighted:
+                                message *= weight_in[np.uint64(slot)]
+                        if write:
+                            store(slots, slot * width + lane, message)
+                        subtotal += message
+                    total += subtotal
+                    block += _BLOCK
+                store(out, row * width + lane, total)
+
+    return pull
+
+
+def tally(sums: Tensor, corrections: Corrections) -> Tensor:
+    table, rows, width = sums.numpy(), len(corrections.region), sums.shape[1]
+    subtotals = np.empty((-(-rows // _BLOCK), width), table.dtype)
+    bounds = threads.even_bounds(len(subtotals), rows * width // 2)
+    add = _tally(table.dtype, min(width, 16))
+    threads.run(add, bounds, table, corrections.region.numpy(), corrections.gate.numpy(), subtotals)
+    return torch.from_numpy(subtotals.sum(0, dtype=np.float64).astype(table.dtype))
+
+
+@cache
+def _tally(dtype: np.dtype, length: int) -> Kernel:
+    @kernel(dtype, length)
+    def tally(start: int, stop: int, sums: ndarray, region: ndarray, gate: ndarray, subtotals: ndarray) -> None:
+        width = sums.shape[1]
+        for block in range(start, stop):
+            for lane in range(0, width, length):
+                total = full_like(load(gate, lane, length), 0)
+                for row in range(block * _BLOCK, min((block + 1) * _BLOCK, len(region))):
+                    counts = load(gate, region[np.uint64(row)] * width + lane, length)
+                    total += counts * load(sums, row * width + lane, length)
+                store(subtotals, block * width + lane, total)
+
+    return tally
+
+
+def settle(sums: Tensor, tallied: Tensor, corrections: Corrections) -> Tensor:
+    table, rows, width = sums.numpy(), len(corrections.index), sums.shape[1]
+    *tensors, group, span = corrections
+    length = min(width, 16)
+    apply = _settle(table.dtype, length, group, min(span, length), span > length)
+    arrays = [tensor.numpy() for tensor in (tallied, *tensors)]  # type: ignore[attr-defined]
+    threads.run(apply, threads.even_bounds(rows, rows * max(width, 8)), table, *arrays, span)
+    return sums
+
+
+@cache
+def _settle(dtype: np.dtype, length: int, group: int, together: int, long_runs: bool) -> Kernel:
+    @kernel(dtype, length, group, together, long_runs)
+    def settle(
+        start: int, stop: int, sums: ndarray, tallied: ndarray, index: ndarray, evidence: ndarray, region: ndarray,
+        gate: ndarray, current: ndarray, strength: ndarray, reach: ndarray, span: int,
+    ) -> None:  # fmt: skip
+        width, stride = length if length < 16 else len(tallied), span if long_runs else length
+        shift = np.empty(width, tallied.dtype)
+        for lane in range(0, width, length):
+            tally = load(tallied, lane, length)
+            store(shift, lane, load(strength, lane, length) * tally / maximum(leaders(tally, group), 1e-30))
+        for row in range(start, stop):
+            own, zone = index[np.uint64(row)] * width, region[np.uint64(row)] * width
+            for run in range(width // stride):
+                size = full_like(load(shift, 0, length), 0)
+                for part in range(stride // length):
+                    lane = run * stride + part * length
+                    totals, counts = load(sums, row * width + lane, length), load(gate, zone + lane, length)
+                    totals = _centred(totals, leaders(totals, group), load(shift, lane, length), counts)
+                    totals += load(evidence, own + lane, length)
+                    size += _squared_belief(totals, leaders(totals, group), load(reach, lane, length))
+                    store(sums, row * width + lane, totals)
+                excess = sqrt(maximum(group_sums(size, together), 1))
+                for part in range(stride // length):
+                    lane = run * stride + part * length
+                    totals = load(sums, row * width + lane, length)
+                    store(sums, row * width + lane, _saturated(totals, excess, load(current, lane, length)))
+
+    return settle

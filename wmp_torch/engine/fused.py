@@ -1,0 +1,87 @@
+"""The buffers behind a fused step, on the CPU or on CUDA.
+
+A fused step pulls along rows, with no atomics and no map from an arc to its reverse. The slot of u in row v starts
+from the message u→v of two steps ago. From v's totals it recomputes the message v→u of one step ago, and from u's
+totals the new message u→v. Where the slots do not fit in memory, the totals of every step are kept in their place,
+and each edge replays the same exchange from the start.
+"""
+
+import torch
+from torch import Tensor
+
+from wmp_torch.engine.layout import Lanes
+from wmp_torch.graph import Arcs
+from wmp_torch.native import memory
+
+# Below this many bytes, asking for the free memory is not worth its time.
+_ALWAYS_FITS = 1 << 27
+# Tables that the caller is going to need beside ours, for scores and probabilities.
+_SPARE_TABLES = 2
+_USABLE_SHARE = 0.85
+
+
+class FusedStep:
+    """The contract of `portable.Step`, for at most `depth` calls.
+
+    A table that it returns is its own: the caller turns it into the next totals in place and hands it back.
+    """
+
+    def __init__(self, arcs: Arcs, lanes: Lanes, table_rows: int, depth: int, replay: bool | None = None) -> None:
+        self.arcs, self.lanes, self._depth, self._taken = arcs, lanes, depth, 0
+        width, dtype, device = len(lanes.gain), lanes.gain.dtype, lanes.gain.device
+        # The last two steps' messages are never read again.
+        slot_arrays = min(2, max(0, depth - 2))
+        if replay is None:
+            row = width * dtype.itemsize
+            stored = ((2 + _SPARE_TABLES) * table_rows + slot_arrays * len(arcs.col)) * row
+            replay = _must_replay(stored, (depth + 1 + _SPARE_TABLES) * table_rows * row, depth, device)
+        self.replay = replay
+        # The totals after even and after odd steps.
+        counts = (depth // 2 + 1, (depth + 1) // 2) if replay else (1, 1)
+        self._totals = [memory.empty((count, table_rows, width), dtype, device) for count in counts]
+        self._slots = [memory.empty((len(arcs.col), width), dtype, device) for _ in range(0 if replay else slot_arrays)]
+
+    def blank(self) -> Tensor:
+        return self._totals[0][0]
+
+    def __call__(self, totals: Tensor) -> Tensor:
+        taken, parity = self._taken, self._taken % 2
+        if taken >= self._depth:
+            raise RuntimeError(f"this step was set up for a depth of {self._depth}")
+        self._taken += 1
+        theirs, ours = self._totals[parity], self._totals[1 - parity]
+        if self.replay:
+            theirs, ours, out = theirs[: taken // 2 + 1], ours[: (taken + 1) // 2], ours[(taken + 1) // 2]
+        else:
+            ours, out = ours if taken else ours[:0], ours[0]
+        if totals.data_ptr() != (latest := theirs[-1]).data_ptr():
+            latest.copy_(totals)
+        slots = self._slots[parity] if parity < len(self._slots) else None
+        self.pull(
+            theirs, ours, slots, slots is not None and taken >= 2, not self.replay and taken + 2 < self._depth, out
+        )
+        return out
+
+    def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
+        """Run each slot's exchange, and put each row's sum in `out`, which may be the one table of `ours`.
+
+        Args:
+            theirs: [exchanges, table_rows, width], the totals that u sends from.
+            ours: the totals that v sends from before each of those. It lacks the first where u begins.
+            slots: [slots, width], if `read` the message to start from, and if `write` the place for the last one.
+        """
+        raise NotImplementedError
+
+
+def _must_replay(stored: int, replayed: int, depth: int, device: torch.device) -> bool:
+    if stored < _ALWAYS_FITS:
+        return False
+    free = memory.available(device)
+    if stored <= _USABLE_SHARE * free:
+        return False
+    if min(stored, replayed) > free:
+        raise MemoryError(
+            f"this job needs {min(stored, replayed) / 1e9:.1f} GB at depth {depth}, and {free / 1e9:.1f} GB are free on "
+            f"{device}: lower the depth, or spread the graph over devices with wmp.distributed.classify under torchrun"
+        )
+    return replayed < stored

@@ -1,0 +1,235 @@
+"""The arguments of `classify`, checked before any work and brought to one form."""
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wmp_torch.graph import Graph
+from wmp_torch.graph.formats import as_tensor, stated_size
+from wmp_torch.model import BlockModel
+from wmp_torch.problem import Labelled, Problem
+
+MAX_CLASSES = 1024
+MAX_DEPTH = 10_000
+# Probabilities that were rounded, or kept in half precision, miss a sum of 1 by this much.
+_ROW_SUM_SLACK = 0.05
+
+
+@dataclass(frozen=True)
+class Known:
+    """What was said about `size` nodes, on the work's device."""
+
+    size: int
+    trusted: Labelled
+    validation: Labelled
+    guesses: Tensor | None
+
+
+def read_problem(
+    graph: Any, labels: Any, mask: Any, val_mask: Any, guesses: Any, edge_weight: Any, device: Any, **options: Any
+) -> Problem:
+    """Check everything, and only then build the graph."""
+    if isinstance(graph, Graph) and edge_weight is not None:
+        raise ValueError("a prepared Graph has its weights already: pass edge_weight to wmp.Graph")
+    device = _device_of(graph) if device is None else torch.device(device)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device is {device}, but torch finds no CUDA device here")
+    known = read_known(labels, mask, val_mask, guesses, device)
+    size = graph.num_nodes if isinstance(graph, Graph) else stated_size(graph)
+    if size is not None and size > known.size:
+        raise ValueError(
+            f"the graph has {size} nodes, but {'guesses' if labels is None else 'labels'} has {known.size} rows: "
+            "pass one for each node, with -1 where it is unknown"
+        )
+    settings = read_settings(known, **options)
+    if isinstance(graph, Graph):
+        graph = graph.to(device).with_nodes(known.size)
+    else:
+        graph = Graph(graph, known.size, edge_weight, device=device)
+    return Problem(graph, known.trusted, known.validation, known.guesses, **settings)
+
+
+def read_known(labels: Any, mask: Any, val_mask: Any, guesses: Any, device: torch.device) -> Known:
+    if labels is None and guesses is None:
+        raise ValueError("there is no label at all: pass labels, guesses or both")
+    guesses = None if guesses is None else _read_guesses(as_tensor(guesses, "guesses").to(device))
+    if labels is None:
+        if mask is not None or val_mask is not None:
+            raise ValueError("mask and val_mask select among labels, and no labels were given")
+        nothing = Labelled(*torch.zeros(2, 0, dtype=torch.int64, device=device))
+        return Known(len(guesses), nothing, nothing, guesses)
+
+    labels = as_tensor(labels, "labels").to(device)
+    if labels.ndim != 1 and labels.shape[1:] != (1,):
+        raise ValueError(
+            f"labels must have shape [n] or [n, 1], got {list(labels.shape)}: "
+            "for one-hot rows pass labels.argmax(1), and pass class probabilities as guesses"
+        )
+    labels = labels.reshape(-1)
+    if guesses is not None and len(guesses) != len(labels):
+        raise ValueError(f"labels has {len(labels)} rows and guesses has {len(guesses)}: pass one for each node")
+    shown = None if mask is None else _read_mask(mask, "mask", len(labels), device)
+    validation = Labelled(*torch.zeros(2, 0, dtype=torch.int64, device=device))
+    if val_mask is not None:
+        held = _read_mask(val_mask, "val_mask", len(labels), device)
+        if shown is not None and (both := (shown & held).nonzero()).numel():
+            raise ValueError(f"node {int(both[0])} is in both mask and val_mask, which must not overlap")
+        shown = ~held if shown is None else shown
+        validation = _read_classes(labels, held, "labels")
+    return Known(len(labels), _read_classes(labels, shown, "labels"), validation, guesses)
+
+
+def read_settings(
+    known: Known,
+    *,
+    delta: Any,
+    num_classes: Any,
+    class_shares: Any,
+    model: Any,
+    depth: Any,
+    backend: str,
+    seed: Any,
+    class_range: tuple[int, int] | None = None,
+) -> dict[str, Any]:
+    """The other fields of a `Problem`. `class_range` is that of all ranks' evidence, if `known` is only a part."""
+    if model is not None and not isinstance(model, BlockModel):
+        raise TypeError(f"model must be a wmp.BlockModel, got {type(model).__name__}")
+    if delta is not None:
+        if known.guesses is None:
+            raise ValueError("delta is the strength of guesses, and no guesses were given")
+        if not 0 < (delta := float(delta)) <= 1:
+            raise ValueError(f"delta must lie above 0 and at most 1, got {delta}")
+    if depth is not None and not 1 <= (depth := _integer(depth, "depth")) <= MAX_DEPTH:
+        raise ValueError(f"depth must lie between 1 and {MAX_DEPTH}, got {depth}")
+    shares = None if class_shares is None else _read_shares(class_shares)
+    soft = known.guesses if known.guesses is not None and known.guesses.ndim == 2 else None
+    claims = {
+        "num_classes": None if num_classes is None else _integer(num_classes, "num_classes"),
+        "model": None if model is None else model.num_classes,
+        "class_shares": None if shares is None else len(shares),
+        "guesses": None if soft is None else soft.shape[1],
+    }
+    classes = _count_classes(known, class_range or evidence_range(known), claims)
+    options = {"delta": delta, "class_shares": shares, "model": model, "depth": depth, "backend": backend}
+    return {"num_classes": classes, "seed": _integer(seed, "seed"), **options}
+
+
+def evidence_range(known: Known) -> tuple[int, int]:
+    """The lowest and highest class that propagated evidence speaks of; the second is −1 if there is none."""
+    classes = known.trusted.labels
+    if known.guesses is not None:
+        if known.guesses.ndim == 2 and len(known.guesses):
+            return 0, max([known.guesses.shape[1] - 1, *classes.topk(min(1, len(classes))).values.tolist()])
+        classes = torch.cat([classes, known.guesses[known.guesses >= 0].long()])
+    low, high = torch.stack(torch.aminmax(classes)).tolist() if len(classes) else (MAX_CLASSES, -1)
+    return low, high
+
+
+def _count_classes(known: Known, class_range: tuple[int, int], claims: dict[str, int | None]) -> int:
+    low, high = class_range
+    if high < 0:
+        raise ValueError("there is no label at all: every entry is unknown (-1 or NaN), or outside mask")
+    if low == high and claims["model"] is None:
+        raise ValueError(f"every label is of class {low}, so there is nothing to tell apart: label a second class")
+    if len(known.validation.labels):
+        high = max(high, int(known.validation.labels.max()))
+    stated = {name: count for name, count in claims.items() if count is not None}
+    if len(set(stated.values())) > 1:
+        raise ValueError("the numbers of classes disagree: " + ", ".join(f"{k} has {v}" for k, v in stated.items()))
+    name, count = next(iter(stated.items()), ("labels", high + 1))
+    if high >= count:
+        raise ValueError(f"class {high} occurs, but {name} allows for {count} classes, numbered from 0")
+    if not 2 <= count <= MAX_CLASSES:
+        raise ValueError(f"{name} has {count} classes; between 2 and {MAX_CLASSES} are supported")
+    return count
+
+
+def _device_of(graph: Any) -> torch.device:
+    for holder in (graph, getattr(graph, "edge_index", None), getattr(graph, "adj_t", None)):
+        if isinstance(holder, Tensor | Graph):
+            return holder.device
+    return torch.device("cpu")
+
+
+def _integer(value: Any, name: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+
+
+def _read_classes(values: Tensor, selected: Tensor | None, name: str) -> Labelled:
+    """The known entries among those selected. Nothing else is looked at."""
+    if values.dtype in (torch.bool, torch.uint8):
+        values = values.long()
+    known = (values != -1) & (values == values) if values.is_floating_point() else values != -1
+    nodes = (known if selected is None else known & selected).nonzero()[:, 0]
+    classes = values[nodes]
+    classes = classes.double() if classes.is_floating_point() else classes.long()
+    wrong = classes != classes.clamp(0, MAX_CLASSES - 1).long()
+    if wrong.any():
+        node = int(nodes[wrong][0])
+        raise ValueError(
+            f"{name}[{node}] is {values[node].item()}: a class is a whole number from 0 to {MAX_CLASSES - 1}, and -1 or "
+            "NaN means unknown. Probabilities go in as guesses [n, k]; for class names use wmp.classify_table"
+        )
+    return Labelled(nodes, classes.long())
+
+
+def _read_mask(mask: Any, name: str, size: int, device: torch.device) -> Tensor:
+    mask = as_tensor(mask, name).to(device)
+    if mask.ndim != 1 and mask.shape[1:] != (1,):
+        raise ValueError(
+            f"{name} must have shape [n], got {list(mask.shape)}: of several splits pass one, {name}[:, 0]"
+        )
+    mask = mask.reshape(-1)
+    if mask.dtype == torch.bool:
+        if len(mask) != size:
+            raise ValueError(f"{name} has {len(mask)} flags and labels has {size} rows: pass one for each node")
+        return mask
+    flags = torch.zeros(size, dtype=torch.bool, device=device)
+    if not len(mask):
+        return flags
+    if mask.is_floating_point():
+        raise TypeError(f"{name} must hold booleans or node indices, got {mask.dtype}: pass {name}.bool() for flags")
+    low, high = torch.stack(torch.aminmax(mask)).tolist()
+    if len(mask) == size and low >= 0 and high <= 1:
+        raise ValueError(
+            f"{name} holds {size} integers that are all 0 or 1, so it could be flags or node indices: "
+            f"pass {name}.bool() for flags"
+        )
+    if low < 0 or high >= size:
+        raise ValueError(f"{name} has node index {low if low < 0 else high}, outside the range 0 to {size - 1}")
+    return flags.index_fill_(0, mask.long(), True)
+
+
+def _read_guesses(guesses: Tensor) -> Tensor:
+    if guesses.ndim == 1 or guesses.shape[1:] == (1,):
+        nodes, classes = _read_classes(guesses.reshape(-1), None, "guesses")
+        return classes.new_full((len(guesses),), -1).index_copy_(0, nodes, classes)
+    if guesses.ndim != 2:
+        raise ValueError(f"guesses must be labels [n] or class probabilities [n, k], got shape {list(guesses.shape)}")
+    guesses = guesses.float()
+    total = guesses.sum(1, keepdim=True)
+    blank = guesses.isnan().all(1) | (guesses == 0).all(1)
+    wrong = ~(blank | ((guesses >= 0).all(1) & ((total[:, 0] - 1).abs() <= _ROW_SUM_SLACK)))
+    if wrong.any():
+        node = int(wrong.nonzero()[0])
+        raise ValueError(
+            f"guesses must be class probabilities, but row {node} sums to {float(total[node]):.3g} and its least entry "
+            f"is {float(guesses[node].min()):.3g}: for logits or log-probabilities pass guesses.softmax(1)"
+        )
+    if len(guesses) and blank.all():
+        raise ValueError("every row of guesses is empty (all 0 or all NaN)")
+    return torch.where(blank[:, None], 0, guesses / total)
+
+
+def _read_shares(class_shares: Any) -> Tensor:
+    shares = as_tensor(class_shares, "class_shares").cpu().double()
+    if shares.ndim != 1 or not (shares > 0).all() or not math.isfinite(shares.sum()):
+        raise ValueError(f"class_shares must be one positive number for each class, got {shares.tolist()}")
+    return shares / shares.sum()

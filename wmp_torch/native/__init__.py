@@ -1,0 +1,1 @@
+"""What the CPU kernels stand on: compilation, vectors, threads and memory."""

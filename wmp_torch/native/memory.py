@@ -1,0 +1,50 @@
+"""Large buffers, and how much room there is for them."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+_CACHE_LINE = 64
+_HUGE_PAGES_FROM = 1 << 22
+
+
+def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device | str = "cpu") -> Tensor:
+    """Like `torch.empty`. NumPy asks Linux for huge pages, which makes first touches and random reads far cheaper."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _HUGE_PAGES_FROM or torch.device(device).type != "cpu":
+        return torch.empty(shape, dtype=dtype, device=device)
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return torch.from_numpy(raw[start : start + size]).view(dtype).view(shape)
+
+
+def available(device: torch.device) -> int:
+    """The bytes that this process can still take on `device`."""
+    if device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
+        return min(allowed, free + torch.cuda.memory_reserved(device)) - torch.cuda.memory_allocated(device)
+    process = psutil.Process()
+    usage = process.memory_info()
+    room = [psutil.virtual_memory().available, *(limit - usage.rss for limit in _cgroup_limits())]
+    if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        room.append(limit - usage.vms)
+    return max(0, min(room))
+
+
+def _cgroup_limits() -> list[int]:
+    """Containers and Slurm jobs get less than the machine has."""
+    membership = Path("/proc/self/cgroup")
+    limits = []
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers)
+        for folder in (Path(group), *Path(group).parents) if name else ():
+            file = Path(f"/sys/fs/cgroup/{controllers}/{folder}/{name}")
+            if file.exists() and (limit := file.read_text().strip()).isdigit():
+                limits.append(int(limit))
+    return limits

@@ -1,0 +1,40 @@
+"""A checked job: what `classify` hands to the fit."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from wmp_torch.graph import Graph
+from wmp_torch.model import BlockModel
+
+
+class Labelled(NamedTuple):
+    """Rising rows of a graph, and their classes, both [count] int64."""
+
+    nodes: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Tensors with a row for each node lie on the graph's device.
+
+    Attributes:
+        trusted: the labels to propagate.
+        validation: labels that only choose and calibrate.
+        guesses: [n] int64 with −1 for none, or [n, k] float32 whose rows sum to 1, or to 0 for none.
+        class_shares: [k] float64 on the CPU, positive, with a sum of 1.
+    """
+
+    graph: Graph
+    trusted: Labelled
+    validation: Labelled
+    guesses: Tensor | None
+    num_classes: int
+    delta: float | None = None
+    class_shares: Tensor | None = None
+    model: BlockModel | None = None
+    depth: int | None = None
+    backend: str = "auto"
+    seed: int = 0
