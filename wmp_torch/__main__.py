@@ -1,0 +1,4 @@
+from wmp_torch.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,32 @@
+"""The `wmp` command. A subcommand is imported when it runs, so that `wmp --help` waits for no library."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from wmp_torch.cli.arguments import build_parser
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    # Unwind on a kill as on Ctrl-C, so that no draft file is left behind.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        return import_module(f"{__name__}.{args.command}").run(args) or 0
+    except BrokenPipeError:  # as in `wmp classify ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + 13
+    except KeyboardInterrupt:
+        print("wmp: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        if os.environ.get("WMP_TRACEBACK"):
+            raise
+        print(f"wmp: error: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)

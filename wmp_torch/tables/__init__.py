@@ -1,0 +1,5 @@
+"""Files and data frames in, the user's own ids and class names out."""
+
+from wmp_torch.tables.job import classify_table
+
+__all__ = ["classify_table"]

@@ -1,0 +1,125 @@
+"""`classify` for a user's own ids and class names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from wmp_torch.tables.labels import PROBABILITY_PREFIX, SOURCES
+from wmp_torch.tables.problem import Options, Problem, read_problem
+
+if TYPE_CHECKING:
+    import torch
+
+    from wmp_torch.result import Result
+
+
+def classify_table(
+    edges: Any,
+    labels: Any = None,
+    *,
+    guesses: Any = None,
+    source: str | int | None = None,
+    target: str | int | None = None,
+    weight: str | int | bool | None = None,
+    id_attribute: str | None = None,
+    id_column: str | int | None = None,
+    label_column: str | int | None = None,
+    guess_column: str | int | None = None,
+    unknown: Sequence[Any] | str | None = None,
+    edge_header: bool | None = None,
+    label_header: bool | None = None,
+    encoding: str = "utf-8",
+    class_shares: Mapping[Any, float] | None = None,
+    probabilities: bool = False,
+    depth: int | None = None,
+    delta: float | None = None,
+    device: torch.device | str | None = None,
+    seed: int = 0,
+    progress: Callable[[str], None] | None = None,
+) -> Result:
+    """Classify a graph whose nodes and classes have names of their own.
+
+    Columns are given by name, or by number from 1. Where a table can be read in two ways, a ValueError says which
+    option settles it, in the `wmp` command's spelling: `--label-column` is `label_column` here.
+
+    Args:
+        edges: a path (CSV, TSV, spaced text, Parquet, GML, GraphML, Pajek, Matrix Market), a data frame, a list of
+            pairs or a networkx graph.
+        labels: a path, data frame, Series or dict of trusted labels. Left out, they are a node attribute of the graph.
+        guesses: a table of noisy labels, or of probabilities with one column for each class.
+        source, target, weight: columns of `edges`. `weight=False` ignores weights.
+        id_attribute: the node attribute that names the nodes of a graph file.
+        id_column, label_column, guess_column: columns of `labels` and `guesses`; `label_column` may be an attribute.
+        unknown: the values that mean "no label", beside an empty cell.
+        edge_header, label_header: whether a text table's first row holds column names.
+        encoding: of text files.
+        class_shares: each class's share of all nodes, by name, for labels that were not drawn at random.
+        probabilities: add a column `p_<class>` for each class. With two classes they are always there.
+        depth, delta, device, seed: as for `classify`.
+        progress: called with a line of text as each stage begins.
+
+    Returns:
+        The result of `classify`. Its `table` is a data frame with the columns node, label, probability and source,
+        whose row i is node i; `classes[j]` names column j of `proba`.
+    """
+    if unknown is not None:
+        unknown = [str(value) for value in ([unknown] if np.isscalar(unknown) else unknown)]
+    if class_shares is not None and not hasattr(class_shares, "items"):
+        raise TypeError("class_shares must map each class's name to its share")
+    say = progress or (lambda line: None)
+    options = Options(
+        source=source,
+        target=target,
+        weight=weight,
+        id_attribute=id_attribute,
+        id_column=id_column,
+        label_column=label_column,
+        guess_column=guess_column,
+        unknown=unknown,
+        edge_header=edge_header,
+        label_header=label_header,
+        encoding=encoding,
+    )
+    say("reading")
+    problem = read_problem(edges, labels, guesses, None if class_shares is None else dict(class_shares), options)
+    say(f"classifying {len(problem.nodes):,} nodes")
+    # Imported late, so that a fault in a file is reported without waiting for torch.
+    from wmp_torch.api import classify
+
+    result = classify(
+        problem.edge_index,
+        problem.labels,
+        edge_weight=problem.weights,
+        guesses=problem.guesses,
+        num_classes=len(problem.classes),
+        class_shares=problem.class_shares,
+        depth=depth,
+        delta=delta,
+        device=device,
+        seed=seed,
+    )
+    notes = [*problem.notes, *result.notes]
+    if problem.labels is not None and (problem.labels >= 0).all():
+        notes.append("every node already has a label, so there is nothing to predict; see the held-out scores")
+    table = _predictions(problem, result, probabilities or len(problem.classes) == 2)
+    return replace(result, table=table, classes=problem.classes.tolist(), notes=tuple(notes))
+
+
+def _predictions(problem: Problem, result: Result, every_class: bool) -> pd.DataFrame:
+    pred, proba, reached = (tensor.cpu().numpy() for tensor in (result.pred, result.proba, result.reached))
+    given = np.zeros(len(pred), bool) if problem.labels is None else problem.labels >= 0
+    answered = given | reached
+    columns = {
+        "node": problem.nodes,
+        "label": problem.classes.to_series().convert_dtypes().array.take(np.where(answered, pred, -1), allow_fill=True),
+        "probability": np.where(answered, proba[np.arange(len(pred)), pred], np.nan),
+        "source": pd.Categorical.from_codes(np.select([given, reached], [0, 1], 2), SOURCES),
+    }
+    if every_class:
+        columns |= {f"{PROBABILITY_PREFIX}{name}": proba[:, j] for j, name in enumerate(problem.classes)}
+    return pd.DataFrame(columns)
