@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wmp_torch import theory
 from wmp_torch.spectrum import Spectrum
 
 
@@ -86,7 +87,7 @@ class BlockModel:
 
     @property
     def eigenvectors(self) -> Tensor:
-        """[k, k−1] right eigenvectors of K for `spectrum.theta`, of unit length. The first is the paper's w."""
+        """[k, k−1] right eigenvectors of K for `spectrum.theta`, of unit length."""
         return torch.nn.functional.normalize(self.spectrum.phi, dim=0)
 
     @property
@@ -104,6 +105,47 @@ class BlockModel:
     def snr(self) -> float:
         """λθ². The Kesten-Stigum threshold is at 1."""
         return self.branching * self.theta**2
+
+    @property
+    def above_threshold(self) -> bool:
+        """SNR > 1: labels stay informative however far they are from a node."""
+        return self.snr > 1 + theory.TOLERANCE
+
+    @cached_property
+    def w(self) -> Tensor:
+        """[k] the paper's w: a unit eigenvector for θ, chosen to keep the classes apart if θ is repeated."""
+        return theory.leading_eigenvector(self.spectrum)
+
+    def identifiable_sets(self) -> list[list[int]]:
+        """The sets of classes that far-away labels tell apart, along every eigenvector with λθⱼ² > 1.
+
+        Below the threshold all classes form one set. For `w` alone, see `paper.identifiable_sets(model.w)`.
+        """
+        above = self.branching * self.spectrum.theta**2 > 1 + theory.TOLERANCE
+        return theory.identifiable_sets(self.eigenvectors * above)
+
+    def error_bound(self) -> float:
+        """The worst-class chance that the paper's algorithm ends in the wrong set of `w`, as depth grows.
+
+        It takes E* = 1/(SNR − 1), as on a regular tree, and assumes a sparse graph and classes of one mean degree.
+        Where the theory promises nothing it is ½ for two classes, and 1 for more.
+        """
+        energy = theory.regular_energy(self.snr)
+        if self.num_classes == 2:
+            return float(theory.two_class_bound(energy))
+        rivals = 2 if len(theory.identifiable_sets(self.w)) > 2 else 1
+        return min(1.0, rivals * float(theory.pairwise_bound(energy, self.w)))
+
+    def error_floor(self, delta: float) -> float:
+        """The worst-class error that no method beats from far-away noisy labels; 0 where the theory gives none.
+
+        With more than two classes the paper proves it only for small enough `delta`, and does not say how small.
+        """
+        if not 0 <= delta <= 1:
+            raise ValueError(f"delta must be in [0, 1], got {delta}")
+        if self.num_classes == 2:
+            return theory.two_class_floor(self.branching, self.theta, delta)
+        return theory.many_class_floor(self.branching, self.theta, self.num_classes)[0]
 
     def sample(self, seed: int = 0, device: torch.device | str | None = None) -> tuple[Tensor, Tensor]:
         """Draw a graph, the same for one seed on every device, in time linear in its size.

@@ -4,19 +4,21 @@ import copy
 import math
 
 import numpy as np
-import psutil
-from numba import njit
+import torch
+
+from wmp_torch.native import memory
+from wmp_torch.native.jit import kernel
 
 
 def sample_graph(sizes: np.ndarray, probs: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """An edge index [2, 2m] whose second half reverses its first, and classes [n] in shuffled order."""
     n = int(sizes.sum())
     arcs = sizes @ probs @ sizes - sizes @ probs.diagonal()
-    needed, memory = 16 * (arcs + 2 * n), psutil.virtual_memory().total
-    if needed > memory:
+    needed = 16 * (arcs + 2 * n)
+    if needed > 1e8 and needed > (free := memory.available(torch.device("cpu"))):
         raise MemoryError(
             f"a sample has {n:,} nodes and about {arcs / 2:,.0f} edges, which need {needed / 1e9:,.1f} GB; "
-            f"this machine has {memory / 1e9:,.1f} GB. Is probs Q, and not n·Q?"
+            f"{free / 1e9:,.1f} GB are free. Is probs Q, and not n·Q?"
         )
     rng = np.random.default_rng(seed)
     members = rng.permutation(n)
@@ -31,7 +33,7 @@ def sample_graph(sizes: np.ndarray, probs: np.ndarray, seed: int) -> tuple[np.nd
     return edge_index, y
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _walk_blocks(
     sizes: np.ndarray, probs: np.ndarray, members: np.ndarray, rng: np.random.Generator, out: np.ndarray
 ) -> int:
