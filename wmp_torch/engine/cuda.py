@@ -1,0 +1,71 @@
+"""The fused step for CUDA: the launches of the Triton kernels. None of them waits for the device."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wmp_torch.engine import cuda_kernels
+from wmp_torch.engine.fused import FusedStep
+from wmp_torch.engine.layout import Corrections
+from wmp_torch.engine.segments import segments_of
+
+_TALLY_PROGRAMS = 512
+
+
+def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **constants: Any) -> None:
+    """Launch on the device of the first argument."""
+    if all(grid):
+        with torch.cuda.device_of(args[0]):
+            kernel[grid](*args, **constants)
+
+
+def tile(width: int, group: int) -> dict[str, int]:
+    """The shape of a program of `pull`."""
+    return {"ITEMS": 256 // group, "SLOTS": 4, "num_warps": 4}
+
+
+class Step(FusedStep):
+    @cached_property
+    def _partial(self) -> Tensor:
+        return self.lanes.gain.new_empty(max(1, segments_of(self.arcs.rowptr).pieces), len(self.lanes.gain))
+
+    def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
+        (rowptr, col, weight_in, weight_out), (gain, loss, group) = self.arcs, self.lanes
+        start, length, row, hubs, hubptr, pieces = segments_of(rowptr)
+        width, shape = len(gain), tile(len(gain), group)
+        launch(
+            cuda_kernels.pull, (-(-len(row) * (width // group) // shape["ITEMS"]),),
+            start, length, row, col, weight_in, weight_out, gain, loss, theirs, ours, slots, out, self._partial,
+            len(row), pieces, theirs.shape[1], len(theirs),
+            WIDTH=width, GROUP=group, WEIGHTED=weight_in is not None, REPLAY=len(theirs) > 1,
+            LATE=len(theirs) - len(ours), READ=read, WRITE=write, **shape,
+        )  # fmt: skip
+        lanes = min(width, 16)
+        grid = (len(hubs), width // lanes)
+        launch(cuda_kernels.join_hubs, grid, hubs, hubptr, self._partial, out, WIDTH=width, PIECES=64, LANES=lanes)
+
+
+def tally(sums: Tensor, corrections: Corrections) -> Tensor:
+    rows, width = len(corrections.region), sums.shape[1]
+    lanes = min(width, 16)
+    block = 2048 // lanes
+    subtotals = sums.new_empty(min(_TALLY_PROGRAMS, -(-rows // block)), width)
+    launch(
+        cuda_kernels.tally, (len(subtotals), width // lanes), sums, corrections.region, corrections.gate, subtotals, rows,
+        WIDTH=width, ROWS=block, LANES=lanes,
+    )  # fmt: skip
+    return subtotals.sum(0)
+
+
+def settle(sums: Tensor, tallied: Tensor, corrections: Corrections) -> Tensor:
+    *tensors, group, span = corrections
+    rows, width = len(corrections.index), sums.shape[1]
+    lanes = 1 << (span - 1).bit_length()
+    items = max(1, 1024 // lanes)
+    launch(
+        cuda_kernels.settle, (-(-rows * (width // span) // items),), sums, tallied, *tensors, rows,
+        WIDTH=width, SPAN=span, GROUP=group, GROUPS=lanes // group, ITEMS=items,
+    )  # fmt: skip
+    return sums
