@@ -25,14 +25,17 @@ if __name__ == "__main__":
     parser.add_argument("--paper-only", action="store_true", help="leave out classify")
     args = parser.parse_args()
     data = np.load(args.path)
+    blogs = data["edges"], data["y"]
     methods = {f"AMP {depth}": partial(paper.amp, depth=depth) for depth in (2, 3, 4)} | {"spectral": paper.spectral}
     if not args.paper_only:
         methods["classify"] = classify
     print(f"median error in percent over {args.draws} draws: ours (the paper's)")
     gaps = []
     for delta, published in paper.PUBLISHED_ERRORS.items():
-        errors = paper.experiment(data["edges"], data["y"], methods, delta, args.draws)
+        errors = paper.experiment(*blogs, methods, delta, args.draws)
         ours = {name: float(values.quantile(0.5)) for name, values in errors.items()}
         gaps += [abs(ours[name] - published[name]) for name in ours if name.startswith("AMP")]
         print(f"δ = {delta:<6}", *(f"{name} {ours[name]:.2f} ({published.get(name, '-')})" for name in ours), sep="   ")
+        answered = paper.experiment(*blogs, {"spectral": paper.spectral}, delta, args.draws, answered_only=True)
+        print(f"{'':13}spectral, on the nodes that it answers: {answered['spectral'].quantile(0.5):.2f}")
     print(f"largest gap of the nine AMP figures: {max(gaps):.2f} points")

@@ -32,17 +32,19 @@ def draw_flow(flow: Flow, labels: Any = None, tree: int = 0, ax: Axes | None = N
     amount = abs(np.concatenate([level.detach().cpu().numpy() for level in flow.values])[chosen][child])
     node = np.concatenate([level.numpy() for level in forest.node])[chosen]
     classes = (
-        np.full(len(node), -1) if labels is None else as_tensor(labels, "labels").nan_to_num(-1).long().cpu()[node]
+        np.full(len(node), -1)
+        if labels is None
+        else as_tensor(labels, "labels").nan_to_num(-1).long().cpu().numpy()[node]
     )
 
     ax = ax or plt.subplots(figsize=(6, 6))[1]
     segments = np.stack([points[parent], points[child]], 1)
     ax.add_collection(LineCollection(list(segments), linewidths=0.6, colors="0.85"))
     ax.add_collection(LineCollection(list(segments), linewidths=24 * amount, colors="0.25", capstyle="round"))
-    size = np.where(np.arange(len(node)) == 0, 160, 26)
+    size = np.where(np.arange(len(node)) == 0, 160, np.where(classes < 0, 12, 60))
     for label in np.unique(classes):
         colour, name = ("white", "no label") if label < 0 else (f"C{label}", f"class {label}")
-        where = np.asarray(classes) == label
+        where = classes == label
         ax.scatter(*points[where].T, s=size[where], c=colour, edgecolors="0.5", linewidths=0.5, zorder=3, label=name)
     ax.set_aspect("equal")
     ax.set_axis_off()

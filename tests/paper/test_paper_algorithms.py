@@ -153,6 +153,11 @@ def test_bad_input_is_named(labels, options, message):
         paper.algorithm2(PATH, labels, **{"model": MIXED, "depth": 2, **options})
 
 
+def test_a_depth_beyond_float64_is_refused_before_any_tree_is_built():
+    with pytest.raises(OverflowError, match="lower depth"):
+        paper.algorithm1(PATH, [0, -1, -1, 1], 0.5, 10**9)
+
+
 def test_edge_weights_are_refused_and_not_ignored():
     with pytest.raises(ValueError, match="weights"):
         paper.amp(Graph(PATH, edge_weight=torch.tensor([1.0, 2, 3])), [0, -1, -1, 1], 1)

@@ -76,3 +76,5 @@ def test_the_experiment_scores_hidden_nodes_and_counts_no_answer_as_wrong(device
     errors = paper.experiment(edge_index, y, methods, 0.1, 3)
     assert errors["oracle"].tolist() == [0] * 3 and errors["copy"].tolist() == [100] * 3
     assert errors["class 1"].tolist() == pytest.approx([30] * 3, abs=2)
+    half = {"class 1 or nothing": lambda graph, labels: y}
+    assert paper.experiment(edge_index, y, half, 0.1, 1, answered_only=True)["class 1 or nothing"].tolist() == [0]

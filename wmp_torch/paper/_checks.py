@@ -8,6 +8,7 @@ from torch import Tensor
 
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor
+from wmp_torch.model import BlockModel
 
 Device = torch.device | str | None
 
@@ -51,6 +52,16 @@ def check_count(value: Any, name: str, least: int = 0) -> None:
 def check_delta(delta: float) -> None:
     if not 0 <= delta <= 1:
         raise ValueError(f"delta must be in [0, 1], got {delta}")
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, BlockModel):
+        raise TypeError(f"model must be a BlockModel, got {type(model).__name__}")
+
+
+def check_range(theta: float, depth: int) -> None:
+    if abs(theta) ** depth < 1e-125:
+        raise OverflowError(f"θ^(−2t) is too large for float64 at θ = {theta:.3g}, t = {depth}: lower depth")
 
 
 def check_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:

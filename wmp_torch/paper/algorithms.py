@@ -9,7 +9,15 @@ from torch import Tensor
 
 from wmp_torch import theory
 from wmp_torch.model import BlockModel
-from wmp_torch.paper._checks import as_graph, as_labels, check_choice, check_delta
+from wmp_torch.paper._checks import (
+    as_graph,
+    as_labels,
+    check_choice,
+    check_count,
+    check_delta,
+    check_model,
+    check_range,
+)
 from wmp_torch.paper.flow import Flow, min_energy_flow, uniform_flow
 from wmp_torch.paper.forest import Forest, sum_by
 from wmp_torch.paper.simulate import flip_coins
@@ -107,8 +115,7 @@ def algorithm2(
         flow: "min_energy" or "uniform".
         tree_options: `roots`, `kind`, `memory` and `progress`, as in `tree_chunks`.
     """
-    if not isinstance(model, BlockModel):
-        raise TypeError(f"model must be a BlockModel, got {type(model).__name__}")
+    check_model(model)
     w = model.w if w is None else torch.as_tensor(w, dtype=torch.float64).detach().cpu()
     if w.ndim not in (1, 2) or len(w) != model.num_classes or not w.numel():
         raise ValueError(f"w must have shape [{model.num_classes}] or [{model.num_classes}, J], got {list(w.shape)}")
@@ -182,6 +189,9 @@ def _pass_up(
 ) -> Tensor:
     """[3, roots, J]: the messages, the energy, and the part of it on noisy leaves, for `starts` [k, J] by label."""
     check_choice(flow_name, "flow", get_args(FlowName))
+    if depth is not None:
+        check_count(depth, "depth")
+        check_range(min(thetas, key=abs), depth)
     forests, device = _forests(graph, labels, depth, tree_options)
     labels, starts = labels.to(device), starts.to(device)
     ground = labels >= 0 if grounded else None

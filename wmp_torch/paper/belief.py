@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.model import BlockModel
-from wmp_torch.paper._checks import as_graph, as_labels, check_count, check_delta
+from wmp_torch.paper._checks import as_graph, as_labels, check_count, check_delta, check_model
 from wmp_torch.paper.forest import Forest
 
 # Labels that the model holds impossible together are weighed against each other, and give no NaN.
@@ -28,6 +28,7 @@ def belief_propagation(
         tol: stop once a step moves the probabilities by less than this, in the Euclidean norm over all nodes.
     """
     check_count(depth, "depth")
+    check_model(model)
     labels = as_labels(labels, model.num_classes)
     graph = as_graph(graph, len(labels))
     row = graph.arcs.slot_rows()
@@ -62,6 +63,7 @@ def tree_posterior(
         delta: the labels' strength.
         leaves_only: see only the labels at depth t, as the paper's algorithms do; otherwise see all.
     """
+    check_model(model)
     labels = as_labels(labels, model.num_classes).to(forest.device)
     forest.check_labels(labels)
     transition = model.transition.to(forest.device)

@@ -20,11 +20,18 @@ PUBLISHED_ERRORS = {
 
 
 def experiment(
-    graph: Any, y: Any, methods: Mapping[str, Callable[[Graph, Tensor], Tensor]], delta: float, draws: int = 50
+    graph: Any,
+    y: Any,
+    methods: Mapping[str, Callable[[Graph, Tensor], Tensor]],
+    delta: float,
+    draws: int = 50,
+    *,
+    answered_only: bool = False,
 ) -> dict[str, Tensor]:
     """Each method's error in percent [draws] on the hidden nodes, where draw i is `partial_labels(y, delta, seed=i)`.
 
-    A method maps the graph and the partial labels to scores [n], positive for class 1. A score of 0 counts as wrong.
+    A method maps the graph and the partial labels to scores [n], positive for class 1. A score of 0 counts as wrong,
+    or with `answered_only` is left out.
     """
     check_count(draws, "draws", 1)
     y = as_labels(y, 2, unknown=False)
@@ -34,6 +41,7 @@ def experiment(
     for draw in range(draws):
         labels = partial_labels(y, delta, seed=draw)
         for name, method in methods.items():
-            right = method(graph, labels) * label_signs(y) > 0
-            errors[name][draw] = 100 * (~right)[labels < 0].double().mean()
+            margin = (method(graph, labels) * label_signs(y))[labels < 0]
+            right = margin[margin != 0] > 0 if answered_only else margin > 0
+            errors[name][draw] = 100 * (~right).double().mean()
     return errors

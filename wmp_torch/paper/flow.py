@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.graph.formats import as_tensor
+from wmp_torch.paper._checks import check_range
 from wmp_torch.paper.forest import Forest
 
 # Stands in for the 0 of a branch that ends early.
@@ -129,8 +130,5 @@ def _squared(theta: Tensor | float, forest: Forest) -> Tensor:
     theta = torch.as_tensor(theta, dtype=torch.float64, device=forest.device)
     if theta.ndim or not 0 < theta.abs() <= 1:
         raise ValueError(f"theta must be one number with 0 < |theta| <= 1, got {theta.tolist()}")
-    if theta.abs() ** forest.depth < 1e-125:
-        raise OverflowError(
-            f"θ^(−2t) is too large for float64 at θ = {theta.tolist()}, t = {forest.depth}: lower depth"
-        )
+    check_range(theta.item(), forest.depth)
     return theta**2

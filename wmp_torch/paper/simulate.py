@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.model import BlockModel
-from wmp_torch.paper._checks import Device, as_labels, check_count, check_delta
+from wmp_torch.paper._checks import Device, as_labels, check_count, check_delta, check_model
 from wmp_torch.paper.forest import Forest
 from wmp_torch.paper.trees import MEMORY, check_fit
 
@@ -93,6 +93,7 @@ def _fill(labels: Tensor, num_classes: int, rng: np.random.Generator) -> Tensor:
 
 
 def _root_shares(model: BlockModel, root_class: int | None) -> np.ndarray:
+    check_model(model)
     if root_class is None:
         return model.shares.numpy()
     if root_class not in range(model.num_classes):

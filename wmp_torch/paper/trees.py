@@ -127,8 +127,10 @@ def _checked_roots(roots: Any, graph: Graph) -> Tensor:
 def _grow_trees(graph: Graph, roots: Tensor, depth: int, kind: Kind) -> Forest:
     grow = grow_cpu if graph.device.type == "cpu" else grow_portable
     forest = Forest([roots], [torch.full_like(roots, -1)], [torch.arange(len(roots), device=roots.device)])
+    node = parent = tree = roots
     for _ in range(depth):
-        node, parent, tree = grow(graph, forest, kind == "breadth_first")
+        if node.numel():
+            node, parent, tree = grow(graph, forest, kind == "breadth_first")
         forest.node.append(node)
         forest.parent.append(parent)
         forest.tree.append(tree)
