@@ -82,9 +82,7 @@ def algorithm2(device, stride):
     print(f"Algorithm 2, 100,000 roots, depth 4: {ours:.2f} s, process peak {peak:.2f} GB")
     if device.type == "cuda":
         print(f"GPU peak {torch.cuda.max_memory_allocated() / 1e9:.2f} GB")
-    print(
-        f"Python loop, scaled from 1 root in {stride}: {loop * stride:.1f} s, {loop * stride / ours:.1f} times slower"
-    )
+    print(f"Python loop ({len(roots):,} roots timed): {loop * stride:.1f} s, {loop * stride / ours:.1f} times slower")
 
 
 def calls(num_nodes, device):
@@ -122,7 +120,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["algorithm2", "functions", "sampler"])
     parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--stride", type=int, default=20, help="the Python loop takes one root in this many")
+    parser.add_argument("--stride", type=int, default=1, help="time the loop on one root in this many, and scale up")
     args = parser.parse_args()
     parts = {"algorithm2": lambda device: algorithm2(device, args.stride), "functions": functions, "sampler": sampler}
     for part in args.parts:

@@ -45,7 +45,8 @@ def draw_flow(flow: Flow, labels: Any = None, tree: int = 0, ax: Axes | None = N
     for label in np.unique(classes):
         colour, name = ("white", "no label") if label < 0 else (f"C{label}", f"class {label}")
         where = classes == label
-        ax.scatter(*points[where].T, s=size[where], c=colour, edgecolors="0.5", linewidths=0.5, zorder=3, label=name)
+        x, y = points[where].T
+        ax.scatter(x, y, s=size[where], c=colour, edgecolors="0.5", linewidths=0.5, zorder=3, label=name)
     ax.set_aspect("equal")
     ax.set_axis_off()
     return ax
