@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wmp_torch.engine import budget
 from wmp_torch.graph import Graph
-from wmp_torch.graph.formats import as_tensor, stated_size
+from wmp_torch.graph.formats import as_tensor, listed_arcs, stated_size
 from wmp_torch.model import BlockModel
 from wmp_torch.problem import Labelled, Problem
 
@@ -49,7 +50,9 @@ def read_problem(
     if isinstance(graph, Graph):
         graph = graph.to(device).with_nodes(known.size)
     else:
+        budget.check_job(known.size, listed_arcs(graph), device, built=False, **settings)
         graph = Graph(graph, known.size, edge_weight, device=device)
+    budget.check_job(known.size, graph.num_arcs, device, built=True, **settings)
     return Problem(graph, known.trusted, known.validation, known.guesses, **settings)
 
 

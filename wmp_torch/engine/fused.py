@@ -6,18 +6,12 @@ totals the new message u→v. Where the slots do not fit in memory, the totals o
 and each edge replays the same exchange from the start.
 """
 
-import torch
 from torch import Tensor
 
+from wmp_torch.engine import budget
 from wmp_torch.engine.layout import Lanes
 from wmp_torch.graph import Arcs
 from wmp_torch.native import memory
-
-# Below this many bytes, asking for the free memory is not worth its time.
-_ALWAYS_FITS = 1 << 27
-# Tables that the caller is going to need beside ours, for scores and probabilities.
-_SPARE_TABLES = 2
-_USABLE_SHARE = 0.85
 
 
 class FusedStep:
@@ -29,17 +23,15 @@ class FusedStep:
     def __init__(self, arcs: Arcs, lanes: Lanes, table_rows: int, depth: int, replay: bool | None = None) -> None:
         self.arcs, self.lanes, self._depth, self._taken = arcs, lanes, depth, 0
         width, dtype, device = len(lanes.gain), lanes.gain.dtype, lanes.gain.device
-        # The last two steps' messages are never read again.
-        slot_arrays = min(2, max(0, depth - 2))
         if replay is None:
-            row = width * dtype.itemsize
-            stored = ((2 + _SPARE_TABLES) * table_rows + slot_arrays * len(arcs.col)) * row
-            replay = _must_replay(stored, (depth + 1 + _SPARE_TABLES) * table_rows * row, depth, device)
+            needs = budget.needs(table_rows, len(arcs.col), width * dtype.itemsize, depth)
+            replay = budget.must_replay(*needs, depth, device)
         self.replay = replay
         # The totals after even and after odd steps.
         counts = (depth // 2 + 1, (depth + 1) // 2) if replay else (1, 1)
         self._totals = [memory.empty((count, table_rows, width), dtype, device) for count in counts]
-        self._slots = [memory.empty((len(arcs.col), width), dtype, device) for _ in range(0 if replay else slot_arrays)]
+        arrays = 0 if replay else budget.slot_arrays(depth)
+        self._slots = [memory.empty((len(arcs.col), width), dtype, device) for _ in range(arrays)]
 
     def blank(self) -> Tensor:
         return self._totals[0][0]
@@ -71,17 +63,3 @@ class FusedStep:
             slots: [slots, width], if `read` the message to start from, and if `write` the place for the last one.
         """
         raise NotImplementedError
-
-
-def _must_replay(stored: int, replayed: int, depth: int, device: torch.device) -> bool:
-    if stored < _ALWAYS_FITS:
-        return False
-    free = memory.available(device)
-    if stored <= _USABLE_SHARE * free:
-        return False
-    if min(stored, replayed) > free:
-        raise MemoryError(
-            f"this job needs {min(stored, replayed) / 1e9:.1f} GB at depth {depth}, and {free / 1e9:.1f} GB are free on "
-            f"{device}: lower the depth, or spread the graph over devices with wmp.distributed.classify under torchrun"
-        )
-    return replayed < stored

@@ -69,6 +69,17 @@ def stated_size(graph: Any) -> int | None:
     return None
 
 
+def listed_arcs(graph: Any) -> int:
+    """How many arcs the input lists, for the forms that tell without being read; else 0."""
+    if _is_a(graph, "torch_geometric.data", "Data"):
+        graph = graph.edge_index
+    if _is_scipy(graph):
+        return graph.nnz
+    if isinstance(graph, Tensor) and graph.layout != torch.strided:
+        return graph._nnz()
+    return graph.shape[1] if isinstance(graph, Tensor | np.ndarray) and graph.shape[:-1] == (2,) else 0
+
+
 def _is_a(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 

@@ -1,6 +1,9 @@
 """Large buffers, and how much room there is for them."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ from torch import Tensor
 
 _CACHE_LINE = 64
 _HUGE_PAGES_FROM = 1 << 22
+_SHARERS = ContextVar("sharers", default=1)
 
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device | str = "cpu") -> Tensor:
@@ -22,15 +26,26 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device | str
     return torch.from_numpy(raw[start : start + size]).view(dtype).view(shape)
 
 
+@contextmanager
+def shared_by(processes: int) -> Iterator[None]:
+    """Count on only one share of what is free: this many processes are about to allocate alike."""
+    token = _SHARERS.set(processes)
+    try:
+        yield
+    finally:
+        _SHARERS.reset(token)
+
+
 def available(device: torch.device) -> int:
     """The bytes that this process can still take on `device`."""
+    sharers = _SHARERS.get()
     if device.type == "cuda":
         free, total = torch.cuda.mem_get_info(device)
         allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
-        return min(allowed, free + torch.cuda.memory_reserved(device)) - torch.cuda.memory_allocated(device)
+        return min(allowed, free // sharers + torch.cuda.memory_reserved(device)) - torch.cuda.memory_allocated(device)
     process = psutil.Process()
     usage = process.memory_info()
-    room = [psutil.virtual_memory().available, *(limit - usage.rss for limit in _cgroup_limits())]
+    room = [psutil.virtual_memory().available // sharers, *(limit // sharers - usage.rss for limit in _cgroup_limits())]
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(limit - usage.vms)
     return max(0, min(room))

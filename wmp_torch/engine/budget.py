@@ -1,0 +1,65 @@
+"""Whether a job fits in memory with arc state, without it, or not at all."""
+
+import torch
+
+from wmp_torch.engine.layout import Layout
+from wmp_torch.model import BlockModel
+from wmp_torch.native import memory
+
+# Below this many bytes, asking for the free memory is not worth its time.
+_ALWAYS_FITS = 1 << 27
+# Tables that the caller is going to need beside ours, for scores and probabilities.
+_SPARE_TABLES = 2
+_USABLE_SHARE = 0.85
+# What a graph keeps for each arc and each node.
+_ARC_BYTES, _NODE_BYTES = 4, 24
+
+
+def slot_arrays(depth: int) -> int:
+    """The last two steps' messages are never read again."""
+    return min(2, max(0, depth - 2))
+
+
+def needs(table_rows: int, slots: int, row_bytes: int, depth: int) -> tuple[int, int]:
+    """The bytes that a recursion takes with arc state, and with replay."""
+    stored = (2 + _SPARE_TABLES) * table_rows + slot_arrays(depth) * slots
+    return stored * row_bytes, (depth + 1 + _SPARE_TABLES) * table_rows * row_bytes
+
+
+def must_replay(stored: int, replayed: int, depth: int, device: torch.device) -> bool:
+    """Choose between two `needs`, or raise a MemoryError if neither fits."""
+    if stored < _ALWAYS_FITS:
+        return False
+    free = memory.available(device)
+    if stored <= _USABLE_SHARE * free:
+        return False
+    if min(stored, replayed) > free:
+        raise MemoryError(
+            f"this job needs {min(stored, replayed) / 1e9:.1f} GB at depth {depth}, and {free / 1e9:.1f} GB are free "
+            f"on {device}: lower the depth, or spread the graph over more devices or machines with "
+            "wmp.distributed.classify, or torchrun -m wmp_torch classify"
+        )
+    return replayed < stored
+
+
+def check_job(
+    table_rows: int,
+    arcs: int,
+    device: torch.device,
+    *,
+    built: bool,
+    num_classes: int,
+    model: BlockModel | None,
+    depth: int | None,
+    **_: object,
+) -> None:
+    """Refuse, before the graph is `built` or anything is fitted, a job whose narrowest recursion cannot fit."""
+    if arcs * num_classes + table_rows * num_classes * 16 < _ALWAYS_FITS // 32:
+        return
+    layout = Layout.for_blocks([num_classes - 1])
+    if model is not None:
+        layout = Layout.for_theta(model.spectrum.theta[None].numpy())
+    depth = depth or 8
+    graph = 0 if built else _ARC_BYTES * arcs + _NODE_BYTES * table_rows
+    stored, replayed = needs(table_rows, arcs, 4 * layout.width, depth)
+    must_replay(graph + stored, graph + replayed, depth, device)
