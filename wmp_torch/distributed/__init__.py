@@ -1,0 +1,5 @@
+"""One graph across the ranks of a `torch.distributed` job."""
+
+from wmp_torch.distributed.api import classify
+
+__all__ = ["classify"]

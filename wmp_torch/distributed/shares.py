@@ -1,0 +1,115 @@
+"""One rank's share of the arguments: checked where it is given, compared between ranks, and sent to its owners."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wmp_torch.distributed.owners import Owners
+from wmp_torch.distributed.ranks import Ranks
+from wmp_torch.graph.formats import as_tensor
+from wmp_torch.inputs import Known, read_known
+from wmp_torch.model import BlockModel
+from wmp_torch.problem import Labelled
+
+
+@dataclass(frozen=True)
+class Statements:
+    """What one rank was told about any nodes: row i of `values` speaks of `nodes[i]`."""
+
+    nodes: Tensor
+    values: Tensor
+
+
+def read_labels(nodes: Any, labels: Any, val_mask: Any, num_nodes: int, device: torch.device) -> Statements:
+    """The known labels. `values` is [count, 2]: the class, and 1 for a validation label."""
+    nodes, labels = _paired(nodes, labels, "nodes", "labels", num_nodes, device)
+    if val_mask is not None and (val_mask := as_tensor(val_mask, "val_mask")).numel() and val_mask.dtype != torch.bool:
+        raise TypeError(f"val_mask must hold one boolean for each of nodes, got {val_mask.dtype}")
+    known = read_known(labels, None, val_mask, None, device)
+    places, classes = (torch.cat(parts) for parts in zip(known.trusted, known.validation, strict=True))
+    held = torch.arange(len(places), device=device) >= len(known.trusted.nodes)
+    return Statements(nodes[places], torch.stack([classes, held.long()], dim=1))
+
+
+def read_guesses(nodes: Any, guesses: Any, num_nodes: int, device: torch.device) -> Statements | None:
+    """The guesses that say something, or None if there are none: an empty share need not have the others' shape."""
+    nodes, guesses = _paired(nodes, guesses, "guess_nodes", "guesses", num_nodes, device)
+    if guesses.ndim == 2 and guesses.shape[1] > 1 and not guesses.nan_to_num().any():
+        return None
+    values = read_known(None, None, None, guesses, device).guesses
+    assert values is not None
+    said = values >= 0 if values.ndim == 1 else values.any(1)
+    return Statements(nodes[said], values[said]) if said.any() else None
+
+
+def describe(value: Any) -> str:
+    """An option as short text that is equal on two ranks only if the option is."""
+    if isinstance(value, BlockModel):
+        digest = hashlib.sha256(value.sizes.numpy().tobytes() + value.probs.numpy().tobytes())
+        return f"a BlockModel with checksum {digest.hexdigest()[:12]}"
+    return repr(value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, tuple) else value)
+
+
+def agree(ranks: Ranks, facts: dict[str, Any]) -> dict[str, Any]:
+    """The facts that the ranks state. All that state one, by a value other than None, must state it alike."""
+    shared, agreed = ranks.share(facts), {}
+    for name in facts:
+        stated = [(rank, theirs[name]) for rank, theirs in enumerate(shared) if theirs[name] is not None]
+        first, agreed[name] = stated[0] if stated else (0, None)
+        for rank, value in stated:
+            if value != agreed[name]:
+                raise ValueError(f"the ranks disagree on {name}: rank {first} has {agreed[name]}, rank {rank} {value}")
+    return agreed
+
+
+def collect_known(owners: Owners, labels: Statements, guesses: Statements | None, shape: list[int] | None) -> Known:
+    """What any rank said about the owned nodes. `shape` is that of one guess, if any rank has guesses."""
+    size, device = len(owners.rows), owners.ranks.device
+    rows, values = _collect(owners, labels, "labels")
+    trusted, validation = (Labelled(rows[chosen], values[chosen, 0]) for chosen in (values[:, 1] == h for h in (0, 1)))
+    if shape is None:
+        return Known(size, trusted, validation, None)
+    spread = torch.full((size, *shape), 0 if shape else -1, dtype=torch.float32 if shape else torch.int64).to(device)
+    rows, values = _collect(owners, guesses or Statements(labels.nodes[:0], spread[:0]), "guesses")
+    return Known(size, trusted, validation, spread.index_copy_(0, rows, values))
+
+
+def _collect(owners: Owners, said: Statements, name: str) -> tuple[Tensor, Tensor]:
+    """Rising owned rows and their values. A node may be listed more than once, but only with one value."""
+    rows, values = owners.send(said.nodes, said.values)
+    rows, order = rows.sort(stable=True)
+    values, again = values[order], rows.diff(prepend=rows.new_tensor([-1])) == 0
+    with owners.ranks.together():
+        differs = (values != values.roll(1, 0)).view(len(rows), math.prod(values.shape[1:])).any(1)
+        if (again & differs).any():
+            place = int((again & differs).nonzero()[0])
+            node, (one, other) = int(rows[place]) + owners.rows.start, values[place - 1 : place + 1].tolist()
+            if name == "labels" and one[0] == other[0]:
+                raise ValueError(f"node {node} is listed both with and without val_mask")
+            one, other = (one[0], other[0]) if name == "labels" else (one, other)
+            raise ValueError(f"node {node} has two different {name}, {one} and {other}")
+    return rows[~again], values[~again]
+
+
+def _paired(
+    nodes: Any, values: Any, nodes_name: str, name: str, num_nodes: int, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    nodes = as_tensor([] if nodes is None else nodes, nodes_name).to(device)
+    values = as_tensor([] if values is None else values, name).to(device)
+    if nodes.numel() and (nodes.is_floating_point() or nodes.dtype == torch.bool):
+        raise TypeError(f"{nodes_name} must hold integer node ids, got {nodes.dtype}: of a mask pass mask.nonzero()")
+    if nodes.ndim != 1 and nodes.shape[1:] != (1,) or values.shape[:1] != nodes.shape[:1]:
+        raise ValueError(
+            f"{name} must have one row for each id in {nodes_name}, "
+            f"got the shapes {list(values.shape)} and {list(nodes.shape)}"
+        )
+    nodes = nodes.reshape(-1).long()
+    outside = ((nodes < 0) | (nodes >= num_nodes)).nonzero()
+    if len(outside):
+        place = int(outside[0])
+        raise ValueError(f"{nodes_name}[{place}] is {int(nodes[place])}, outside the range 0 to {num_nodes - 1}")
+    return nodes, values
