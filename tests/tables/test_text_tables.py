@@ -148,6 +148,14 @@ def test_a_quote_in_an_unquoted_table_is_part_of_the_id(edges_of):
     assert pairs(edges_of(rows([("source", "target"), *table], "\t"))) == sorted(table)
 
 
+@pytest.mark.parametrize(
+    "written, meant", [('"a ""b"""', 'a "b"'), ('"a" b', '"a" b'), ('"a', '"a'), ('"a\tb"', "a\tb")]
+)
+def test_the_first_quote_far_down_a_tsv(edges_of, written, meant):
+    table = [(f"n{i}", "hub") for i in range(900)]
+    assert pairs(edges_of(rows([*table, (written, "hub"), *table], "\t"))) == sorted([*table, (meant, "hub"), *table])
+
+
 def test_hashtags_are_ids_and_not_comments(edges_of, labels_of):
     table = [("#ai", "#ml"), ("#ml", "ann"), ("#go", "ann")]
     assert pairs(edges_of("# a comment\n" + rows(table))) == sorted(table)
@@ -223,6 +231,8 @@ def test_weights(edges_of, text, options, expected):
         ("0,1,0,1,1\n1,0,1,0,0\n", "--source and --target"),
         ("1 2 {'weight': 3}\n2 3 {'weight': 1}\n", "write_weighted_edgelist"),
         ("source,target\n1,2.0\n2,3.0\n", "'2.0'.*'1'"),
+        ('source,target\n1,2\n2,"1,200"\n', "row 3: the id '1,200'.*--exact"),
+        ("source,target\n1,2\n#DIV/0!,3\n3,4\n", "row 3: the id '#DIV/0!'"),
         ("% bip unweighted\n1 1\n1 2\n", "bipartite"),
         ("source,target\né,b\n".encode("cp1252"), "--encoding"),
         ("source,target\né,b\n".encode("utf-16"), "--encoding"),
@@ -274,7 +284,10 @@ def test_unknown_labels(labels_of, values, unknown, expected):
         ("Id,Label,party\nann,A,x\nbob,B,x\ncy,C,y\n", "'Label' has 3 different values.*among 'party'"),
         ("id,label\nann,\nbob,\n", "holds no label"),
         ("id,label\nann,a\nbob,a\n", "nothing to tell apart"),
-        ("id,label\nann,1\nbob,1.0\ncy,2\n", "one number"),
+        ("id,label\nann,1\nbob,1.0\ncy,2\n", "row 3: the classes '1.0' and '1' look like one.*--exact"),
+        ("id,label\nann,red\nbob,\ncy,Red.\n", "row 4: the classes 'Red.' and 'red' look like one"),
+        ("id,label\nann,red\nbob,#REF!\n", "row 3: the class '#REF!'"),
+        ("id,label\n1.23E+18,red\n1.24E+18,blue\n", "row 2: the id '1.23E.18'.*spreadsheet"),
         ("id,label\nann,a\n,b\n", "row 3: the id is empty"),
         ("id,label\nann,1\nbob,2\nTotal,3\n", "row 4: 'Total' is a row of totals"),
         ("id,label\n", "no rows"),
@@ -283,6 +296,20 @@ def test_unknown_labels(labels_of, values, unknown, expected):
 def test_faults_in_labels_name_the_file_and_the_cause(labels_of, text, message):
     with pytest.raises(ValueError, match=f"labels.csv.*{message}"):
         labels_of(text)
+
+
+def test_exact_accepts_lookalikes(labels_of):
+    assert labels_of("ann,a\nbob,A\n", exact=True) == {"ann": "a", "bob": "A"}
+
+
+def test_ids_that_may_be_slips_are_pointed_out(edges_of):
+    assert "'ANN' and 'ann'" in edges_of(rows([*EDGES, ("ANN", "ed")])).notes[-1]
+    assert "'n/a'" in edges_of(rows([*((str(i), "0") for i in range(20)), ("1", "n/a")])).notes[-1]
+    assert len(edges_of(rows(EDGES)).notes) == 1
+
+
+def test_group_names_above_the_header(labels_of):
+    assert labels_of("Details,Values\nid,target\nann,a\nbob,b\n") == {"ann": "a", "bob": "b"}
 
 
 def test_a_label_may_be_repeated(labels_of):

@@ -70,6 +70,7 @@ def _classify_arguments(parser: ArgumentParser) -> None:
     add("--unknown", action="append", metavar="VALUE", help="a value that means 'no label'; repeat it, or '' for none")
     add("--edge-header", type=_yes_or_no, metavar="yes|no", help="whether the edges' first row names the columns")
     add("--label-header", type=_yes_or_no, metavar="yes|no", help="the same for labels and guesses")
+    add("--exact", action="store_true", help="accept values that look like slips, such as the classes red and Red")
     add("--encoding", type=_encoding, default="utf-8", help="of text files (default: utf-8)")
 
     add = parser.add_argument_group("running").add_argument

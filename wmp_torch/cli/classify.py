@@ -42,7 +42,7 @@ def run(args: Namespace) -> int | None:
         if args.report:
             from wmp_torch.report import render_report
 
-            drafts.enter_context(whole_file(args.report)).write_text(render_report(result), "utf-8")
+            drafts.enter_context(whole_file(args.report)).write_text(render_report(result), "utf-8", "replace")
         if output:
             escaped = write_table(result.table, drafts.enter_context(whole_file(output)), like=output)
     if not output:

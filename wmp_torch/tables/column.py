@@ -115,10 +115,17 @@ def union(columns: Sequence[Column]) -> tuple[Column, list[np.ndarray]]:
     originals = None
     sources = [column for column in columns if len(column.text)]
     if sources and all(column.originals is not None for column in sources):
-        originals = sources[0].values().append([column.values() for column in sources[1:]])[first]
+        originals = joined([column.values() for column in sources])[first]
     parts = np.split(position, np.cumsum([len(column.text) for column in columns])[:-1])
     distinct = Column(np.arange(len(order), dtype=np.int32), text.take(first), originals)
     return distinct, [part[column.codes] for part, column in zip(parts, columns, strict=True)]
+
+
+def joined(parts: Sequence[pd.Index]) -> pd.Index:
+    """One after another. Left to itself, pandas would make floats of integers that differ in sign."""
+    if len({part.dtype for part in parts}) > 1 and not all(part.dtype.kind == "i" for part in parts):
+        parts = [part.astype(object) for part in parts]
+    return parts[0].append(list(parts[1:]))
 
 
 def _is_number(value: pa.Scalar) -> bool:

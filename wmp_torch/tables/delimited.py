@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyarrow import csv
 from wmp_torch.tables.column import NUMBER, Column, flags
 from wmp_torch.tables.header import Expected, has_header
 from wmp_torch.tables.layout import COMMENT, Layout, find_layout, quotes_are_paired, respace, split
+from wmp_torch.tables.lookalikes import CELL_ERROR
 from wmp_torch.tables.paths import open_bytes
 from wmp_torch.tables.sheet import Sheet, listing, show
 from wmp_torch.tables.vocabulary import is_edge_column
@@ -49,6 +51,10 @@ def _read(path: Path, expected: Expected) -> Sheet:
     wanted = [i for i, name in enumerate(names) if not expected.is_edges or is_edge_column(i, name, expected.names)]
 
     cells, rows, ragged = _parse(path, layout, wanted, expected.encoding)
+    unread_quotes = layout.delimiter and not layout.quoted and _has_quotes(cells, ragged)
+    if unread_quotes and not _quote_is_open(path, expected.encoding, layout):
+        layout = replace(layout, quoted=True)  # the first quoted cell lay below the sample
+        cells, rows, ragged = _parse(path, layout, wanted, expected.encoding)
     if layout.spaces_for_tabs:
         ragged = [(number, respace(row, layout.width, expected.is_known)) for number, row in ragged]
     header = has_header(layout, cells, expected)
@@ -111,9 +117,13 @@ def _parse(path: Path, layout: Layout, wanted: list[int], encoding: str) -> tupl
     return {i: _trim(table[str(i)].fill_null("")) for i in wanted}, rows, ragged
 
 
+def _has_quotes(cells: Cells, ragged: Ragged) -> bool:
+    return any(_holds(column, b'"') for column in cells.values()) or any('"' in "".join(row) for _, row in ragged)
+
+
 def _quote_is_open(path: Path, encoding: str, layout: Layout) -> bool:
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
-        return not quotes_are_paired(itertools.islice(text, layout.first_line, None), layout.delimiter or " ")
+        return not quotes_are_paired(itertools.islice(text, layout.first_line - 1, None), layout.delimiter or " ")
 
 
 def _arrow_csv(
@@ -212,6 +222,7 @@ def _drop_non_data(cells: Cells, rows: np.ndarray, expected: Expected) -> tuple[
             drop = drop & flags(pc.equal(column, ""))
     if _holds(first, b"#%`"):
         marked = flags(pc.match_substring_regex(first, "^([#%]|```)"))
+        marked = marked & ~flags(pc.match_substring_regex(first, f"^{CELL_ERROR}$"))
         others = first.filter(~marked & ~drop).slice(0, SAMPLE_ROWS)
         among_numbers = marked.mean() < 0.5 and pc.all(pc.match_substring_regex(others, NUMBER)).as_py()
         alone = flags(pc.equal(cells[1], "")) & expected.is_edges

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from wmp_torch.tables import lookalikes
 from wmp_torch.tables.column import NUMBER, Column, positions, union
-from wmp_torch.tables.sheet import Sheet, show
+from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.vocabulary import END, SOURCE, TARGET, WEIGHT
 
 ColumnName = str | int | None
@@ -24,7 +25,7 @@ class Network:
     notes: list[str] = field(default_factory=list)
 
 
-def network_of_sheet(sheet: Sheet, source: ColumnName, target: ColumnName, weight: Weight) -> Network:
+def network_of_sheet(sheet: Sheet, source: ColumnName, target: ColumnName, weight: Weight, exact: bool) -> Network:
     if not len(sheet.rows):
         raise sheet.error("there are no edges")
     weight_at = find_weight(sheet, weight)
@@ -36,7 +37,8 @@ def network_of_sheet(sheet: Sheet, source: ColumnName, target: ColumnName, weigh
             weight_at = _unnamed_weight(sheet)
     for position, what in zip(ends, ("source", "target"), strict=True):
         sheet.require_filled(position, what)
-    _check_whole_floats(sheet, ends)
+    if not exact:
+        lookalikes.check_ends(sheet, ends)
 
     nodes, cells = union([sheet[position] for position in ends])
     network = Network(sheet.origin, nodes, np.stack(cells), read_weights(sheet, weight_at), notes=sheet.notes)
@@ -45,6 +47,8 @@ def network_of_sheet(sheet: Sheet, source: ColumnName, target: ColumnName, weigh
         used += f", weighted by {sheet.describe([weight_at])}"
     unused = [i for i, name in enumerate(sheet.names) if name and i not in (*ends, weight_at)]
     sheet.note(used + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
+    if not exact and (odd := lookalikes.describe_odd_ids(nodes.text)):
+        sheet.note(odd)
     return network
 
 
@@ -61,7 +65,9 @@ def read_weights(sheet: Sheet, position: int | None) -> np.ndarray | None:
 
 
 def _find_ends(sheet: Sheet, source: ColumnName, target: ColumnName, weight_at: int | None) -> tuple[int, int]:
-    given = [sheet.find(name, option) for name, option in ((source, "--source"), (target, "--target")) if name]
+    given = [
+        sheet.find(name, option) for name, option in ((source, "--source"), (target, "--target")) if name is not None
+    ]
     free = [i for i, name in enumerate(sheet.names) if name and i != weight_at and i not in given]
     named = [i for pattern in (SOURCE, TARGET) for i in sheet.named(pattern) if i in free]
     plain = [i for pattern in ("source", "target") for i in sheet.named(pattern) if i in free]
@@ -95,16 +101,3 @@ def _unnamed_weight(sheet: Sheet) -> int | None:
         )
     is_time = third.matches(r"^\d{9,}$").all()
     return 2 if third.matches(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$").any() and not is_time else None
-
-
-def _check_whole_floats(sheet: Sheet, ends: tuple[int, int]) -> None:
-    """7 and 7.0 are two ids. If one column has only the first kind and one the second, a program added the point."""
-    for plain, pointed in (ends, ends[::-1]):
-        example = sheet[pointed].cell(0)
-        if (
-            example.endswith(".0")
-            and sheet[pointed].matches(r"^\d+\.0$").all()
-            and sheet[plain].matches(r"^\d+$").all()
-        ):
-            cause = f"one end's ids are written like {show(example)} and the other's like {show(sheet[plain].cell(0))}"
-            raise sheet.error(f"{cause}, so none would match; write them alike", 0)

@@ -112,7 +112,7 @@ def _find_id(attributes: Sheet, usual: tuple[str, ...], count_labelled: Callable
     counts = {i: count_labelled(attributes[i]) for i in distinct}
     best = max(distinct, key=lambda i: counts[i])
     rivals = [i for i in distinct if 2 * counts[i] > counts[best] and attributes[i].text != attributes[best].text]
-    if rivals:
+    if rivals and "number" not in usual:  # a Pajek name wins a tie with its position
         names = listing([attributes.names[i] for i in (best, *rivals)])
         raise attributes.error(f"the labelled ids could be any of {names}; choose with --id-attribute")
     return best

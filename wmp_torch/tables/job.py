@@ -34,6 +34,7 @@ def classify_table(
     edge_header: bool | None = None,
     label_header: bool | None = None,
     encoding: str = "utf-8",
+    exact: bool = False,
     class_shares: Mapping[Any, float] | None = None,
     probabilities: bool = False,
     depth: int | None = None,
@@ -58,6 +59,7 @@ def classify_table(
         unknown: the values that mean "no label", beside an empty cell.
         edge_header, label_header: whether a text table's first row holds column names.
         encoding: of text files.
+        exact: accept values that look like slips: the classes "red" and "Red", or an id like 1.23E+18.
         class_shares: each class's share of all nodes, by name, for labels that were not drawn at random.
         probabilities: add a column `p_<class>` for each class. With two classes they are always there.
         depth, delta, device, seed: as for `classify`.
@@ -84,6 +86,7 @@ def classify_table(
         edge_header=edge_header,
         label_header=label_header,
         encoding=encoding,
+        exact=exact,
     )
     say("reading")
     problem = read_problem(edges, labels, guesses, None if class_shares is None else dict(class_shares), options)

@@ -37,8 +37,10 @@ def find_ids(sheet: Sheet, name: ColumnName, nodes: Column) -> tuple[int, Column
     """The id column: among those named like one, the one that shares most ids with the graph; else the first."""
     if not len(sheet.rows):
         raise sheet.error("the table has no rows")
-    candidates = [sheet.find(name, "--id-column")] if name else sheet.named(NODE) + sheet.named(MAYBE_NODE) or [0]
-    if not name and not sheet.names[0] and not sheet.named("id|(node|vertex)(id)?"):
+    candidates = sheet.named(NODE) + sheet.named(MAYBE_NODE) or [0]
+    if name is not None:
+        candidates = [sheet.find(name, "--id-column")]
+    elif not sheet.names[0] and not sheet.named("id|(node|vertex)(id)?"):
         candidates.append(0)  # a data frame's index
 
     def shared(text: pa.Array) -> int:
@@ -72,10 +74,10 @@ def read_labels(
 ) -> Labels:
     option = "--label-column" if trusted else "--guess-column"
     others = [i for i in range(len(sheet.names)) if i != id_at]
-    position = sheet.find(name, option) if name else _find_label(sheet, others, option)
+    position = _find_label(sheet, others, option) if name is None else sheet.find(name, option)
     if position == id_at:
         raise sheet.error(f"{option} names the column of ids; name another, or name the ids with --id-column")
-    _check_not_titles(sheet, position, others, bool(name), num_nodes, option)
+    _check_not_titles(sheet, position, others, name is not None, num_nodes, option)
     column = sheet[position]
     if is_predictions(sheet):
         column = replace(column, text=formulas.unescape(column.text)) if column.originals is None else column
@@ -90,7 +92,6 @@ def read_labels(
     if not known.any():
         raise sheet.error(f"the column {sheet.list_columns([position])} holds no label")
     classes = column.take(known)
-    _check_spellings(sheet, classes)
     sheet.note(f"{known.sum():,} {'labels' if trusted else 'guesses'} from column {sheet.list_columns([position])}")
     return Labels(sheet, ids, np.flatnonzero(known), classes)
 
@@ -183,13 +184,3 @@ def _find_unknown(sheet: Sheet, column: Column) -> list[str]:
     if unknown or doubtful:
         sheet.note(f"{listing(unknown + doubtful)} read as 'no label'; --unknown changes that")
     return unknown + doubtful
-
-
-def _check_spellings(sheet: Sheet, classes: Column) -> None:
-    seen: dict[str, str] = {}
-    for name in classes.text.to_pylist():
-        twin = seen.setdefault(re.sub(r"^(-?\d+)\.0$", r"\1", name).casefold(), name)
-        if twin != name and twin.casefold() != name.casefold():
-            raise sheet.error(f"the classes {show(twin)} and {show(name)} are one number; write them alike")
-        if twin != name:
-            sheet.note(f"{show(twin)} and {show(name)} differ only in case, and are kept as two classes")

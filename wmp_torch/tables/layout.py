@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from wmp_torch.tables.vocabulary import LABEL, NODE, SOURCE, TARGET, is_named
+from wmp_torch.tables.vocabulary import HEADER_WORD, LABEL, NODE, SOURCE, TARGET, is_named
 
 # A mark with a space after it. "#python" may be an id, and is judged by its company.
 COMMENT = r"^(?:[#%]+(?:\s|$)|[#%]{2}|```)"
@@ -96,9 +96,9 @@ def _dialect(lines: list[str]) -> tuple[str | None, bool]:
     tabs_and_spaces = delimiter == "\t" and votes["\t"] < by_spaces == len(lines)
     if 2 * votes[delimiter] < by_spaces or tabs_and_spaces:
         delimiter = " "
-    quoted = delimiter in ",;" or quotes_are_paired(lines, delimiter)
+    quoted = delimiter in ",;" or (any('"' in line for line in lines) and quotes_are_paired(lines, delimiter))
     single_spaces = by_spaces == len(lines) and all(line == " ".join(line.split()) for line in lines)
-    if delimiter == " " and not single_spaces and not (quoted and any('"' in line for line in lines)):
+    if delimiter == " " and not single_spaces and not quoted:
         return None, False
     return delimiter, quoted
 
@@ -121,8 +121,12 @@ def _count_titles(rows: list[list[str]], width: int, is_known: Callable[[str], b
         if first_full is None and len(row) == width and any(row[1:]):
             first_full = i
         if is_known(row[0]) or recurs(row[0], rows[i + 1 :]):
-            return i if first_full is None else first_full
+            return i if first_full is None else max(first_full, i - 1 if _is_wordy(rows[i - 1]) else 0)
     return first_full or 0
+
+
+def _is_wordy(row: list[str]) -> bool:
+    return len(row) > 1 and all(is_named(cell, HEADER_WORD) for cell in row[:2])
 
 
 def recurs(cell: str, below: list[list[str]]) -> bool:

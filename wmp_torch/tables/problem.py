@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wmp_torch.tables.column import Column, positions, union
+from wmp_torch.tables import lookalikes
+from wmp_torch.tables.column import Column, joined, positions, union
 from wmp_torch.tables.edges import ColumnName, Network, Weight, network_of_sheet
 from wmp_torch.tables.graphs import GRAPH_FORMATS, network_of_networkx, read_graph_file
 from wmp_torch.tables.header import Expected
@@ -36,6 +37,7 @@ class Options:
     edge_header: bool | None = None
     label_header: bool | None = None
     encoding: str = "utf-8"
+    exact: bool = False
 
 
 @dataclass
@@ -73,7 +75,8 @@ def read_network(edges: Any, options: Options, labels: Any = None) -> Network:
     expected = Expected(
         True, options.edge_header, names, lambda cell: count_labelled(Column.of_text([cell])) > 0, options.encoding
     )
-    return network_of_sheet(read_sheet(edges, "edges", expected), options.source, options.target, options.weight)
+    sheet = read_sheet(edges, "edges", expected)
+    return network_of_sheet(sheet, options.source, options.target, options.weight, options.exact)
 
 
 def read_problem(
@@ -83,6 +86,8 @@ def read_problem(
     known = _read_known(network, labels, guesses is None, options)
     guessed = None if guesses is None else _read_table(network, guesses, options, trusted=False)
     tables = [table for table in (known, guessed) if table is not None]
+    for table in [] if options.exact else tables:
+        lookalikes.check_classes(table.sheet, table.classes, table.rows if table.probabilities is None else None)
     notes = network.notes + [note for table in tables for note in table.sheet.notes]
     if labels is not None and known is not None and guessed is not None and guessed.probabilities is not None:
         _check_same_classes(known, guessed)
@@ -133,7 +138,9 @@ def _read_table(network: Network, source: Any, options: Options, trusted: bool) 
     expected = Expected(False, options.label_header, _names(options.id_column, name), is_node, options.encoding)
     sheet = read_sheet(source, "labels" if trusted else "guesses", expected)
     id_at, ids = find_ids(sheet, options.id_column, network.nodes)
-    probabilities = None if trusted or name else read_probabilities(sheet, ids, id_at)
+    if not options.exact:
+        lookalikes.check_ids(sheet, id_at)
+    probabilities = None if trusted or name is not None else read_probabilities(sheet, ids, id_at)
     return probabilities or read_labels(sheet, ids, id_at, name, options.unknown, len(network.nodes), trusted)
 
 
@@ -173,8 +180,8 @@ def _append(values: pd.Index, added: Column) -> pd.Index:
     if pd.api.types.is_string_dtype(values):
         return values.append(pd.Index(added.text.to_pandas()).astype(values.dtype))
     if pd.api.types.is_integer_dtype(values) and added.matches(r"^(0|-?[1-9]\d{0,17})$").all():
-        return values.append(pd.Index(added.text.cast(pa.int64()).to_numpy()))
-    return values.astype(object).append(added.values().astype(object))
+        return joined([values, pd.Index(added.text.cast(pa.int64()).to_numpy())])
+    return joined([values, added.values()])
 
 
 def _spread(table: Labels, where: np.ndarray, codes: np.ndarray, num_nodes: int, classes: Column) -> np.ndarray:
@@ -186,7 +193,7 @@ def _spread(table: Labels, where: np.ndarray, codes: np.ndarray, num_nodes: int,
     else:
         stated = np.zeros((len(nodes), len(classes)), np.float32)
         stated[:, codes] = table.probabilities
-        spread = np.tile(stated.mean(0), (num_nodes, 1))  # the average guess says nothing about a node
+        spread = np.zeros((num_nodes, len(classes)), np.float32)  # a row of zeros is no guess
     spread[nodes] = stated
     if (clash := (spread[nodes] != stated).reshape(len(nodes), -1).any(1)).any():
         one = int(clash.argmax())

@@ -61,9 +61,8 @@ class Sheet:
         raise self.error(f"{option} names {wanted!r}, but the columns are {listing(self.names)}")
 
     def list_columns(self, positions: Iterable[int]) -> str:
-        if not self.has_header:
-            return listing([str(i + 1) for i in positions]).replace("'", "")
-        return listing([self.names[i] or str(i + 1) for i in positions])
+        names = listing([self.names[i] or str(i + 1) for i in positions])
+        return names if self.has_header else names.replace("'", "")
 
     def describe(self, positions: Sequence[int]) -> str:
         return f"column{'s' * (len(positions) > 1)} {self.list_columns(positions)}"

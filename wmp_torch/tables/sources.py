@@ -57,8 +57,8 @@ def frame_sheet(frame: pd.DataFrame, origin: str, expected: Expected, first_row:
     if any(name is not None for name in frame.index.names) and not set(frame.index.names) & set(frame.columns):
         frame = frame.reset_index()
     elif not expected.is_edges and (frame.shape[1] == 1 or not pd.api.types.is_integer_dtype(frame.index)):
-        frame = frame.reset_index(names="" if has_header else -1)
-    names = [str(name) if has_header else str(i + 1) for i, name in enumerate(frame.columns)]
+        frame = frame.reset_index(allow_duplicates=True)
+    names = [str(name) for name in frame.columns]
 
     def column(i: int) -> Column | None:
         if expected.is_edges and not is_edge_column(i, names[i], expected.names):
