@@ -26,7 +26,7 @@ _BLOCK = 1024
 
 def vector_length(width: int) -> int:
     """The lanes that one pass over a row's slots takes."""
-    return width if width <= 16 else next(length for length in (64, 48, 32, 16) if width % length == 0)
+    return width if width <= 16 else next(length for length in (64, 32, 16) if width % length == 0)
 
 
 def row_bounds(rowptr: ndarray, width: int) -> list[int]:
@@ -39,15 +39,16 @@ def row_bounds(rowptr: ndarray, width: int) -> list[int]:
 class Step(FusedStep):
     @cached_property
     def _launch(self) -> tuple[Any, ...]:
-        rowptr, col, weight_in, weight_out = (None if part is None else part.numpy() for part in self.arcs)
+        rowptr, col = self.arcs.rowptr.numpy(), self.arcs.col.numpy()
         gain, loss, group = self.lanes
-        length, weighted = vector_length(len(gain)), weight_in is not None
+        length, weighted = vector_length(len(gain)), self.arcs.weight_in is not None
         pull = _pull(gain.numpy().dtype, length, length == len(gain), group, weighted, self.replay)
-        return pull, row_bounds(rowptr, len(gain)), rowptr, col, weight_in, weight_out, gain.numpy(), loss.numpy()
+        return pull, row_bounds(rowptr, len(gain)), rowptr, col, gain.numpy(), loss.numpy()
 
     def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
         kept = (out if slots is None else slots).numpy()
-        threads.run(*self._launch, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy())
+        weights = (None if weight is None else weight.numpy() for weight in self.arcs[2:])
+        threads.run(*self._launch, *weights, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy())
 
 
 @cache
@@ -56,8 +57,8 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
 
     @kernel(dtype, length, whole, group, weighted, replay)
     def pull(
-        start: int, stop: int, rowptr: ndarray, col: ndarray, weight_in: ndarray, weight_out: ndarray,
-        gains: ndarray, losses: ndarray, theirs: ndarray, ours: ndarray, slots: ndarray, read: bool, write: bool,
+        start: int, stop: int, rowptr: ndarray, col: ndarray, gains: ndarray, losses: ndarray,
+        weight_in: ndarray, weight_out: ndarray, theirs: ndarray, ours: ndarray, slots: ndarray, read: bool, write: bool,
         out: ndarray,
     ) -> None:  # fmt: skip
         width = length if whole else len(gains)

@@ -41,7 +41,7 @@ def available(device: torch.device) -> int:
     sharers = _SHARERS.get()
     if device.type == "cuda":
         free, total = torch.cuda.mem_get_info(device)
-        allowed = int(total * torch.cuda.get_per_process_memory_fraction(device))
+        allowed = int(total * torch.cuda.get_per_process_memory_fraction(device.index))
         return min(allowed, free // sharers + torch.cuda.memory_reserved(device)) - torch.cuda.memory_allocated(device)
     process = psutil.Process()
     usage = process.memory_info()
