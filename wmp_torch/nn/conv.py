@@ -1,0 +1,192 @@
+"""The module."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import Module, Parameter
+
+from wmp_torch.engine.backends import BACKENDS
+from wmp_torch.graph import Graph
+from wmp_torch.nn.functional import propagate
+from wmp_torch.nn.ops import not_negative
+from wmp_torch.nn.prepare import prepare
+from wmp_torch.spectrum import MAX_THETA
+
+# Part of the stored format: θ = _BOUND · tanh(raw_theta), which stays short of 1 however far training pushes it.
+_BOUND = 0.999
+_LEARN = (None, "theta", "transition")
+
+
+class WMPConv(Module):
+    """Weighted message passing (Cai, Liang and Rakhlin, JMLR 2020) as a layer, in the place of PyG's `APPNP`.
+
+    Node v holds evidence x(v) with precision p(v) = strength · precision(v) / (1−θ²). Each arc u→v, of weight w,
+    carries a conductance c and a current h, at first 0. `depth` times over,
+
+        C(u) = p(u) + Σ c(·→u)              H(u) = p(u) x(u) + Σ h(·→u)
+        C′ = C(u) − c(v→u)                  H′ = H(u) − h(v→u)
+        c(u→v) = w θ² C′ / (1 + (1−θ²) C′)  h(u→v) = w θ H′ / (1 + (1−θ²) C′)
+
+    The output is H / (1 + C), times the constant that leaves a node without arcs as it was.
+
+    Args:
+        depth: how many arcs away evidence can come from.
+        theta: the correlation between neighbours, from −0.99 to 0.99; one number, or one for each channel.
+            It is negative where neighbours differ, and at 0 the layer does nothing. A learned θ starts here.
+        strength: how much a node's own x counts against its neighbours'.
+        channels: gives each of this many channels a θ of its own.
+        learn: "theta" to learn θ, or "transition" to learn K = Φ diag(θ) Φᵀ between the channels, Φ orthogonal.
+        backend: "auto", "fused" or "scatter".
+    """
+
+    raw_theta: Parameter | None
+    rotation: Parameter | None
+    _fixed_theta: Tensor | None
+
+    def __init__(
+        self,
+        depth: int = 10,
+        *,
+        theta: float | Sequence[float] | Tensor = MAX_THETA,
+        strength: float = 0.3,
+        channels: int | None = None,
+        learn: Literal["theta", "transition"] | None = None,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        start = torch.as_tensor(theta, dtype=torch.float64, device="cpu")
+        if start.ndim == 1 and channels is None:
+            channels = len(start)
+        if operator.index(depth) < 0:
+            raise ValueError(f"depth must not be negative, got {depth}")
+        if channels is not None and operator.index(channels) < 1:
+            raise ValueError(f"channels must be at least 1, got {channels}")
+        if start.shape not in ((), (channels,)):
+            raise ValueError(f"theta must be one number or one for each channel, got shape {list(start.shape)}")
+        if not (start.float().abs() <= MAX_THETA).all():
+            raise ValueError(f"theta must lie between -{MAX_THETA} and {MAX_THETA}, got {start.tolist()}")
+        if not 0 < strength < math.inf:
+            raise ValueError(f"strength must be positive and finite, got {strength}")
+        if learn not in _LEARN:
+            raise ValueError(f"learn must be one of {', '.join(map(repr, _LEARN))}, got {learn!r}")
+        if learn == "transition" and channels is None:
+            raise ValueError("learn='transition' needs the number of channels: pass channels=")
+        if backend not in BACKENDS:
+            raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, got {backend!r}")
+        self.depth, self.strength, self.backend = operator.index(depth), float(strength), backend
+        self.channels, self.learn, self._start = channels, learn, start.tolist()
+
+        shape = () if channels is None else (channels,)
+        pairs = math.comb(channels or 0, 2)
+        self.register_parameter("raw_theta", Parameter(torch.empty(shape)) if learn else None)
+        self.register_parameter("rotation", Parameter(torch.empty(pairs)) if learn == "transition" else None)
+        self.register_buffer("_fixed_theta", torch.empty(shape) if start.ndim and not learn else None, persistent=False)
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Go back to the θ that was given, and to Φ = I."""
+        start = torch.tensor(self._start, dtype=torch.float64, device="cpu")
+        if self.raw_theta is not None:
+            self.raw_theta.copy_(torch.atanh(start / _BOUND))
+        if self._fixed_theta is not None:
+            self._fixed_theta.copy_(start)
+        if self.rotation is not None:
+            self.rotation.zero_()
+
+    @property
+    def theta(self) -> Tensor:
+        """θ as it stands, [] or [channels]."""
+        return torch.as_tensor(self._theta(self._precise_dtype()))
+
+    @property
+    def transition(self) -> Tensor:
+        """K = Φ diag(θ) Φᵀ, [channels, channels]: what a node's channels say about its neighbours'."""
+        if self.channels is None:
+            raise ValueError("without channels= there is one θ, and K is θ times the identity")
+        if self.rotation is None:
+            return torch.diag(self.theta.expand(self.channels))
+        basis = self._basis(self._precise_dtype())
+        return (basis * self.theta) @ basis.T
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None, precision: Tensor | None = None
+    ) -> Tensor:
+        """Returns a tensor of the shape and dtype of `x`. Sums are taken in float32 at least.
+
+        Args:
+            x: [..., n, channels], or [n].
+            edge_index: [2, m] sources and targets, a torch sparse `adj_t`, or a `Graph`. Messages go only the way
+                that arcs point. Loops are dropped; repeated arcs count once, or with weights add up.
+            edge_weight: [m], not negative.
+            precision: [n], [n, 1] or [n, channels], not negative: how sure each node's x is. By default 1.
+        """
+        if not isinstance(x, Tensor) or not x.is_floating_point() or x.layout != torch.strided or x.ndim == 0:
+            found = f"{x.dtype} {x.layout} of shape {list(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
+            raise TypeError(f"x must be a dense floating-point tensor of shape [..., n, channels], got {found}")
+        if x.ndim == 1:
+            return self.forward(x[:, None], edge_index, edge_weight, precision)[:, 0]
+        if self.channels is not None and x.shape[-1] != self.channels:
+            raise ValueError(f"this layer has {self.channels} channels, but x has shape {list(x.shape)}")
+        values = x.to(torch.promote_types(x.dtype, torch.float32))
+        if precision is not None:
+            precision = self._checked_precision(precision, values)
+        if self.rotation is None:
+            return self._propagate(values, edge_index, edge_weight, precision).to(x.dtype)
+        with torch.autocast(x.device.type, enabled=False):
+            basis = self._basis(values.dtype)
+            return (self._propagate(values @ basis, edge_index, edge_weight, precision) @ basis.T).to(x.dtype)
+
+    def _propagate(
+        self, x: Tensor, edges: Tensor | Graph, edge_weight: Tensor | None, precision: Tensor | None
+    ) -> Tensor:
+        theta, table = self._theta(x.dtype), x
+        if x.ndim > 2:
+            # Leading axes share the graph, so they are further channels.
+            table, copies = x.movedim(-2, 0).flatten(1), math.prod(x.shape[:-2])
+            if isinstance(theta, Tensor) and theta.ndim:
+                theta = theta.repeat(copies)
+            if precision is not None and precision.shape[1] > 1:
+                precision = precision.repeat(1, copies)
+        graph, weights = prepare(edges, edge_weight, table)
+        if not table.shape[1]:
+            return x.clone()
+        out = propagate(table, graph, weights, precision, theta, self.strength, self.depth, self.backend)
+        return out if x.ndim == 2 else out.unflatten(1, (*x.shape[:-2], x.shape[-1])).movedim(0, -2).contiguous()
+
+    def _checked_precision(self, precision: Tensor, x: Tensor) -> Tensor:
+        nodes, channels = x.shape[-2:]
+        # Channels that K mixes cannot have precisions of their own.
+        shapes = [(nodes,), (nodes, 1)] + [(nodes, channels)] * (self.rotation is None)
+        if not isinstance(precision, Tensor) or not any(precision.shape == shape for shape in shapes):
+            found = list(precision.shape) if isinstance(precision, Tensor) else type(precision).__name__
+            wanted = " or ".join(str(list(shape)) for shape in shapes)
+            raise ValueError(f"precision must be a tensor of shape {wanted}, got {found}")
+        precision = not_negative(precision.to(x.dtype), "precision")
+        return precision[:, None] if precision.ndim == 1 else precision
+
+    def _precise_dtype(self) -> torch.dtype:
+        return torch.float32 if self.raw_theta is None else torch.promote_types(self.raw_theta.dtype, torch.float32)
+
+    def _theta(self, dtype: torch.dtype) -> float | Tensor:
+        if self.raw_theta is not None:
+            return _BOUND * self.raw_theta.to(dtype).tanh()
+        return self._start if self._fixed_theta is None else self._fixed_theta.to(dtype)
+
+    def _basis(self, dtype: torch.dtype) -> Tensor:
+        """Φ = (I + S)⁻¹ (I − S), for the skew-symmetric S whose upper triangle is `rotation`, row by row."""
+        assert self.rotation is not None and self.channels is not None
+        identity = torch.eye(self.channels, dtype=dtype, device=self.rotation.device)
+        row, column = torch.triu_indices(self.channels, self.channels, 1, device=identity.device)
+        upper = torch.zeros_like(identity).index_put((row, column), self.rotation.to(dtype))
+        skew = upper - upper.T
+        return 2 * torch.linalg.inv_ex(identity + skew)[0] - identity
+
+    def extra_repr(self) -> str:
+        settings = {"depth": self.depth, "theta": self._start, "strength": self.strength}
+        settings |= {"channels": self.channels, "learn": self.learn}
+        return ", ".join(f"{name}={value!r}" for name, value in settings.items() if value is not None)

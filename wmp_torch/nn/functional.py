@@ -1,0 +1,120 @@
+"""The layer's function, by the fastest route that gives the gradients that are wanted.
+
+Precisions are in units of 1 / (1−θ²), as in `engine.adjoint`.
+"""
+
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn.functional import pad
+
+from wmp_torch.engine import adjoint, backends, portable
+from wmp_torch.graph import Graph
+from wmp_torch.nn import ops
+
+_BLOCK_LANES = 16
+# With everything fixed, the linear map depends on the graph alone. Each graph keeps those of its last few settings.
+_SETTINGS_KEPT = 2
+_maps: WeakKeyDictionary[Graph, dict[tuple, tuple[Tensor, Tensor, Tensor]]] = WeakKeyDictionary()
+
+
+def propagate(
+    x: Tensor, graph: Graph, weights: Tensor | None, precision: Tensor | None, theta: float | Tensor, strength: float,
+    depth: int, backend: str,
+) -> Tensor:  # fmt: skip
+    """The layer on checked inputs of one dtype: x [n, channels], precision [n, 1 or channels], θ [] or [channels]."""
+    fused = _is_fused(backend, x.device) and not _is_transformed()
+    if (
+        fused
+        and isinstance(theta, float)
+        and weights is None
+        and precision is None
+        and not torch.compiler.is_compiling()
+    ):
+        return ops.carry(graph.rowptr, graph.col, *_fixed_map(x, graph, theta, strength, depth), x, False)
+
+    theta, weights, precision = _as_tensors(x, graph, theta, weights, precision)
+    shared = theta.ndim == 0 and precision.shape[1] == 1
+    learning = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (theta, weights, precision))
+    if fused and shared and not learning:
+        linear_map = _linear_map(graph, theta, weights, precision, strength, depth)
+        return ops.carry(graph.rowptr, graph.col, *linear_map, x, False)
+
+    channels = x.shape[1]
+    group = _lanes_for(channels + 1) if shared else 2
+    gain = _pack((theta * theta).view(1, -1), theta.expand(1, channels), group)[:, 0]
+    evidence = _pack(strength * precision, precision * x, group)
+    if fused:
+        keep = learning or (torch.is_grad_enabled() and x.requires_grad)
+        totals = ops.flow(graph.rowptr, graph.col, weights, gain, evidence, group, depth, keep)[0]
+    else:
+        totals = adjoint.forward_portable(ops.arcs_of(graph.rowptr, graph.col, weights), gain, evidence, group, depth)
+    conductance, current = totals.transpose(0, 1).flatten(1).unflatten(1, (-1, group)).split([1, group - 1], dim=2)
+    scale = _readout(conductance[:, : 1 if shared else channels, 0], theta, strength)
+    return current.flatten(1)[:, :channels] * scale
+
+
+def _readout(conductance: Tensor, theta: Tensor, strength: float) -> Tensor:
+    """1 / (1 + C), scaled so that a node alone keeps its x."""
+    loss = 1 - theta * theta
+    return (loss + strength) / (loss + conductance)
+
+
+def _as_tensors(
+    x: Tensor, graph: Graph, theta: float | Tensor, weights: Tensor | None = None, precision: Tensor | None = None
+) -> tuple[Tensor, Tensor | None, Tensor]:
+    if weights is None and graph.given is not None:
+        weights = graph.given.to(x.dtype)
+    theta = theta if isinstance(theta, Tensor) else x.new_full((), theta)
+    return theta, weights, x.new_ones(x.shape[0], 1) if precision is None else precision
+
+
+def _linear_map(
+    graph: Graph, theta: Tensor, weights: Tensor | None, precision: Tensor, strength: float, depth: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The arguments of `ops.carry`."""
+    factors, conductance = ops.transmissions(graph.rowptr, graph.col, weights, theta, strength * precision[:, 0], depth)
+    return factors, precision[:, 0], _readout(conductance, theta, strength)
+
+
+def _fixed_map(x: Tensor, graph: Graph, theta: float, strength: float, depth: int) -> tuple[Tensor, Tensor, Tensor]:
+    known, settings = _maps.setdefault(graph, {}), (theta, strength, depth, x.dtype)
+    if (found := known.get(settings)) is None:
+        if len(known) >= _SETTINGS_KEPT:
+            known.clear()
+        with torch.inference_mode(False):
+            found = known[settings] = _linear_map(graph, *_as_tensors(x, graph, theta), strength, depth)
+    return found
+
+
+def _pack(conductance: Tensor, current: Tensor, group: int) -> Tensor:
+    """[blocks, rows, lanes] from currents [rows, channels], and one conductance for all or, in pairs, one for each."""
+    rows, channels = current.shape
+    groups = -(-channels // (group - 1))
+    lanes = _lanes_for(groups * group)
+    blocks = -(-groups * group // lanes)
+    room = blocks * lanes // group
+    conductance = conductance.expand(rows, room) if conductance.shape[1] == 1 else pad(conductance, (0, room - groups))
+    current = pad(current, (0, room * (group - 1) - channels))
+    parts = (part.unflatten(1, (blocks, lanes // group, -1)).transpose(0, 1) for part in (conductance, current))
+    return torch.cat(list(parts), dim=3).flatten(2)
+
+
+def _lanes_for(count: int) -> int:
+    """The power of two that holds `count` lanes, or a full block."""
+    lanes = 2
+    while lanes < _BLOCK_LANES and lanes < count:
+        lanes *= 2
+    return lanes
+
+
+@torch.compiler.assume_constant_result
+def _is_fused(backend: str, device: torch.device) -> bool:
+    return backends.choose(backend, device) is not portable
+
+
+def _is_transformed() -> bool:
+    """Whether `torch.func` or forward-mode autograd is at work. A custom operator would give them zeros."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
