@@ -23,7 +23,7 @@ def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **constants: Any) -> 
 
 def tile(width: int, group: int) -> dict[str, int]:
     """The shape of a program of `pull`."""
-    return {"ITEMS": 256 // group, "SLOTS": 4, "num_warps": 4}
+    return {"ITEMS": 128 // max(group, 4), "SLOTS": 4, "num_warps": 4}
 
 
 class Step(FusedStep):

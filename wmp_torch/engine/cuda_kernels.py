@@ -31,27 +31,31 @@ def pull(
     WIDTH: tl.constexpr, GROUP: tl.constexpr, ITEMS: tl.constexpr, SLOTS: tl.constexpr,
     WEIGHTED: tl.constexpr, REPLAY: tl.constexpr, LATE: tl.constexpr, READ: tl.constexpr, WRITE: tl.constexpr,
 ):  # fmt: skip
-    """An item is one group of lanes of one segment, and takes SLOTS slots at a time."""
-    item = tl.program_id(0).to(tl.int64) * ITEMS + tl.arange(0, ITEMS)[:, None, None]
+    """An item is one group of lanes of one segment, and takes SLOTS slots at a time.
+
+    A row of the tile is what one thread loads at once. With any other shape, Triton takes each neighbour's id
+    through shared memory.
+    """
+    VECTOR: tl.constexpr = 2 if GROUP == 2 else 4
+    PARTS: tl.constexpr = GROUP // VECTOR
+    thread = tl.arange(0, ITEMS * SLOTS * PARTS)[:, None]
+    item, place = tl.program_id(0).to(tl.int64) * ITEMS + thread // (SLOTS * PARTS), thread // PARTS % SLOTS
     segment = item // (WIDTH // GROUP)
-    lane = (item % (WIDTH // GROUP)).to(tl.int32) * GROUP + tl.arange(0, GROUP)[None, None, :]
+    lane = (item % (WIDTH // GROUP)).to(tl.int32) * GROUP + thread % PARTS * VECTOR + tl.arange(0, VECTOR)[None, :]
     real = segment < segments
-    start = tl.load(starts + segment, real, 0)
-    length = tl.load(lengths + segment, real, 0)
+    slot = tl.load(starts + segment, real, 0) + place
+    left = tl.load(lengths + segment, real, 0) - place
     own_offset = tl.load(rows + segment, real, 0).to(tl.int64) * WIDTH + lane
     gain, loss = tl.load(gains + lane), tl.load(losses + lane)
     if not LATE:
         own = tl.load(ours + own_offset, real, 0)
-    total = tl.zeros((ITEMS, SLOTS, GROUP), gain.dtype)
-    place = tl.arange(0, SLOTS)[None, :, None]
-    longest = tl.max(length)
-    upcoming = tl.load(col + start + place, place < length, 0)
+    total = tl.zeros_like(gain)
+    longest = tl.max(left)
+    upcoming = tl.load(col + slot, left > 0, 0)
     done = 0
     while done < longest:
-        live, slot = done + place < length, start + done + place
-        neighbour = upcoming.to(tl.int64) * WIDTH + lane
-        done += SLOTS
-        upcoming = tl.load(col + slot + SLOTS, done + place < length, 0)
+        live, neighbour = done < left, upcoming.to(tl.int64) * WIDTH + lane
+        upcoming = tl.load(col + slot + SLOTS, done + SLOTS < left, 0)
         sender = tl.load(theirs + neighbour, live, 0)
         inward, outward = gain, gain
         if WEIGHTED:
@@ -73,14 +77,20 @@ def pull(
         if WRITE:
             tl.store(slots + slot * WIDTH + lane, message, live, eviction_policy="evict_first")
         total += tl.where(live, message, 0)
-    sums = tl.sum(total, axis=1, keep_dims=True)
-    tl.store(partial + segment * WIDTH + lane, sums, segment < pieces)
-    tl.store(out + own_offset, sums, real & (segment >= pieces))
+        done += SLOTS
+        slot += SLOTS
+    by_item = tl.reshape(total, (ITEMS, SLOTS, GROUP))
+    sums = tl.reshape(tl.broadcast_to(tl.sum(by_item, axis=1, keep_dims=True), by_item.shape), total.shape)
+    first = real & (place == 0)
+    tl.store(partial + segment * WIDTH + lane, sums, first & (segment < pieces))
+    tl.store(out + own_offset, sums, first & (segment >= pieces))
 
 
 @triton.jit
 def _send(cavity, gain, loss, GROUP: tl.constexpr):
-    return _message(cavity, leaders(cavity, GROUP), gain, loss)
+    groups = tl.reshape(cavity, (cavity.numel // GROUP, 1, GROUP))
+    lead = tl.reshape(tl.broadcast_to(leaders(groups, GROUP), groups.shape), cavity.shape)
+    return _message(cavity, lead, gain, loss)
 
 
 @triton.jit
