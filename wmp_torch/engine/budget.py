@@ -11,8 +11,8 @@ _ALWAYS_FITS = 1 << 27
 # Tables that the caller is going to need beside ours, for scores and probabilities.
 _SPARE_TABLES = 2
 _USABLE_SHARE = 0.85
-# What a graph keeps for each arc and each node.
-_ARC_BYTES, _NODE_BYTES = 4, 24
+# What a graph keeps for each arc and each node, and the least that an arc takes while the graph is built.
+_ARC_BYTES, _NODE_BYTES, _BUILD_BYTES = 4, 24, 14
 
 
 def slot_arrays(depth: int) -> int:
@@ -35,7 +35,7 @@ def must_replay(stored: int, replayed: int, depth: int, device: torch.device) ->
         return False
     if min(stored, replayed) > free:
         raise MemoryError(
-            f"this job needs {min(stored, replayed) / 1e9:.1f} GB at depth {depth}, and {free / 1e9:.1f} GB are free "
+            f"this job needs {min(stored, replayed) / 1e9:,.2f} GB at depth {depth}, and {free / 1e9:,.2f} GB are free "
             f"on {device}: lower the depth, or spread the graph over more devices or machines with "
             "wmp.distributed.classify, or torchrun -m wmp_torch classify"
         )
@@ -61,5 +61,6 @@ def check_job(
         layout = Layout.for_theta(model.spectrum.theta[None].numpy())
     depth = depth or 8
     graph = 0 if built else _ARC_BYTES * arcs + _NODE_BYTES * table_rows
-    stored, replayed = needs(table_rows, arcs, 4 * layout.width, depth)
-    must_replay(graph + stored, graph + replayed, depth, device)
+    build = 0 if built else _BUILD_BYTES * arcs
+    stored, replayed = (max(build, graph + need) for need in needs(table_rows, arcs, 4 * layout.width, depth))
+    must_replay(stored, replayed, depth, device)
