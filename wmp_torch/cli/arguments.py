@@ -51,7 +51,13 @@ def _classify_arguments(parser: ArgumentParser) -> None:
     add("--guesses", type=Path, metavar="FILE", help="noisy labels or class probabilities, which may be overruled")
 
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: CSV on standard output)")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help=".csv, .tsv or .parquet; under torchrun, a folder (default: CSV on standard output)",
+    )
     add("--report", type=Path, metavar="FILE", help="also write a self-contained HTML report")
     add("--probabilities", action="store_true", help="add every class's probability (always, for two classes)")
     add("-q", "--quiet", action="store_true", help="print no progress or summary")

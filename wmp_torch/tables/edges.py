@@ -29,7 +29,7 @@ def network_of_sheet(sheet: Sheet, source: ColumnName, target: ColumnName, weigh
     if not len(sheet.rows):
         raise sheet.error("there are no edges")
     weight_at = find_weight(sheet, weight)
-    ends = _find_ends(sheet, source, target, weight_at)
+    ends = find_ends(sheet, source, target, weight_at)
     if not sheet.has_header and len(sheet.names) > 2:
         if source is None or target is None:
             _check_unnamed_columns(sheet)
@@ -64,7 +64,7 @@ def read_weights(sheet: Sheet, position: int | None) -> np.ndarray | None:
     return None if position is None else sheet.numbers(position, "weight", "; --no-weights ignores the column")
 
 
-def _find_ends(sheet: Sheet, source: ColumnName, target: ColumnName, weight_at: int | None) -> tuple[int, int]:
+def find_ends(sheet: Sheet, source: ColumnName, target: ColumnName, weight_at: int | None) -> tuple[int, int]:
     given = [
         sheet.find(name, option) for name, option in ((source, "--source"), (target, "--target")) if name is not None
     ]

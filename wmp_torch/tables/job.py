@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wmp_torch.tables.labels import PROBABILITY_PREFIX, SOURCES
-from wmp_torch.tables.problem import Options, Problem, read_problem
+from wmp_torch.tables.problem import Options, read_problem
 
 if TYPE_CHECKING:
     import torch
@@ -107,22 +107,24 @@ def classify_table(
         seed=seed,
     )
     notes = [*problem.notes, *result.notes]
-    if problem.labels is not None and (problem.labels >= 0).all():
+    given = np.zeros(len(problem.nodes), bool) if problem.labels is None else problem.labels >= 0
+    if given.all():
         notes.append("every node already has a label, so there is nothing to predict; see the held-out scores")
-    table = _predictions(problem, result, probabilities or len(problem.classes) == 2)
+    table = predictions(problem.nodes, problem.classes, given, result, probabilities or len(problem.classes) == 2)
     return replace(result, table=table, classes=problem.classes.tolist(), notes=tuple(notes))
 
 
-def _predictions(problem: Problem, result: Result, every_class: bool) -> pd.DataFrame:
+def predictions(
+    nodes: pd.Index, classes: pd.Index, given: np.ndarray, result: Result, every_class: bool
+) -> pd.DataFrame:
     pred, proba, reached = (tensor.cpu().numpy() for tensor in (result.pred, result.proba, result.reached))
-    given = np.zeros(len(pred), bool) if problem.labels is None else problem.labels >= 0
     answered = given | reached
     columns = {
-        "node": problem.nodes,
-        "label": problem.classes.to_series().convert_dtypes().array.take(np.where(answered, pred, -1), allow_fill=True),
+        "node": nodes,
+        "label": classes.to_series().convert_dtypes().array.take(np.where(answered, pred, -1), allow_fill=True),
         "probability": np.where(answered, proba[np.arange(len(pred)), pred], np.nan),
         "source": pd.Categorical.from_codes(np.select([given, reached], [0, 1], 2), SOURCES),
     }
     if every_class:
-        columns |= {f"{PROBABILITY_PREFIX}{name}": proba[:, j] for j, name in enumerate(problem.classes)}
+        columns |= {f"{PROBABILITY_PREFIX}{name}": proba[:, j] for j, name in enumerate(classes)}
     return pd.DataFrame(columns)

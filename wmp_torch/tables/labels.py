@@ -74,7 +74,7 @@ def read_labels(
 ) -> Labels:
     option = "--label-column" if trusted else "--guess-column"
     others = [i for i in range(len(sheet.names)) if i != id_at]
-    position = _find_label(sheet, others, option) if name is None else sheet.find(name, option)
+    position = find_label(sheet, others, option) if name is None else sheet.find(name, option)
     if position == id_at:
         raise sheet.error(f"{option} names the column of ids; name another, or name the ids with --id-column")
     _check_not_titles(sheet, position, others, name is not None, num_nodes, option)
@@ -82,7 +82,7 @@ def read_labels(
     if is_predictions(sheet):
         column = replace(column, text=formulas.unescape(column.text)) if column.originals is None else column
         unknown = [] if unknown is None else unknown  # its unknown labels are empty
-    known = ~column.among(["", *(_find_unknown(sheet, column) if unknown is None else unknown)])
+    known = ~column.among(["", *(find_unknown(sheet, column) if unknown is None else unknown)])
     if trusted and is_predictions(sheet):
         given = ~sheet[sheet.named("source")[0]].among(SOURCES[1:])
         sheet.note(
@@ -131,7 +131,7 @@ def _repeats(column: Column) -> bool:
     return 2 <= distinct < 0.9 * filled
 
 
-def _find_label(sheet: Sheet, others: list[int], option: str) -> int:
+def find_label(sheet: Sheet, others: list[int], option: str) -> int:
     if not others:
         raise sheet.error("there is nothing but ids here; give a table of labels too")
     named = [i for i in sheet.named(LABEL if option == "--label-column" else f"{LABEL}|guess") if i in others]
@@ -161,7 +161,7 @@ def _check_not_titles(sheet: Sheet, at: int, others: list[int], chosen: bool, nu
         )
 
 
-def _find_unknown(sheet: Sheet, column: Column) -> list[str]:
+def find_unknown(sheet: Sheet, column: Column) -> list[str]:
     """The values that stand for "no label". Where a value could be a class too, ask."""
     values = [value for value in column.text.to_pylist() if value]
     unknown = [value for value in values if re.match(SURELY_UNKNOWN, value)]

@@ -109,7 +109,7 @@ def read_problem(
         network.weights,
         None if known is None else arrays[0],
         None if guessed is None else arrays[-1],
-        None if class_shares is None else _shares(class_shares, codes[-1], classes),
+        None if class_shares is None else shares_by_class(class_shares, codes[-1], classes),
         notes,
     )
 
@@ -206,7 +206,7 @@ def _spread(table: Labels, where: np.ndarray, codes: np.ndarray, num_nodes: int,
     return spread
 
 
-def _shares(class_shares: Mapping[Any, float], codes: np.ndarray, classes: Column) -> np.ndarray:
+def shares_by_class(class_shares: Mapping[Any, float], codes: np.ndarray, classes: Column) -> np.ndarray:
     shares = np.full(len(classes), np.nan)
     shares[codes] = list(class_shares.values())
     if (bad := ~(np.isfinite(shares) & (shares > 0))).any():
