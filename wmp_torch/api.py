@@ -5,11 +5,15 @@ from typing import Any
 import torch
 
 from wmp_torch import given
-from wmp_torch.engine import Recursion, backends, readout
+from wmp_torch.engine import backends, readout
+from wmp_torch.fit.answer import Fitted
+from wmp_torch.fit.classes import fit_present_classes
+from wmp_torch.fit.folds import guessed_nodes
 from wmp_torch.inputs import read_problem
 from wmp_torch.model import BlockModel
 from wmp_torch.problem import Problem
 from wmp_torch.result import Result
+from wmp_torch.summary import Record
 
 
 def classify(
@@ -60,14 +64,23 @@ def classify(
 def solve(problem: Problem) -> Result:
     """Answer a checked problem, on one device or on one rank's part of a graph."""
     with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
-        return _solve_given(problem)
+        fitted = fit_present_classes(problem) if problem.model is None or problem.depth is None else given.run(problem)
+        answer = readout.decide(fitted.scores, fitted.reached, fitted.shares, *problem.trusted)
+        graph, model, route = problem.graph, problem.model or _fitted_model(problem, fitted), fitted.route
+        record = _record(problem, fitted)
+        return Result(*answer, fitted.reached, fitted.energy, model, route.depth, fitted.heldout, graph, record, route)
 
 
-def _solve_given(problem: Problem) -> Result:
-    graph, model, depth = problem.graph, problem.model, problem.depth
-    assert model is not None and depth is not None
-    evidence = given.evidence_for(problem, model, problem.delta)
-    recursion = Recursion(graph, evidence, [model.spectrum], depth, backend=problem.backend).run(depth)
-    reached, shares = recursion.reached(), model.shares if problem.class_shares is None else problem.class_shares
-    answer = readout.decide(given.log_posterior(problem, model, recursion), reached, shares, *problem.trusted)
-    return Result(answer.pred, answer.proba, reached, readout.energy(recursion), model, depth, None, graph)
+def _fitted_model(problem: Problem, fitted: Fitted) -> BlockModel:
+    nodes = problem.graph.all_nodes
+    sizes = (fitted.shares.cumsum(0) * nodes).round().diff(prepend=fitted.shares.new_zeros(1))
+    return BlockModel.from_spectrum(fitted.spectrum, sizes, problem.graph.all_arcs / nodes)
+
+
+def _record(problem: Problem, fitted: Fitted) -> Record:
+    guessed = 0 if problem.guesses is None else len(guessed_nodes(problem))
+    unreached = len(fitted.reached) - int(fitted.reached.count_nonzero())
+    counts = torch.tensor([len(problem.trusted.nodes), len(problem.validation.nodes), guessed, unreached])
+    labels, validation, guessed, unreached = problem.graph.total(counts).tolist()
+    named = frozenset(name for name in ("model", "depth", "delta") if getattr(problem, name) is not None)
+    return Record(labels, validation, guessed, unreached, fitted.delta, named, fitted.route.voiced)

@@ -1,14 +1,28 @@
-"""Classification under a known block model, to a known depth: nothing is fitted."""
+"""Classification under a known block model, to a known depth: nothing is fitted, but for δ if it is left out."""
 
 import torch
 from torch import Tensor
 
 from wmp_torch.engine import Evidence, Recursion
 from wmp_torch.engine.evidence import noisy_beliefs
-from wmp_torch.engine.readout import class_scores
-from wmp_torch.graph import Graph
+from wmp_torch.engine.readout import class_scores, energy
+from wmp_torch.fit.answer import Fitted, fitted_delta
+from wmp_torch.fit.degrees import poisson_slopes
+from wmp_torch.fit.flows import Route
 from wmp_torch.model import BlockModel
 from wmp_torch.problem import Problem
+
+
+def run(problem: Problem) -> Fitted:
+    graph, model, depth, delta = problem.graph, problem.model, problem.depth, problem.delta
+    assert model is not None and depth is not None
+    if delta is None and problem.guesses is not None and problem.guesses.ndim == 1:
+        delta = fitted_delta(problem)
+    evidence = evidence_for(problem, model, delta)
+    recursion = Recursion(graph, evidence, [model.spectrum], depth, backend=problem.backend).run(depth)
+    reached, shares = recursion.reached(), model.shares if problem.class_shares is None else problem.class_shares
+    scores, route = log_posterior(problem, model, recursion), Route(model.spectrum, evidence, depth)
+    return Fitted(scores, reached, energy(recursion), shares, model.spectrum, route, None, delta)
 
 
 def evidence_for(problem: Problem, model: BlockModel, delta: float | None) -> Evidence:
@@ -34,18 +48,12 @@ def log_posterior(problem: Problem, model: BlockModel, recursion: Recursion) -> 
     """[n, k], up to a constant in each row; rows with a trusted label are left to `decide`."""
     scores = class_scores(recursion, recursion.sums if problem.guesses is None else recursion.totals())[:, 0]
     shares = model.shares if problem.class_shares is None else problem.class_shares
-    per_arc, constant = _degree_likelihood(problem.graph, model)
+    per_arc, constant = poisson_slopes(problem.graph, model)
     # What is equal for all classes must be exactly 0, or it would swamp faint evidence.
-    per_arc, constant = ((term - term.max()).round(decimals=12) for term in (per_arc, constant + shares.log()))
+    constant = constant + shares.log()
+    constant = (constant - constant.max()).round(decimals=12)
     if constant.any():
         scores.add_(constant.to(scores))
     if per_arc.any():
         scores.addr_(problem.graph.degree.to(scores), per_arc.to(scores))
     return scores
-
-
-def _degree_likelihood(graph: Graph, model: BlockModel) -> tuple[Tensor, Tensor]:
-    """The Poisson log-likelihood of a degree, as slope and intercept, with the model scaled to this graph's density."""
-    scale = graph.all_arcs / graph.all_nodes / max(float(model.mean_degrees @ model.shares), 1e-30)
-    rate = model.mean_degrees * scale
-    return rate.clamp(min=1e-12).log(), -rate

@@ -62,13 +62,20 @@ class Evidence:
 
     @classmethod
     def from_guesses(
-        cls, graph: Graph, spectra: Sequence[Spectrum], nodes: Tensor, beliefs: Tensor, rows: Tensor | None = None
+        cls,
+        graph: Graph,
+        spectra: Sequence[Spectrum],
+        nodes: Tensor,
+        beliefs: Tensor,
+        rows: Tensor | None = None,
+        shown: Tensor | None = None,
     ) -> "Evidence":
         """Class probabilities of `nodes` [count].
 
         Args:
             beliefs: [table, k], or [table, runs, k].
             rows: [count], each node's row of `beliefs`; by default its own.
+            shown: [table, runs] bool, the rows that each run sees; by default all.
         """
         device, runs = beliefs.device, len(spectra)
         beliefs = beliefs[:, None].expand(-1, runs, -1) if beliefs.ndim == 2 else beliefs
@@ -84,9 +91,11 @@ class Evidence:
         alike = (size[:, :, None] - size[:, None, :]).abs() <= _SAME_THETA
         reliability = ((alike * reliability[:, None, :]).sum(2) / alike.sum(2)).clamp(max=_MAX_RELIABILITY).to(mean)
 
-        precision = (reliability / (1 - reliability)).expand_as(mean)
-        table = [_below_nothing(precision, 0), _below_nothing(mean / (1 - reliability), 0)]
-        return cls(nodes, rows + 1, *table, _below_nothing(beliefs.argmax(2), -1))
+        scale, leaning = (1 / (1 - reliability)).expand_as(mean), beliefs.argmax(2)
+        if shown is not None:
+            scale, leaning = scale * shown[..., None], torch.where(shown, leaning, -1)
+        table = [_below_nothing(reliability * scale, 0), _below_nothing(mean * scale, 0), _below_nothing(leaning, -1)]
+        return cls(nodes, rows + 1, *table)
 
     def over(self, other: "Evidence", num_nodes: int) -> "Evidence":
         """This evidence, and `other` in the nodes and runs where this has none."""

@@ -1,0 +1,144 @@
+"""The whole fit, from a checked problem to calibrated scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor
+
+from wmp_torch.fit.blend import BLOCKS, Blend, fit_blend
+from wmp_torch.fit.census import Census, take_census
+from wmp_torch.fit.channels import Collected, collect
+from wmp_torch.fit.flows import Channel, Flow, Route
+from wmp_torch.fit.folds import Folds, draw_folds, gather_held
+from wmp_torch.fit.guesses import Guesses, fit_power, read_guesses
+from wmp_torch.fit.heldout import Heldout, score_heldout
+from wmp_torch.native import memory
+from wmp_torch.problem import Problem
+from wmp_torch.spectrum import Spectrum
+
+# With fewer held-out labels than this, held-out guesses calibrate in their place.
+_ENOUGH_LABELS = 30
+# Floats in a chunk of scores that stays in a processor's cache.
+_CHUNK = 1 << 18
+
+
+class Fitted(NamedTuple):
+    """
+    Attributes:
+        scores: [n, k] log-posteriors, up to a constant in each row.
+        shares: [k] the classes' shares of the nodes.
+        route: the flow that counted most.
+    """
+
+    scores: Tensor
+    reached: Tensor
+    energy: Tensor
+    shares: Tensor
+    spectrum: Spectrum
+    route: Route
+    heldout: Heldout | None
+    delta: float | None
+
+
+def fit(problem: Problem) -> Fitted:
+    folds = draw_folds(problem)
+    guesses = None if problem.guesses is None else read_guesses(problem, folds)
+    census = take_census(problem, folds, guesses)
+    collected = collect(problem, folds, census, guesses)
+    names = ["shares", "mean degree", *(name for channel in collected.channels for name in channel.names)]
+    constants = np.log([census.nodes, census.ends / census.nodes])
+    held, informed = _held_scores(problem, folds, collected, constants)
+    blend = _calibrate(problem, folds, census, guesses, collected.odds, names, held, informed)
+
+    weights = dict(zip(names, blend.weights.tolist(), strict=True))
+    if problem.model is not None:
+        # The model's shares stand, whatever the labels' are.
+        weights["shares"], weights["mean degree"] = 1, 0
+    constant = np.array([weights["shares"], weights["mean degree"]]) @ constants[:, -1] + np.log(census.correction)
+    scores = _blended(problem, collected.channels, weights, constant + blend.biases * (problem.model is None))
+    flow = collected.block
+    if collected.community is not None and blend.kinds[BLOCKS] < 0.5:
+        flow = collected.community
+    reached = flow.reached if collected.community is None else collected.community.reached
+    heldout = _heldout(problem, folds, census, flow, blend.held, informed) if len(folds.labels) else None
+    delta = problem.delta if guesses is None or problem.guesses.ndim == 2 else guesses.delta
+    shares = torch.from_numpy(census.shares)
+    return Fitted(scores, reached, flow.energy, shares, collected.spectrum, flow.route, heldout, delta)
+
+
+def fitted_delta(problem: Problem) -> float:
+    """The strength of noisy labels, where nothing else has to be fitted."""
+    return read_guesses(problem, draw_folds(problem)).delta
+
+
+def _held_scores(
+    problem: Problem, folds: Folds, collected: Collected, constants: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """[channels, k, held nodes] on the host, and whether anything but the degrees speaks of each node."""
+    scores = torch.cat([channel.held for channel in collected.channels]).permute(2, 0, 1)
+    scores = gather_held(problem.graph, folds.held, scores).transpose(1, 2, 0).astype(np.float64)
+    names = np.array([name for channel in collected.channels for name in channel.names])
+    informed = scores[names != "degrees"].any((0, 1))
+    return np.concatenate([constants[:, folds.held.all_runs].swapaxes(1, 2), scores]), informed
+
+
+def _calibrate(
+    problem: Problem,
+    folds: Folds,
+    census: Census,
+    guesses: Guesses | None,
+    odds: np.ndarray,
+    names: list[str],
+    held: np.ndarray,
+    informed: np.ndarray,
+) -> Blend:
+    """Fit the blend. Its `held` covers every held-out label."""
+    count, k = len(folds.labels), problem.num_classes
+    on_labels, on_guesses = held[..., :count], held[..., count:].copy()
+    own = on_guesses[-1].copy()
+    on_guesses[-1] = 0
+    if own.shape[1] and count < _ENOUGH_LABELS:
+        # A label is a guess that cannot be wrong.
+        known = np.concatenate([np.eye(k)[:, folds.labels], softmax(own, axis=0)], axis=1)
+        blend = fit_blend(names, np.concatenate([on_labels, on_guesses], axis=2), known, odds, noisy=True)
+        return blend._replace(held=blend.held[:, :count])
+
+    usable = informed[:count]
+    blend = fit_blend(names, on_labels[..., usable], np.eye(k)[:, folds.labels[usable]], odds)
+    if own.shape[1] and problem.delta is None:
+        beliefs = softmax(np.tensordot(blend.weights, on_guesses, 1) + blend.biases[:, None], axis=0)
+        blend.weights[-1] = fit_power(own, beliefs, census.nodes[-1])
+    every = np.log(census.nodes[folds.held.all_runs[:count]].T)
+    every[:, usable] = blend.held
+    return blend._replace(held=every)
+
+
+def _blended(problem: Problem, channels: list[Channel], weights: dict[str, float], constant: np.ndarray) -> Tensor:
+    graph, k = problem.graph, problem.num_classes
+    scores = memory.empty((graph.num_nodes, k), torch.float32, graph.device)
+    # What is equal for all classes must be exactly 0, or it would swamp faint evidence.
+    start = torch.from_numpy((constant - constant.max()).round(12))[:, None].to(scores)
+    size = max(1, _CHUNK // k if graph.device.type == "cpu" else 256 * _CHUNK // k)
+    for first in range(0, graph.num_nodes, size):
+        rows = slice(first, first + size)
+        chunk = start.repeat(1, len(scores[rows]))
+        for channel in channels:
+            for name, part in zip(channel.names, channel.scores(channel.every[rows]), strict=True):
+                chunk.add_(part, alpha=weights[name])
+        scores[rows] = chunk.T
+    return scores
+
+
+def _heldout(
+    problem: Problem, folds: Folds, census: Census, flow: Flow, log_proba: np.ndarray, informed: np.ndarray
+) -> Heldout:
+    count, held = len(folds.labels), folds.held
+    scores = flow.by_depth()
+    # Where nothing has arrived, the largest class wins.
+    prior = torch.from_numpy(np.log(census.nodes[-1]))[:, None].to(scores)
+    scores = torch.where(scores.any(1, keepdim=True), scores, prior) if flow.route.voiced else scores + prior
+    right = gather_held(problem.graph, held, scores.argmax(1).T)[:count] == folds.labels[:, None]
+    by_depth = dict(enumerate(right.mean(0).tolist(), start=1))
+    return score_heldout(held.nodes[:count], folds.labels, softmax(log_proba.T, axis=1), census.nodes[-1], by_depth)

@@ -1,0 +1,121 @@
+"""Weighs the channels of class scores by how well they predict held-out nodes.
+
+The blend is a conditional logit with one weight for each channel and a bias for each class. Its prior is a mixture
+over three kinds of graph, so that a handful of labels picks among sound defaults and thousands overrule them.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+COMMUNITIES, BLOCKS, ROLES = range(3)
+
+# The mean and the spread of each weight: in a graph of communities, in a block model, and where only degrees and the
+# nearest labels tell the classes apart.
+PRIORS = {
+    "shares": ((0.65, 0.13), (1.0, 0.05), (1.1, 0.1)),
+    "mean degree": ((-0.3, 0.35), (0.0, 0.02), (0.2, 0.15)),
+    "degrees": ((0.1, 0.27), (0.6, 0.2), (1.0, 0.4)),
+    "first": ((-0.1, 0.2), (0.0, 0.02), (-0.2, 0.2)),
+    "first direction": ((0.0, 0.1), (0.0, 0.02), (0.0, 0.1)),
+    "near": ((0.2, 0.27), (0.0, 0.02), (0.15, 0.17)),
+    "near direction": ((0.3, 0.25), (0.0, 0.02), (0.1, 0.1)),
+    "middle": ((0.3, 0.4), (0.0, 0.02), (0.15, 0.17)),
+    "middle direction": ((0.6, 0.4), (0.0, 0.02), (0.05, 0.1)),
+    "far": ((0.45, 0.4), (0.0, 0.05), (0.0, 0.12)),
+    "far direction": ((0.75, 0.4), (0.0, 0.02), (0.05, 0.1)),
+    "block near": ((0.1, 0.07), (0.0, 0.05), (0.1, 0.22)),
+    "block": ((0.1, 0.08), (1.0, 0.15), (0.0, 0.11)),
+    "guess": ((1.0, 0.4), (1.0, 0.2), (1.0, 0.3)),
+}
+_BIAS_SPREAD = (0.25, 0.05, 0.1)
+_ITERATIONS, _CONVERGED = 25, 1e-3
+
+
+class Blend(NamedTuple):
+    """
+    Attributes:
+        weights, biases: [channels] and [k].
+        kinds: [3], the probability of each kind of graph.
+        held: [k, count] log-probabilities of the held-out nodes, each from a blend that was fitted without it.
+    """
+
+    weights: np.ndarray
+    biases: np.ndarray
+    kinds: np.ndarray
+    held: np.ndarray
+
+
+def prior_odds(lean: float, tree_like: bool) -> np.ndarray:
+    """The log-odds of the three kinds, before any label is held out."""
+    return np.array([4.5 * lean - 2.4, 0.6 - lean, 0.7 * lean - 0.3])
+
+
+def fit_blend(
+    names: Sequence[str], scores: np.ndarray, likelihood: np.ndarray, odds: np.ndarray, noisy: bool = False
+) -> Blend:
+    """Fit to `scores` [channels, k, count], given the `likelihood` [k, count] of what is known of each node.
+
+    A kind with `odds` of −∞ is left out. The likelihood is one-hot unless it is `noisy`.
+    """
+    channels, k, _ = scores.shape
+    scores = scores - scores.mean(1, keepdims=True)
+    kinds, fits = np.flatnonzero(np.isfinite(odds)), []
+    for kind in kinds:
+        mean, spread = np.array([PRIORS[name][kind] for name in names] + [(0, _BIAS_SPREAD[kind])] * k).T
+        fits.append(_fit_kind(scores, likelihood, mean, spread**-2, noisy))
+    weights, evidence, held = (np.array(part) for part in zip(*fits, strict=True))
+    evidence += odds[kinds]
+    posterior = np.zeros(len(odds))
+    posterior[kinds] = softmax(evidence)
+    # A kind's evidence without a node is its evidence less its success on that node.
+    without = softmax(evidence[:, None] - np.log((np.exp(held) * likelihood).sum(1) + 1e-300), axis=0)
+    blended = posterior[kinds] @ weights
+    return Blend(
+        blended[:channels], blended[channels:], posterior, log_softmax((without[:, None] * held).sum(0), axis=0)
+    )
+
+
+def _fit_kind(
+    scores: np.ndarray, likelihood: np.ndarray, mean: np.ndarray, precision: np.ndarray, noisy: bool
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Newton's method. Returns the weights, Laplace's log-evidence, and the leave-one-out log-probabilities."""
+    channels, k, count = scores.shape
+    flat = scores.reshape(channels, k * count)
+
+    def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        logits = (weights[:channels] @ flat).reshape(k, count) + weights[channels:, None]
+        proba = np.exp(logits - logits.max(0)) + 1e-100
+        proba /= proba.sum(0)
+        return precision @ (weights - mean) ** 2 / 2 - np.log((proba * likelihood).sum(0)).sum(), logits, proba
+
+    def expectation(proba: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.einsum("ckn,kn->cn", scores, proba), proba])
+
+    weights, observed = mean, expectation(likelihood)
+    loss, logits, proba = evaluate(weights)
+    for _ in range(_ITERATIONS):
+        if noisy:
+            slopes = expectation(proba - proba * likelihood / (proba * likelihood).sum(0))
+            curvature = slopes @ slopes.T
+        else:
+            expected, weighted = expectation(proba), scores * proba
+            slopes, curvature = expected - observed, -expected @ expected.T
+            mixed = weighted.sum(2)
+            curvature += np.block([[weighted.reshape(flat.shape) @ flat.T, mixed], [mixed.T, np.diag(proba.sum(1))]])
+        curvature += np.diag(precision)
+        gradient = slopes.sum(1) + precision * (weights - mean)
+        step = np.linalg.solve(curvature, gradient)
+        if gradient @ step < _CONVERGED:
+            break
+        while (trial := evaluate(weights - step))[0] > loss and gradient @ step > _CONVERGED:
+            step /= 3
+        weights, (loss, logits, proba) = weights - step, trial
+
+    # Leaving a node out takes one Newton step along its own slope.
+    change = np.linalg.inv(curvature) @ slopes
+    held = logits + np.einsum("ckn,cn->kn", scores, change[:channels]) + change[channels:]
+    evidence = -loss - (np.linalg.slogdet(curvature)[1] - np.log(precision).sum()) / 2
+    return weights - step, evidence, log_softmax(held, axis=0)

@@ -1,0 +1,104 @@
+"""Runs the flows that a problem calls for, and collects every channel of class scores."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from wmp_torch.fit import blend, flows
+from wmp_torch.fit.census import Census
+from wmp_torch.fit.degrees import fit_degrees, given_degrees
+from wmp_torch.fit.flows import Channel, Flow
+from wmp_torch.fit.folds import Folds, is_large
+from wmp_torch.fit.guesses import Guesses
+from wmp_torch.fit.moments import fit_spectra, moments_of
+from wmp_torch.fit.polish import polish
+from wmp_torch.fit.walks import Walks, count_walks
+from wmp_torch.problem import Problem
+from wmp_torch.spectrum import Spectrum
+
+# On a large graph with short cycles, a weaker negative θ than this is left to the near channel.
+_DISASSORTATIVE = -0.15
+
+
+class Collected(NamedTuple):
+    """
+    Attributes:
+        odds: of the kinds of graph in `blend`; −∞ for one whose flow was not run.
+        spectrum: the K that was given or fitted.
+    """
+
+    channels: list[Channel]
+    community: Flow | None
+    block: Flow
+    odds: np.ndarray
+    spectrum: Spectrum
+
+
+def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | None) -> Collected:
+    graph, large = problem.graph, is_large(problem.graph)
+    if problem.model is None:
+        spectra, walks = _fit_spectra(problem, folds, census, guesses)
+        branching, tree_like, odds = walks.branching, walks.tree_like, blend.prior_odds(walks.lean, walks.tree_like)
+        theta = spectra[-1].theta
+        # A large graph has time for one deep flow, unless it is unclear which.
+        blocks_alone = large and tree_like and branching * float(theta[0]) ** 2 > 1
+        communities_alone = large and not blocks_alone and float(theta.min()) > _DISASSORTATIVE
+        degrees = fit_degrees(problem, folds, around=not blocks_alone)
+    else:
+        spectra, odds = [problem.model.spectrum] * folds.runs, np.zeros(3)
+        branching, tree_like, blocks_alone, communities_alone = problem.model.branching, True, True, False
+        degrees = given_degrees(graph, problem.model, folds.runs)
+
+    community = None if blocks_alone else flows.community_flow(problem, folds, census, guesses)
+    if communities_alone:
+        odds[blend.BLOCKS] = -np.inf
+        block = flows.block_flow(problem, folds, guesses, spectra, min(flows.NEAR, problem.depth or flows.NEAR), None)
+    else:
+        share = (folds.counts.sum() + (0 if guesses is None else guesses.count * guesses.delta**2)) / graph.all_nodes
+        depth = problem.depth or flows.block_depth(graph, spectra[-1], branching, tree_like, share)
+        refine = partial(polish, problem, folds, census, guesses, degrees, spectra)
+        block = flows.block_flow(problem, folds, guesses, spectra, depth, refine)
+    if blocks_alone:
+        odds[[blend.COMMUNITIES, blend.ROLES]] = -np.inf
+
+    held = folds.held
+    channels = [*(community.channels if community else []), *block.channels]
+    slopes = degrees.slopes[-1].T
+    channels.append(
+        Channel(("degrees",), degrees.of(held.rows, held.runs).T[None], degrees.traits, lambda rows: [slopes @ rows.T])
+    )
+    if guesses is not None:
+        table = guesses.log_likelihood
+        channels.append(
+            Channel(("guess",), table[guesses.index[held.rows]].T[None], guesses.index, lambda rows: [table[rows].T])
+        )
+    return Collected(channels, community, block, odds, spectra[-1])
+
+
+def _fit_spectra(
+    problem: Problem, folds: Folds, census: Census, guesses: Guesses | None
+) -> tuple[list[Spectrum], Walks]:
+    """K for each run, from the trusted labels that it sees, or from the guesses if they show it more clearly."""
+    (nodes, labels), group, shown, count = problem.trusted, folds.label_group, folds.shown, int(folds.counts.sum())
+    counts = shown.T @ folds.counts.sum(1)
+    if is_large(problem.graph):
+        # One K serves all runs, from two halves of the labels that none is blind to.
+        kept = torch.from_numpy(shown.all(1)).to(group.device)[group]
+        nodes, labels, group, shown, counts = (
+            nodes[kept],
+            labels[kept],
+            group[kept] % 2,
+            np.ones((2, 1), bool),
+            counts[:1],
+        )
+    options = []
+    if count > 1 or guesses is None:
+        walks = count_walks(problem, nodes, labels, group, len(shown), count)
+        options.append((moments_of(walks, shown, census.pi, counts, seen=census.ends[-1]), walks, 1.0))
+    if guesses is not None:
+        options.append((guesses.moments(), guesses.walks, guesses.delta))
+    moments, walks, delta = max(options, key=lambda option: option[0].clarity)
+    spectra = fit_spectra(moments, walks.lean, delta)
+    return spectra * (folds.runs // len(spectra)), walks

@@ -1,0 +1,170 @@
+"""Which labels and guesses each run sees, and which are held out to judge it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.engine.layout import padded
+from wmp_torch.graph import Graph
+from wmp_torch.problem import Labelled, Problem
+
+# From this many arcs on, the fit is held to about the time of one run of label propagation.
+LARGE_ARCS = 800_000
+# Floats in one step of all runs together, on smaller graphs.
+_STEP_BUDGET = 10_000_000
+_FEW_LABELS = 40
+_HELD_LABELS = 2000
+_HELD_GUESS_SCORES = 100_000
+
+
+class Held(NamedTuple):
+    """Nodes whose evidence some run does not see.
+
+    Attributes:
+        rows, runs: this rank's nodes, and the run that is blind to each.
+        nodes, all_runs: the same for all ranks, on the host.
+    """
+
+    rows: Tensor
+    runs: Tensor
+    nodes: np.ndarray
+    all_runs: np.ndarray
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Evidence comes in groups. Run r is blind to group r, and the last run, which gives the answer, sees all.
+
+    Attributes:
+        shown: [groups, runs] bool.
+        label_group: [trusted labels].
+        guess_group: [n], or None without guesses.
+        counts: [groups, k] trusted labels, over all ranks.
+        held: the held-out labels, then the held-out guesses; `labels` [count] are the classes of the former.
+    """
+
+    shown: np.ndarray
+    label_group: Tensor
+    guess_group: Tensor | None
+    counts: np.ndarray
+    held: Held
+    labels: np.ndarray
+
+    @property
+    def runs(self) -> int:
+        return self.shown.shape[1]
+
+
+def is_large(graph: Graph) -> bool:
+    return graph.all_arcs >= LARGE_ARCS
+
+
+def uniform(graph: Graph, rows: Tensor, seed: int) -> Tensor:
+    """A float64 in [0, 1) for each row, from its node's id alone, so that ranks and devices agree."""
+    state = (rows + (graph.first_node + (seed * 0x9E3779B1 + 0x7F4A7C15) % 2**61)) * -0x61C8864680B583EB
+    for multiplier in (-0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15):
+        state = (state ^ (state >> 29 & 2**35 - 1)) * multiplier
+    return (state >> 11 & 2**53 - 1).double() / 2**53
+
+
+def draw_folds(problem: Problem) -> Folds:
+    graph, k, (nodes, labels) = problem.graph, problem.num_classes, problem.trusted
+    sizes = graph.total(torch.tensor([len(nodes), len(problem.validation.nodes)]))
+    count, validating = int(sizes[0]), int(sizes[1])
+    groups = max(2, min(count, 10)) if count <= _FEW_LABELS and problem.guesses is None else 5
+    blind = 0 if validating else _affordable_folds(problem, groups, count)
+    draw = uniform(graph, nodes, problem.seed)
+
+    # Only a bounded sample is dealt out class by class. The rest is shown in every run.
+    group = _open_group(draw, groups, blind)
+    dealt = (draw * count < _HELD_LABELS * groups).nonzero()[:, 0]
+    ids, classes, order = _gather(graph, nodes[dealt] + graph.first_node, labels[dealt], (draw[dealt] * 2**53).long())
+    dealt_group = _deal(classes, order, k) % groups
+    group[dealt] = torch.from_numpy(dealt_group[_mine(graph, ids)]).to(graph.device)
+    counts = graph.total(torch.bincount(group * k + labels, minlength=groups * k)).cpu().numpy().reshape(groups, k)
+
+    if validating:
+        rows, classes = sample_labels(problem, problem.validation, 2 * _HELD_LABELS)
+        ids, classes = _gather(graph, rows + graph.first_node, classes)
+        runs = np.zeros_like(ids)
+    else:
+        # A run that has no label of a class says nothing about how well that class is found.
+        usable = (dealt_group < blind) & (counts.sum(0)[classes] > counts[dealt_group, classes])
+        ids, classes, runs = ids[usable], classes[usable], dealt_group[usable]
+
+    guess_group = None
+    if problem.guesses is not None:
+        guess_group, hidden, hidden_runs = _hide_guesses(problem, groups, blind)
+        ids, runs = np.concatenate([ids, hidden]), np.concatenate([runs, hidden_runs])
+    mine = _mine(graph, ids)
+    rows, my_runs = torch.from_numpy(np.stack([ids[mine] - graph.first_node, runs[mine]])).to(graph.device)
+    shown = np.arange(groups)[:, None] != np.append(np.arange(blind), -1)
+    return Folds(shown, group, guess_group, counts, Held(rows, my_runs, ids, runs), classes)
+
+
+def gather_held(graph: Graph, held: Held, values: Tensor) -> np.ndarray:
+    """Values for `held.rows` from every rank, on the host and in the order of `held.nodes`."""
+    by_node = graph.gather(values[held.rows.argsort()]).cpu().numpy()
+    return by_node[held.nodes.argsort().argsort()]
+
+
+def _affordable_folds(problem: Problem, groups: int, count: int) -> int:
+    graph = problem.graph
+    if is_large(graph):
+        return 1
+    step = (graph.all_arcs + 4 * graph.all_nodes) * padded(problem.num_classes)
+    return max(1, min(groups, _STEP_BUDGET // step - 1, _HELD_LABELS * groups // max(count, 1)))
+
+
+def _open_group(draw: Tensor, groups: int, blind: int) -> Tensor:
+    """A group that no run is blind to, where there is one."""
+    return groups - 1 - (draw * 2**40).long() % max(1, groups - blind)
+
+
+def _deal(classes: np.ndarray, order: np.ndarray, k: int) -> np.ndarray:
+    """Each label's place in a line that keeps classes together, and does not depend on how they are numbered."""
+    first = np.full(k, np.iinfo(np.int64).max)
+    np.minimum.at(first, classes, order)
+    return np.lexsort((order, first[classes])).argsort()
+
+
+def _hide_guesses(problem: Problem, groups: int, blind: int) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    graph = problem.graph
+    draw = uniform(graph, torch.arange(graph.num_nodes, device=graph.device), problem.seed + 1)
+    group = _open_group(draw, groups, blind)
+    nodes = guessed_nodes(problem)
+    if not blind:
+        return group, np.zeros(0, np.int64), np.zeros(0, np.int64)
+    count = int(graph.total(torch.tensor(len(nodes))))
+    share = blind / groups
+    if blind < groups:
+        share = min(share, max(_HELD_LABELS, _HELD_GUESS_SCORES // problem.num_classes) / max(count, 1))
+    hidden = nodes[draw[nodes] < share]
+    group[hidden] = (draw[hidden] * 2**40).long() % blind
+    ids, runs = _gather(graph, hidden + graph.first_node, group[hidden])
+    return group, ids, runs
+
+
+def guessed_nodes(problem: Problem) -> Tensor:
+    """The rows whose guess counts. A guess beside a trusted label never does: it may have been trained on it."""
+    assert problem.guesses is not None
+    counts = problem.guesses >= 0 if problem.guesses.ndim == 1 else problem.guesses.any(1)
+    return counts.index_fill_(0, problem.trusted.nodes, False).nonzero()[:, 0]
+
+
+def sample_labels(problem: Problem, labelled: Labelled, size: int) -> Labelled:
+    """This rank's part of a sample of about `size` labels, or of all if they are fewer."""
+    count = int(problem.graph.total(torch.tensor(len(labelled.nodes))))
+    chosen = uniform(problem.graph, labelled.nodes, problem.seed) * count < size
+    return Labelled(labelled.nodes[chosen], labelled.labels[chosen])
+
+
+def _gather(graph: Graph, *columns: Tensor) -> np.ndarray:
+    return graph.gather(torch.stack(columns, dim=1)).cpu().numpy().T
+
+
+def _mine(graph: Graph, ids: np.ndarray) -> np.ndarray:
+    return (ids >= graph.first_node) & (ids < graph.first_node + graph.num_nodes)

@@ -1,0 +1,110 @@
+"""The text that a result prints."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from wmp_torch.fit.heldout import Heldout
+from wmp_torch.graph import Graph
+from wmp_torch.model import BlockModel
+
+_MOST_CLASSES_NAMED = 8
+_FEW_HELD_OUT = 30
+
+
+class Record(NamedTuple):
+    """What was read and fitted, counted over all ranks, so that one rank can print alone."""
+
+    labels: int
+    validation_labels: int
+    guesses: int
+    unreached: int
+    delta: float | None
+    given: frozenset[str]
+    communities: bool
+
+
+def summarise(
+    graph: Graph,
+    model: BlockModel,
+    depth: int,
+    heldout: Heldout | None,
+    record: Record,
+    classes: Sequence[Any] | None,
+    notes: Sequence[str],
+) -> str:
+    def origin(name: str) -> str:
+        return "given" if name in record.given else "fitted"
+
+    evidence = [_count(record.labels, "trusted label")]
+    if record.validation_labels:
+        evidence.append(_count(record.validation_labels, "validation label"))
+    if record.guesses:
+        strength = "" if record.delta is None else f" of strength delta {record.delta:.2f} ({origin('delta')})"
+        evidence.append(_count(record.guesses, "guess", "guesses") + strength)
+    pattern = "alike" if model.theta > 0.05 else "unlike" if model.theta < -0.05 else "unrelated"
+    flow = "community" if record.communities else "block-model"
+    lines = [
+        ("graph", _graph(graph)),
+        ("evidence", f"{', '.join(evidence)}; {model.num_classes} classes"),
+        (
+            "model",
+            f"theta {model.theta:.2f}, SNR {model.snr:.3g} ({origin('model')}): neighbours are {pattern} in class",
+        ),
+        ("depth", f"{depth} ({origin('depth')}), led by the {flow} flow"),
+        *_heldout(heldout, record, classes),
+        ("unreached", _count(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
+        *(("note", note) for note in notes),
+    ]
+    return "\n".join(f"{title:<10} {text}" for title, text in lines)
+
+
+def _graph(graph: Graph) -> str:
+    edges = _count(graph.all_arcs // 2, "edge" if graph.weight is None else "weighted edge")
+    changes = [
+        (graph.loops, "loop", "dropped"),
+        (graph.zeros, "zero-weight arc", "dropped"),
+        (graph.repeats, "repeat", "merged"),
+        (graph.one_way, "one-way arc", "read both ways"),
+    ]
+    changed = ", ".join(f"{_count(count, noun)} {fate}" for count, noun, fate in changes if count)
+    return f"{_count(graph.all_nodes, 'node')}, {edges}" + (f" ({changed})" if changed else "")
+
+
+def _heldout(heldout: Heldout | None, record: Record, classes: Sequence[Any] | None) -> list[tuple[str, str]]:
+    if heldout is None:
+        if {"model", "depth"} <= record.given:
+            return [("held out", "none, as nothing was fitted")]
+        return [("held out", "none: too few trusted labels to test on, so the accuracy is unknown")]
+    auc = "" if math.isnan(heldout.auc) else f", AUC {heldout.auc:.2f}"
+    lines = [
+        (
+            "held out",
+            f"{heldout.accuracy:.1%} +/- {heldout.accuracy_error:.1%} right on {_count(heldout.count, 'label')} "
+            f"(majority class {heldout.majority_accuracy:.1%})",
+        ),
+        ("", f"log-loss {heldout.log_loss:.3f} (class shares alone {heldout.baseline_log_loss:.3f}){auc}"),
+        ("recall", _recall(heldout, classes)),
+    ]
+    if record.guesses and not record.validation_labels:
+        lines.append(
+            ("note", "held-out nodes were scored without their own guess, which may have been trained on them")
+        )
+    if not heldout.signal:
+        few = heldout.count < _FEW_HELD_OUT
+        verdict = "too few held-out labels to tell whether the graph helps" if few else "the graph adds nothing"
+        lines.append(("warning", f"{verdict}: log-loss is not clearly below that of the class shares"))
+    return lines
+
+
+def _recall(heldout: Heldout, classes: Sequence[Any] | None) -> str:
+    known = [(label, recall) for label, recall in enumerate(heldout.recall.tolist()) if not math.isnan(recall)]
+    hidden = max(0, len(known) - _MOST_CLASSES_NAMED)
+    if hidden:
+        known = sorted(known, key=lambda pair: pair[1])[:_MOST_CLASSES_NAMED]
+    text = ", ".join(f"{label if classes is None else classes[label]}: {recall:.0%}" for label, recall in known)
+    return f"lowest {text}; {hidden} more in heldout.recall" if hidden else text
+
+
+def _count(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
