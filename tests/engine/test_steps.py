@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from step_cases import CASES, assert_matches_portable, recursion_for
+from step_cases import CASES, Case, assert_matches_portable, recursion_for
 
 from wmp_torch import Graph
-from wmp_torch.engine import Evidence, Recursion, backends, neighbour_sum, portable, readout
+from wmp_torch.engine import Evidence, Recursion, backends, cpu_narrow, neighbour_sum, portable, readout
 from wmp_torch.engine.layout import Lanes
 from wmp_torch.graph import Arcs
 from wmp_torch.native import memory
@@ -54,6 +54,12 @@ def test_portable_step_solves_the_resistor_network(seed, scatter):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_fused_step_matches_the_portable_one(case, device):
     assert_matches_portable(case, device, nodes=1500, depth=7)
+
+
+@pytest.mark.parametrize("case", [CASES[0], CASES[2]._replace(planted=True), Case(2, True, 2, True, False)], ids=str)
+def test_narrow_rows_side_by_side_match_the_portable_step(case, monkeypatch):
+    monkeypatch.setattr(cpu_narrow, "MIN_SLOTS", 0)
+    assert_matches_portable(case, nodes=3001, depth=7)
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3, 4])

@@ -8,7 +8,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from wmp_torch.engine import arithmetic
+from wmp_torch.engine import arithmetic, cpu_narrow
 from wmp_torch.engine.fused import FusedStep
 from wmp_torch.engine.layout import Corrections
 from wmp_torch.native import threads
@@ -18,8 +18,8 @@ from wmp_torch.native.simd import full_like, group_sums, leaders, load, maximum,
 _message, _centred = inline(arithmetic.message), inline(arithmetic.centred)
 _squared_belief, _saturated = inline(arithmetic.squared_belief), inline(arithmetic.saturated)
 
-# How many slots ahead a neighbour's totals are asked for.
-_AHEAD = 32
+# How many cache lines of neighbours' totals are on their way at a time.
+_AHEAD = 64
 # Long sums go in blocks, or a hub would lose digits in float32.
 _BLOCK = 1024
 
@@ -31,9 +31,7 @@ def vector_length(width: int) -> int:
 
 def row_bounds(rowptr: ndarray, width: int) -> list[int]:
     """Cut the rows into tasks with equal numbers of slots."""
-    slots = int(rowptr[-1])
-    cuts = threads.even_bounds(slots, slots * max(width, 8))[1:-1]
-    return [0, *(np.searchsorted(rowptr, cuts).tolist() if cuts else []), len(rowptr) - 1]
+    return threads.split(rowptr, max(width, 8))
 
 
 class Step(FusedStep):
@@ -45,8 +43,20 @@ class Step(FusedStep):
         pull = _pull(gain.numpy().dtype, length, length == len(gain), group, weighted, self.replay)
         return pull, row_bounds(rowptr, len(gain)), rowptr, col, gain.numpy(), loss.numpy()
 
+    @cached_property
+    def _sliced(self) -> cpu_narrow.Sliced | None:
+        pays = not self.replay and cpu_narrow.pays(self.arcs, len(self.lanes.gain))
+        return cpu_narrow.sliced(self.arcs) if pays else None
+
+    def slot_count(self) -> int:
+        return len(self.arcs.col if self._sliced is None else self._sliced.col)
+
     def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
         kept = (out if slots is None else slots).numpy()
+        if self._sliced is not None:
+            return self._sliced.pull(
+                self.arcs, self.lanes, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy()
+            )
         weights = (None if weight is None else weight.numpy() for weight in self.arcs[2:])
         threads.run(*self._launch, *weights, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy())
 
@@ -64,6 +74,7 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
         width = length if whole else len(gains)
         exchanges = len(theirs) if replay else 1
         late, table, last = len(theirs) - len(ours), theirs.shape[1] * width, len(col) - 1
+        ahead = max(8, _AHEAD // (exchanges * max(1, width // line)))
         for row in range(start, stop):
             for lane in range(0, width, length):
                 gain, loss = load(gains, lane, length), load(losses, lane, length)
@@ -72,7 +83,10 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
                 while block < end:
                     subtotal = zero
                     for slot in range(block, min(block + _BLOCK, end)):
-                        soon = col[np.uint64(min(slot + _AHEAD, last))] * width + lane
+                        soon = col[np.uint64(min(slot + ahead, last))] * width + lane
+                        if not whole and (read or write):
+                            for offset in range(0, length, line):
+                                prefetch(slots, (slot + ahead) * width + lane + offset)
                         neighbour = col[np.uint64(slot)] * width + lane
                         message = load(slots, slot * width + lane, length) if read else zero
                         for turn in range(exchanges):

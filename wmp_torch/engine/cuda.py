@@ -53,8 +53,8 @@ def tally(sums: Tensor, corrections: Corrections) -> Tensor:
     block = 2048 // lanes
     subtotals = sums.new_empty(min(_TALLY_PROGRAMS, -(-rows // block)), width)
     launch(
-        cuda_kernels.tally, (len(subtotals), width // lanes), sums, corrections.region, corrections.gate, subtotals, rows,
-        WIDTH=width, ROWS=block, LANES=lanes,
+        cuda_kernels.tally, (len(subtotals), width // lanes), sums, corrections.region, corrections.gate, subtotals,
+        rows, WIDTH=width, ROWS=block, LANES=lanes,
     )  # fmt: skip
     return subtotals.sum(0)
 

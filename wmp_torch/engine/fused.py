@@ -31,7 +31,11 @@ class FusedStep:
         counts = (depth // 2 + 1, (depth + 1) // 2) if replay else (1, 1)
         self._totals = [memory.empty((count, table_rows, width), dtype, device) for count in counts]
         arrays = 0 if replay else budget.slot_arrays(depth)
-        self._slots = [memory.empty((len(arcs.col), width), dtype, device) for _ in range(arrays)]
+        self._slots = [memory.empty((self.slot_count(), width), dtype, device) for _ in range(arrays)]
+
+    def slot_count(self) -> int:
+        """The order of the slots in memory, and any padding, is the kernel's own affair."""
+        return len(self.arcs.col)
 
     def blank(self) -> Tensor:
         return self._totals[0][0]

@@ -22,9 +22,10 @@ def send(cavity: Tensor, lanes: Lanes, weight: Tensor | None) -> Tensor:
 
 
 def add_up(messages: Tensor, rows: Tensor, size: int) -> Tensor:
+    zeros = messages.new_zeros(size, messages.shape[1])
     if scatter_sum is not None:
-        return scatter_sum(messages, rows, dim=0, dim_size=size)
-    return messages.new_zeros(size, messages.shape[1]).scatter_add(0, rows[:, None].expand_as(messages), messages)
+        return scatter_sum(messages, rows, dim=0, out=zeros)
+    return zeros.scatter_add(0, rows[:, None].expand_as(messages), messages)
 
 
 class Step:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.recursion import Recursion
+from wmp_torch.native import rows
 from wmp_torch.native.memory import empty
 
 
@@ -43,7 +44,7 @@ def decide(scores: Tensor, reached: Tensor, shares: Tensor, nodes: Tensor, label
     Unreached nodes get the class `shares` [k], and `nodes` their trusted `labels`. The classes come from the scores:
     in probabilities, evidence from far away rounds to nothing.
     """
-    unreached = (~reached).nonzero()[:, 0]
-    scores[unreached] = shares.log().to(scores)
-    scores[nodes] = torch.where(labels[:, None] == torch.arange(len(shares), device=labels.device), 0, -torch.inf)
-    return Answer(scores.argmax(1), scores.softmax(1))
+    scores = scores.contiguous()
+    scores[(~reached).nonzero()[:, 0]] = shares.log().to(scores)
+    scores.index_fill_(0, nodes, -torch.inf)[nodes, labels] = 0
+    return Answer(*rows.argmax_and_softmax(scores))

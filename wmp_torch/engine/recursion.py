@@ -12,6 +12,7 @@ from wmp_torch.engine.evidence import Evidence
 from wmp_torch.engine.frontier import extend
 from wmp_torch.engine.layout import Corrections, Layout
 from wmp_torch.graph import Arcs, Graph
+from wmp_torch.native.rows import any_nonzero
 from wmp_torch.spectrum import MAX_THETA, Spectrum
 
 
@@ -105,7 +106,7 @@ class Recursion:
 
     def reached(self) -> Tensor:
         """[n] bool: whether the node has evidence of its own or has had a message, in any run."""
-        return (self.sums.abs().amax(1) > 0).index_fill_(0, self.evidence.nodes, True)
+        return any_nonzero(self.sums).index_fill_(0, self.evidence.nodes, True)
 
     def totals(self, nodes: Tensor | None = None) -> Tensor:
         """[nodes, width], `sums` plus the nodes' own evidence."""

@@ -1,4 +1,4 @@
-"""Rows cut and ordered so that GPU threads side by side have equal work."""
+"""Rows cut and ordered so that GPU threads, or vector lanes, side by side have equal work."""
 
 from typing import NamedTuple
 

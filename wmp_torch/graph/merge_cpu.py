@@ -43,7 +43,7 @@ def merge(
     threads.run(_deal, range(len(parts)), *shared, col_bits, mirror, cursor, keys, amounts)
 
     rowptr = np.zeros(len(rows) + 1, np.int64)
-    bounds = np.searchsorted(offsets, threads.even_bounds(len(keys), 8 * len(keys))[:-1]).tolist() + [buckets]
+    bounds = threads.split(offsets, 8)
     threads.run(_sort, bounds, offsets, keys, amounts, row_bits, col_bits, rowptr[1:])
     np.cumsum(rowptr, out=rowptr)
     col, given = empty((int(rowptr[-1]),), torch.int32), empty((2, int(rowptr[-1])), weights.dtype)

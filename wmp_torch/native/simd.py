@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-_I32 = ir.IntType(32)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
@@ -34,8 +34,12 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any
     return builder.bitcast(builder.gep(data, [offset]), pointee.as_pointer())
 
 
+def _lanes(lanes: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(_I32, len(lanes)), lanes)
+
+
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
+    return builder.shuffle_vector(vector, vector, _lanes(lanes))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: Vector) -> Any:
@@ -65,6 +69,43 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, offset, vector), generate
 
 
+@intrinsic(prefer_literal=True)
+def gather(_: Any, array: Any, width: Any, index: Any, offset: Any, count: Any) -> Any:
+    """Rows `index[offset : offset + count]` of an array, end to end. `width` and `count` are constant powers of two."""
+    row = Vector(array.dtype, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        indices = context.make_array(index)(context, builder, args[2]).data
+        first, rows = context.cast(builder, args[3], offset, types.int64), []
+        for place in range(count.literal_value):
+            number = builder.sext(builder.load(builder.gep(indices, [builder.add(first, _I64(place))])), _I64)
+            address = builder.gep(data, [builder.mul(number, _I64(row.length))])
+            rows.append(builder.load(builder.bitcast(address, context.get_value_type(row).as_pointer()), align=4))
+        while len(rows) > 1:
+            both = _lanes(list(range(2 * rows[0].type.count)))
+            rows = [builder.shuffle_vector(*rows[place : place + 2], both) for place in range(0, len(rows), 2)]
+        return rows[0]
+
+    return Vector(array.dtype, row.length * count.literal_value)(array, width, index, offset, count), generate
+
+
+@intrinsic(prefer_literal=True)
+def repeat(_: Any, vector: Any, times: Any) -> Any:
+    """Each lane, a constant number of `times` in a row."""
+    lanes = [lane for lane in range(vector.length) for _ in range(times.literal_value)]
+    longer = Vector(vector.dtype, len(lanes))
+    return longer(vector, times), lambda context, builder, signature, args: _shuffle(builder, args[0], lanes)
+
+
+@intrinsic(prefer_literal=True)
+def tile(_: Any, vector: Any, times: Any) -> Any:
+    """The whole vector, a constant number of `times` in a row."""
+    lanes = list(range(vector.length)) * times.literal_value
+    longer = Vector(vector.dtype, len(lanes))
+    return longer(vector, times), lambda context, builder, signature, args: _shuffle(builder, args[0], lanes)
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for a cache line. An address outside the array is harmless."""
@@ -76,6 +117,15 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
 
     return types.void(array, offset), generate
+
+
+@intrinsic
+def floats_like(_: Any, integers: Any, like: Any) -> Any:
+    """A vector of integers in the precision of another vector."""
+    floats = Vector(like.dtype, integers.length)
+    return floats(integers, like), lambda context, builder, _, args: builder.sitofp(
+        args[0], context.get_value_type(floats)
+    )
 
 
 @intrinsic
@@ -145,6 +195,12 @@ def _define(instruction: str, *operators: Any) -> None:
         overload(symbol)(choose)
 
 
+def _where_positive(builder: Any, flags: Any, values: Any) -> Any:
+    zero = ir.Constant(values.type, None)
+    return builder.select(builder.fcmp_ordered(">", flags, zero), values, zero)
+
+
+where_positive = _lanewise(_where_positive)
 maximum = _lanewise(lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
 _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
