@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("wmp: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
         if os.environ.get("WMP_TRACEBACK"):
             raise
         print(f"wmp: error: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
