@@ -82,6 +82,16 @@ def hub():
     return {"graph": torch.stack([0 * leaves, leaves]), "labels": labels}, PAIR
 
 
+def large(triangles):
+    """Past the size at which the fit changes its plan; with triangles, it takes the graph for one of communities."""
+    model = wmp.BlockModel.planted(30_000, 3, 28, 0.4)
+    edges, y, labels = sampled(model, 0.02)
+    if triangles:
+        cliques = y.argsort(stable=True).view(-1, 10)
+        edges = torch.cat([edges, cliques[:, torch.combinations(torch.arange(10))].view(-1, 2).T], dim=1)
+    return {"graph": edges, "labels": labels}, model
+
+
 def three_nodes(edges):
     return {"graph": torch.tensor(edges, dtype=torch.int64), "labels": torch.tensor([0, 1, -1])}, PAIR
 
@@ -104,6 +114,12 @@ JOBS = {
 }
 CASES = [f"{job}-{how}" for how in ("given", "fitted") for job in JOBS]
 CASES += ["nested-scatter", "planted-model_only", "noisy_labels-model_only", "planted-depth_only"]
+JOBS |= {"large_blocks": lambda: large(False), "large_communities": lambda: large(True)}
+CASES += ["large_blocks-fitted", "large_communities-fitted"]
+
+
+def sizes_for(case):
+    return [3] if case.startswith("large") else [1, 2, 3, 4]
 
 
 @cache

@@ -67,7 +67,6 @@ def short_of_memory(rank, size):
 
 
 def main(folder, device, backend, *names):
-    owners.PIECE.update(cpu=1000, cuda=1000)
     if backend != "none":
         dist.init_process_group(backend, timeout=timedelta(seconds=300))
     ranks = Ranks(device)
@@ -84,8 +83,11 @@ def main(folder, device, backend, *names):
     for size in range(world, 0 if device == "cpu" else world - 1, -1):
         group = None if size == world else dist.new_group(list(range(size)))
         for name in names if rank < size else ():
-            print(f"rank {rank} of {size}: {name}", file=sys.stdout, flush=True)
-            seen[name, size] = answer(cases.share(name, rank, size), device, group)
+            if size in cases.sizes_for(name) or device != "cpu":
+                print(f"rank {rank} of {size}: {name}", flush=True)
+                # Several pieces, even of a small list.
+                owners.PIECE[device] = cases.whole(name)["graph"].shape[1] // 7 + 100
+                seen[name, size] = answer(cases.share(name, rank, size), device, group)
     torch.save(seen, f"{folder}/{rank}.pt")
     if backend != "none":
         dist.destroy_process_group()

@@ -57,8 +57,7 @@ def assert_collectives_keep_types(seen):
         torch.testing.assert_close(rows, ranks.repeat_interleave(ranks)[:, None].expand(-1, 2).to(dtype))
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 4])
-@pytest.mark.parametrize("case", cases.CASES)
+@pytest.mark.parametrize(("case", "size"), [(case, size) for case in cases.CASES for size in cases.sizes_for(case)])
 def test_ranks_give_the_single_process_answer(seen, case, size):
     assert_matches([rank[case, size] for rank in seen[:size]], case)
 

@@ -1,0 +1,91 @@
+"""`wmp classify` under torchrun: Parquet shards in, and a folder of shards out that appears whole or not at all."""
+
+import os
+import secrets
+import shutil
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from wmp_torch.distributed.api import classify
+from wmp_torch.distributed.ranks import Ranks
+from wmp_torch.distributed.reading import read_share
+from wmp_torch.tables.job import predictions
+from wmp_torch.tables.paths import format_suffix
+from wmp_torch.tables.write import whole_file, write_table
+
+
+def run(args: Namespace) -> None:
+    started = time.perf_counter()
+    ranks = Ranks(args.device or "cpu", timeout=args.timeout)
+    with ranks.together():
+        _check_output(args)
+    with _whole_folder(args.output.resolve(), ranks) as draft:
+        notes: list[str] = []
+        arguments, classes = read_share(args, ranks, notes)
+        result = classify(**arguments, depth=args.depth, delta=args.delta, seed=args.seed, device=ranks.device)
+        assert result.nodes is not None
+        given = np.zeros(len(result.nodes), bool)
+        if "labels" in arguments:
+            labelled = torch.from_numpy(arguments["nodes"][arguments["labels"] >= 0]).to(ranks.device)
+            given[result.graph.owners.send(labelled)[0].cpu().numpy()] = True  # type: ignore[attr-defined]
+        del arguments
+        with ranks.together(), whole_file(draft / f"part-{ranks.rank:05}.parquet") as shard:
+            nodes = pd.Index(result.nodes.cpu().numpy())
+            write_table(predictions(nodes, classes, given, result, args.probabilities or len(classes) == 2), shard)
+    if ranks.rank == 0 and not args.quiet:
+        print(replace(result, classes=classes.tolist(), notes=(*notes, *result.notes)), file=sys.stderr)
+        print(f"wrote {ranks.size} shards to {args.output} in {time.perf_counter() - started:.1f} s", file=sys.stderr)
+
+
+def _check_output(args: Namespace) -> None:
+    output: Path | None = args.output
+    if args.report:
+        raise ValueError("--report needs the whole graph in one process, so it is not available under torchrun")
+    if output is None or str(output) == "-" or format_suffix(output) in (".csv", ".tsv"):
+        raise ValueError("under torchrun the predictions are Parquet shards: name a new folder for them with -o")
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise ValueError(f"{output} exists already; name a new folder, or remove this one")
+    if os.path.ismount(output.resolve()):
+        raise ValueError(f"{output} is a mount point, which cannot be replaced; name a new folder in it")
+    if not output.resolve().parent.is_dir():
+        raise ValueError(f"{output}: the folder {output.parent} does not exist")
+    for path in filter(None, (args.edges, args.labels, args.guesses)):
+        if path.resolve() in output.resolve().parents:
+            raise ValueError(f"{output} lies in the input {path}; choose another place for it")
+
+
+@contextmanager
+def _whole_folder(path: Path, ranks: Ranks) -> Iterator[Path]:
+    """Yield a hidden folder, which is renamed to `path` after the block, which must end with a collective."""
+    draft = path.with_name(f".{path.name[-100:]}.incomplete-{ranks.share(secrets.token_hex(4))[0]}")
+    try:
+        with ranks.together():
+            if ranks.rank == 0:
+                draft.mkdir()
+        with ranks.together():
+            if not draft.is_dir():
+                raise ValueError(f"{path.parent} is not the folder that rank 0 sees; -o needs a shared file system")
+        yield draft
+        with ranks.together():
+            if ranks.rank == 0:
+                draft.replace(path)
+    finally:
+        _discard(draft)
+
+
+def _discard(draft: Path) -> None:
+    """Rename before deleting, or rank 0 could publish a folder that is half deleted."""
+    try:
+        doomed = draft.replace(draft.with_name(f"{draft.name}-discarded"))
+    except OSError:  # it was published, or another rank was first
+        return
+    shutil.rmtree(doomed, ignore_errors=True)
