@@ -40,7 +40,7 @@ class Case(NamedTuple):
     channels: int
     depth: int
     theta: str = "fixed"  # or "one", "each"
-    weight: bool = False
+    weight: float = 0  # the largest, if there are any
     precision: str | None = None  # or "node", "channel"
     dtype: torch.dtype = torch.float64
 
@@ -48,11 +48,12 @@ class Case(NamedTuple):
 CASES = [
     Case(3, 5),
     Case(18, 4, dtype=torch.float32),
-    Case(3, 6, "one", True, "node"),
+    Case(3, 6, "one", 2, "node"),
     Case(2, 1, "each"),
-    Case(9, 5, "each", True, "channel", torch.float32),
+    Case(9, 5, "each", 2, "channel", torch.float32),
     Case(17, 2, "one", dtype=torch.float32),
 ]
+HEAVY = [Case(8, 10, "fixed", 100, dtype=torch.float32), Case(9, 10, "each", 100, dtype=torch.float32)]
 
 
 def assert_matches_reference(case, device="cpu", backend="auto", nodes=24, hub=0):
@@ -61,7 +62,7 @@ def assert_matches_reference(case, device="cpu", backend="auto", nodes=24, hub=0
     edge_index = random_arcs(nodes, 2 * nodes, case.depth, hub)
     shapes = {"node": (nodes,), "channel": (nodes, case.channels)}
     x, upstream = torch.randn(2, nodes, case.channels, dtype=case.dtype)
-    weight = 2 * torch.rand(edge_index.shape[1], dtype=case.dtype) if case.weight else None
+    weight = case.weight * torch.rand(edge_index.shape[1], dtype=case.dtype) if case.weight else None
     precision = (3 * torch.rand(shapes[case.precision], dtype=case.dtype) - 0.5).relu() if case.precision else None
     theta = torch.linspace(-0.9, 0.95, case.channels) if case.theta == "each" else -0.8 if case.theta == "one" else 0.99
     conv = WMPConv(case.depth, theta=theta, learn=None if case.theta == "fixed" else "theta", backend=backend)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from layer_cases import CASES, assert_matches_reference, random_arcs
+from layer_cases import CASES, HEAVY, assert_matches_reference, random_arcs
 
 from wmp_torch.engine import adjoint, linear, linear_cpu
 from wmp_torch.nn import WMPConv
@@ -30,7 +30,7 @@ def test_interpreted_kernels_follow_the_equations():
     environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, Path(__file__)], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("matches") == len(CASES) + 1
+    assert done.stdout.count("matches") == len(CASES + HEAVY) + 1
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_the_backward_kernel_compiles_for_sm90(channels, each, dtype, monkeypatc
 
 if __name__ == "__main__":
     take_cuda_route(pytest.MonkeyPatch())
-    for case in CASES:
+    for case in CASES + HEAVY:
         assert_matches_reference(case)
         print(case, "matches")
     assert_matches_reference(CASES[2]._replace(depth=3), nodes=141, hub=140)

@@ -2,14 +2,14 @@
 
 import pytest
 import torch
-from layer_cases import CASES, Case, assert_matches_reference, random_arcs, reference
+from layer_cases import CASES, HEAVY, Case, assert_matches_reference, random_arcs, reference
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.func import functional_call
 from torch.testing import assert_close
 
 from wmp_torch import Graph
 from wmp_torch.engine import linear
-from wmp_torch.nn import WMPConv, ops
+from wmp_torch.nn import WMPConv, checks, ops
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def test_a_hub_that_is_summed_in_pieces(case, device):
 @pytest.mark.parametrize("depth", range(1, 6))
 def test_every_shallow_depth(depth, device):
     assert_matches_reference(Case(3, depth), device)
-    assert_matches_reference(Case(3, depth, "one", True, "node"), device)
+    assert_matches_reference(Case(3, depth, "one", 2, "node"), device)
 
 
 @pytest.mark.parametrize("theta", [0.8, -0.6])
@@ -49,6 +49,23 @@ def test_on_a_tree_it_is_the_gaussian_posterior_mean(theta, device):
     assert_close(
         conv(x.to(device), edge_index.to(device), precision=sureness.to(device)).cpu(), mean * (1 + unit) / unit
     )
+
+
+@pytest.mark.parametrize("backend", ["fused", "scatter"])
+@pytest.mark.parametrize("case", HEAVY, ids=str)
+def test_heavy_weights_do_not_amplify_rounding(case, backend, device):
+    assert_matches_reference(case, device, backend)
+
+
+@pytest.mark.parametrize("learn", [None, "theta"])
+def test_heavy_weights_on_a_large_graph_with_few_channels(learn, device):
+    edge_index, x = random_arcs(60_000, 80_000).to(device), torch.randn(60_000, 1, device=device)
+    weight, conv = 100 * torch.rand(edge_index.shape[1], device=device), WMPConv(learn=learn).to(device)
+    found, wanted = (
+        (out := conv(leaf.requires_grad_(), edge_index, weight), *torch.autograd.grad(out.square().sum(), leaf))
+        for leaf in (x.clone(), x.double())
+    )
+    assert_close(found, wanted, rtol=1e-3, atol=1e-3, check_dtype=False)
 
 
 def test_a_learned_transition_propagates_along_its_eigenvectors(device):
@@ -73,7 +90,7 @@ def test_fixed_weights_precisions_and_thetas(device):
 
 
 def test_channels_that_go_in_several_passes(monkeypatch, device):
-    monkeypatch.setitem(linear._STATE_BYTES, device.type, 0)
+    monkeypatch.setattr(linear, "_STATE_BYTES", 0)
     assert_matches_reference(Case(34, 4, dtype=torch.float32), device)
 
 
@@ -152,7 +169,7 @@ def test_opcheck(device):
         (ops.carry, (*rows, values(3, 2, graph.num_arcs), values(10), values(10), x, False)),
         (ops.flow, (*rows, weights.clone().requires_grad_(), gain, evidence, 4, 3, True)),
         (ops.flow_backward, (*rows, weights, values(2, 4), values(2, 3, 10, 4), values(2, 10, 4), 4, True)),
-        (ops._checked_copy, (x, "x")),
+        (checks.checked_copy, (x, 1.0, "x", "at most 1")),
     ]:
         assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
 

@@ -5,7 +5,8 @@ blocks that do not interact, one cache line wide at most, and are run a block at
 
 The forward pass keeps only the node totals of each step. The backward pass is a pull like the fused step, from the
 last step to the first: the slot of u in row v replays its edge's exchange from those totals to find the two cavities
-that it needs, and holds the gradient of the cavity v→u for the step after next.
+that it needs, and holds the gradient of the cavity v→u for the step after next. The replay must repeat the
+step's arithmetic bit for bit: a difference in rounding is multiplied by the weight at every exchange.
 """
 
 from importlib import import_module
@@ -37,13 +38,23 @@ def forward(arcs: Arcs, gain: Tensor, evidence: Tensor, group: int, depth: int, 
 
 
 def forward_portable(arcs: Arcs, gain: Tensor, evidence: Tensor, group: int, depth: int) -> Tensor:
-    """The last totals, by the step that autograd and `torch.func` can follow."""
+    """The last totals, in operations that autograd and `torch.func` can follow.
+
+    `portable.Step` computes each message twice. With weights above 1, the gradients of the two copies would grow
+    apart exponentially and cancel only in exact arithmetic, so here the reverse arc's message is looked up.
+    """
     own = totals = evidence.transpose(0, 1).flatten(1)
     lanes = Lanes(gain.flatten(), torch.ones_like(gain.flatten()), group)
-    step = portable.Step(arcs, lanes, own.shape[0], depth)
+    rows, reverse, returning = arcs.slot_rows(), reverse_slots(arcs), own.new_zeros(())
     for _ in range(depth):
-        totals = step(totals) + own
+        arrived = portable.send(totals.index_select(0, arcs.col) - returning, lanes, arcs.weight_in)
+        totals, returning = own.index_add(0, rows, arrived), arrived.index_select(0, reverse)
     return totals.unflatten(1, gain.shape).transpose(0, 1)
+
+
+def reverse_slots(arcs: Arcs) -> Tensor:
+    """For the slot of u in row v, that of v in row u. The rows must be a whole graph's, and sorted."""
+    return arcs.col.argsort(stable=True)
 
 
 def backward(

@@ -79,10 +79,8 @@ def pull_back(
 @triton.jit
 def _next_cavity(totals, within, live, cavity, lead, gain, lead_gain, weight):
     """The receiver's totals, less what `cavity` sent it."""
-    share = _message(weight, lead, 1, 1)
-    return tl.load(totals, live, 0) - share * gain * cavity, tl.load(
-        totals - within, live, 0
-    ) - share * lead_gain * lead
+    sent, lead_sent = _message(cavity, lead, gain * weight, 1), _message(lead, lead, lead_gain * weight, 1)
+    return tl.load(totals, live, 0) - sent, tl.load(totals - within, live, 0) - lead_sent
 
 
 @triton.jit

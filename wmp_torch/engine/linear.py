@@ -15,7 +15,7 @@ from wmp_torch.graph import Arcs
 from wmp_torch.native import memory
 
 # Channels are independent, so they go in passes that keep the arc state below this many bytes.
-_STATE_BYTES = {"cpu": 1 << 26, "cuda": 1 << 30}
+_STATE_BYTES = 1 << 29
 _NARROWEST_PASS = 16
 
 
@@ -28,7 +28,7 @@ def transmissions(arcs: Arcs, theta: Tensor, precision: Tensor, depth: int) -> t
 
 def fill_factors(arcs: Arcs, theta: Tensor, precision: Tensor, factors: Tensor) -> Tensor:
     senders, row_sums = torch.cat([arcs.col, arcs.slot_rows().int()]), RowSums(arcs)
-    gain = theta if arcs.weight_in is None else theta * torch.stack(arcs[2:])
+    gain = theta if arcs.weight_in is None else theta * torch.stack(arcs[2:])  # type: ignore[arg-type]
     totals, returning = precision.clone(), precision.new_zeros(())
     for factor in factors:
         cavity = totals.index_select(0, senders).view_as(factor).sub_(returning)
@@ -46,7 +46,7 @@ def carry(arcs: Arcs, factors: Tensor, before: Tensor, after: Tensor, x: Tensor,
         inward, outward = outward[::-1], inward[::-1]
     # A step sends along u→v, after it has recomputed v→u of the step before.
     weighted = [Arcs(arcs.rowptr, arcs.col, inward[turn], outward[turn - 1]) for turn in range(depth)]
-    fitting = _STATE_BYTES[x.device.type] // max(1, 2 * len(arcs.col) * x.dtype.itemsize)
+    fitting = _STATE_BYTES // max(1, 2 * len(arcs.col) * x.dtype.itemsize)
     per_pass = max(1, fitting // _NARROWEST_PASS) * _NARROWEST_PASS
     result = memory.empty((rows, channels), x.dtype, x.device)
     for first in range(0, channels, per_pass):

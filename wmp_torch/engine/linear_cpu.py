@@ -14,7 +14,8 @@ from wmp_torch.native.jit import Kernel, kernel
 
 
 def fill_factors(arcs: Arcs, theta: Tensor, precision: Tensor, factors: Tensor) -> Tensor:
-    rowptr, col, weight_in, weight_out = (None if part is None else part.numpy() for part in arcs)
+    rowptr, col = arcs.rowptr.numpy(), arcs.col.numpy()
+    weight_in, weight_out = (None if weight is None else weight.numpy() for weight in arcs[2:])
     own, rate = precision.numpy(), theta.numpy()[()]
     sent = memory.empty((2, len(col)), precision.dtype).zero_().numpy()
     conduct, bounds, totals = _conduct(own.dtype, weight_in is not None), row_bounds(rowptr, 2), own.copy()

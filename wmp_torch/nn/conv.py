@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -11,8 +11,8 @@ from torch.nn import Module, Parameter
 
 from wmp_torch.engine.backends import BACKENDS
 from wmp_torch.graph import Graph
+from wmp_torch.nn.checks import check_device, checked_precision
 from wmp_torch.nn.functional import propagate
-from wmp_torch.nn.ops import not_negative
 from wmp_torch.nn.prepare import prepare
 from wmp_torch.spectrum import MAX_THETA
 
@@ -78,7 +78,8 @@ class WMPConv(Module):
         if backend not in BACKENDS:
             raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, got {backend!r}")
         self.depth, self.strength, self.backend = operator.index(depth), float(strength), backend
-        self.channels, self.learn, self._start = channels, learn, start.tolist()
+        self.channels, self.learn = channels, learn
+        self._start: Any = start.tolist()  # a float, or a list of them
 
         shape = () if channels is None else (channels,)
         pairs = math.comb(channels or 0, 2)
@@ -105,11 +106,9 @@ class WMPConv(Module):
 
     @property
     def transition(self) -> Tensor:
-        """K = Φ diag(θ) Φᵀ, [channels, channels]: what a node's channels say about its neighbours'."""
-        if self.channels is None:
-            raise ValueError("without channels= there is one θ, and K is θ times the identity")
+        """K = Φ diag(θ) Φᵀ: what a node's channels say about its neighbours'. It is [1, 1] without `channels`."""
         if self.rotation is None:
-            return torch.diag(self.theta.expand(self.channels))
+            return torch.diag(self.theta.expand(self.channels or 1))
         basis = self._basis(self._precise_dtype())
         return (basis * self.theta) @ basis.T
 
@@ -122,7 +121,7 @@ class WMPConv(Module):
             x: [..., n, channels], or [n].
             edge_index: [2, m] sources and targets, a torch sparse `adj_t`, or a `Graph`. Messages go only the way
                 that arcs point. Loops are dropped; repeated arcs count once, or with weights add up.
-            edge_weight: [m], not negative.
+            edge_weight: [m], from 0 to 10⁴. Weights multiply messages as they are.
             precision: [n], [n, 1] or [n, channels], not negative: how sure each node's x is. By default 1.
         """
         if not isinstance(x, Tensor) or not x.is_floating_point() or x.layout != torch.strided or x.ndim == 0:
@@ -166,7 +165,8 @@ class WMPConv(Module):
             found = list(precision.shape) if isinstance(precision, Tensor) else type(precision).__name__
             wanted = " or ".join(str(list(shape)) for shape in shapes)
             raise ValueError(f"precision must be a tensor of shape {wanted}, got {found}")
-        precision = not_negative(precision.to(x.dtype), "precision")
+        check_device("precision", precision.device, x)
+        precision = checked_precision(precision.to(x.dtype))
         return precision[:, None] if precision.ndim == 1 else precision
 
     def _precise_dtype(self) -> torch.dtype:

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 from wmp_torch.engine import adjoint, backends, portable
 from wmp_torch.graph import Graph
 from wmp_torch.nn import ops
+from wmp_torch.nn.checks import checked_weights
 
 _BLOCK_LANES = 16
 # With everything fixed, the linear map depends on the graph alone. Each graph keeps those of its last few settings.
@@ -67,6 +68,8 @@ def _as_tensors(
 ) -> tuple[Tensor, Tensor | None, Tensor]:
     if weights is None and graph.given is not None:
         weights = graph.given.to(x.dtype)
+        if graph.given.is_floating_point():
+            weights = checked_weights(weights, "the weight in Graph.given")
     theta = theta if isinstance(theta, Tensor) else x.new_full((), theta)
     return theta, weights, x.new_ones(x.shape[0], 1) if precision is None else precision
 

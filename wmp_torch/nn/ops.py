@@ -119,27 +119,3 @@ def _flow_back(ctx: Any, upstream: Tensor | None, _: Any) -> tuple[Tensor | None
 
 
 flow.register_autograd(_flow_back, setup_context=_save_flow)
-
-
-def not_negative(values: Tensor, name: str) -> Tensor:
-    """`values`, after a check that they are finite and not negative, which does not break a compiled graph."""
-    if torch.compiler.is_compiling():
-        return _checked_copy(values, name)
-    _check(torch.func.debug_unwrap(values).detach(), name)
-    return values
-
-
-def _check(values: Tensor, name: str) -> None:
-    if not (valid := (values >= 0) & (values < torch.inf)).all():
-        place = (~valid).nonzero()[0].tolist()
-        raise ValueError(f"{name}{place} is {float(values[*place])}; it must be finite and not negative")
-
-
-@custom_op("wmp::checked_copy", mutates_args=())
-def _checked_copy(values: Tensor, name: str) -> Tensor:
-    _check(values, name)
-    return values.clone()
-
-
-_checked_copy.register_fake(lambda values, name: torch.empty_like(values))
-_checked_copy.register_autograd(lambda ctx, upstream: (upstream, None))

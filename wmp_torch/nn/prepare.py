@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from wmp_torch.engine.adjoint import reverse_slots
 from wmp_torch.graph import Graph
-from wmp_torch.nn.ops import not_negative
+from wmp_torch.nn.checks import check_device, checked_weights
 
 # A data set held in memory must not keep a prepared copy of every graph in it.
 _REMEMBERED = 4
@@ -28,13 +29,11 @@ class _Prepared:
         return same_kind and torch.equal(self.edge_index, edge_index)
 
     @cached_property
-    def places(self) -> Tensor:
-        """[2, m] each arc's two places in the flattened [2, slots] weights. Loops lie past the end."""
+    def slots(self) -> tuple[Tensor, Tensor]:
+        """[m] each arc's slot, one past the last for a loop; and [slots] each slot's reverse."""
         graph, (source, target) = self.graph, self.edge_index.long()
-        keys = graph.arcs.slot_rows() << 32 | graph.col
-        places = torch.searchsorted(keys, torch.stack([target << 32 | source, source << 32 | target]))
-        places[1] += graph.num_arcs
-        return places.masked_fill_(source == target, 2 * graph.num_arcs)
+        slot = torch.searchsorted(graph.arcs.slot_rows() << 32 | graph.col, target << 32 | source)
+        return slot.masked_fill_(source == target, graph.num_arcs), reverse_slots(graph.arcs)
 
 
 def prepare(edges: Any, edge_weight: Tensor | None, x: Tensor) -> tuple[Graph, Tensor | None]:
@@ -49,11 +48,10 @@ def prepare(edges: Any, edge_weight: Tensor | None, x: Tensor) -> tuple[Graph, T
             raise ValueError(
                 f"x has {x.shape[0]} nodes and the Graph {edges.num_nodes}: pass num_nodes when you build the Graph"
             )
-        _same_device("the Graph", edges.device, x)
+        check_device("the Graph", edges.device, x)
         return edges, None
-    return (torch.compiler.disable(_from_tensor) if torch.compiler.is_compiling() else _from_tensor)(
-        edges, edge_weight, x
-    )
+    from_tensor = torch.compiler.disable(_from_tensor) if torch.compiler.is_compiling() else _from_tensor
+    return from_tensor(edges, edge_weight, x)
 
 
 def _from_tensor(edges: Any, edge_weight: Tensor | None, x: Tensor) -> tuple[Graph, Tensor | None]:
@@ -61,8 +59,10 @@ def _from_tensor(edges: Any, edge_weight: Tensor | None, x: Tensor) -> tuple[Gra
         raise TypeError(
             f"edge_index must be a [2, m] tensor, a torch sparse matrix or a wmp.Graph, got {type(edges).__name__}"
         )
-    _same_device("edge_index", edges.device, x)
-    edges = edge_index = torch.func.debug_unwrap(edges)
+    check_device("edge_index", edges.device, x)
+    if torch.jit.is_tracing():
+        raise TypeError("torch.jit.trace would fix the graph of this one call for good: use torch.compile")
+    edge_index = edges
     if edges.layout != torch.strided:
         if edges.shape != (len(x), len(x)) or edge_weight is not None:
             raise ValueError(
@@ -76,6 +76,7 @@ def _from_tensor(edges: Any, edge_weight: Tensor | None, x: Tensor) -> tuple[Gra
         edge_index = edges.as_tensor()
 
     # What is remembered must be plain tensors, which a later call in any mode can use.
+    edges, edge_index = torch.func.debug_unwrap(edges), torch.func.debug_unwrap(edge_index)
     with torch._C._DisableFuncTorch(), torch.inference_mode(False):
         prepared = _recent.get(edges)
         if prepared is None or not prepared.matches(edge_index, len(x)):
@@ -84,18 +85,12 @@ def _from_tensor(edges: Any, edge_weight: Tensor | None, x: Tensor) -> tuple[Gra
             prepared = _recent[edges] = _Prepared(edge_index, len(x))
         if edge_weight is None:
             return prepared.graph, None
-        places, slots = prepared.places, prepared.graph.num_arcs
+        slot, reverse = prepared.slots
 
-    if not isinstance(edge_weight, Tensor) or edge_weight.shape not in (places.shape[1:], (places.shape[1], 1)):
+    if not isinstance(edge_weight, Tensor) or edge_weight.shape not in (slot.shape, (len(slot), 1)):
         found = list(edge_weight.shape) if isinstance(edge_weight, Tensor) else type(edge_weight).__name__
-        raise ValueError(f"edge_weight must be a tensor of shape [{places.shape[1]}], one for each arc, got {found}")
-    _same_device("edge_weight", edge_weight.device, x)
-    weight = not_negative(edge_weight.flatten().to(x.dtype), "edge_weight")
-    return prepared.graph, weight.new_zeros(2 * slots + 1).index_add(0, places.flatten(), weight.repeat(2))[:-1].view(
-        2, slots
-    )
-
-
-def _same_device(name: str, device: torch.device, x: Tensor) -> None:
-    if device != x.device:
-        raise ValueError(f"{name} is on {device} and x on {x.device}: move it with .to(x.device)")
+        raise ValueError(f"edge_weight must be a tensor of shape [{len(slot)}], one for each arc, got {found}")
+    check_device("edge_weight", edge_weight.device, x)
+    weight = checked_weights(edge_weight.flatten().to(x.dtype), "edge_weight")
+    inward = weight.new_zeros(len(reverse) + 1).index_add(0, slot, weight)[:-1]
+    return prepared.graph, torch.stack([inward, inward.index_select(0, reverse)])
