@@ -1,4 +1,4 @@
-"""Keeps a strong direction from leaking into the weaker ones, where it would outgrow their signal."""
+"""Keeps the directions of a general K apart, and each at its own size."""
 
 import torch
 from torch import Tensor
@@ -9,40 +9,58 @@ from wmp_torch.graph import Graph
 # A direction is stronger than another if its |θ| is larger by this much.
 _GAP = 0.02
 _RIDGE = 1e-5
+# Calibrated currents have ΣH² = ΣC(1+C). Saturation takes a little off that.
+_POWER = 0.8
+_MAX_BOOST = 1.15
 
 
 class Deflation:
-    """Subtracts from each centred current its least-squares fit on the stronger ones, over the contested nodes."""
+    """Two linear corrections of the centred currents, over the contested nodes.
 
-    def __init__(self, graph: Graph, layout: Layout, stronger: Tensor) -> None:
+    A strong direction leaks into weaker ones and outgrows their signal, so each loses its least-squares fit on the
+    stronger ones. It also uses up the room that saturation leaves, so each is scaled towards its calibrated power;
+    one below the threshold holds only noise at depth, and is never scaled up.
+    """
+
+    def __init__(self, graph: Graph, layout: Layout, theta: Tensor, stronger: Tensor) -> None:
         self._graph, self._layout, self._stronger = graph, layout, stronger.to(graph.device)
-        self._lane = layout.current_lane[0].to(graph.device)
-        self._pick = torch.eye(layout.span, device=graph.device)[:, self._lane]
-        self._pick_conductance = torch.eye(layout.span, device=graph.device)[
-            :, self._lane // layout.group * layout.group
-        ]
+        above_threshold = theta.detach().square() * (graph.all_arcs / max(graph.all_nodes, 1)) > 1
+        self._max_scale = torch.where(above_threshold, _MAX_BOOST, 1.0).to(graph.device, torch.float64)
+        lanes = torch.stack([layout.current_lane[0], layout.conductance_lane[0]])
+        self._pick = torch.eye(layout.span, dtype=torch.float64)[lanes].mT.to(graph.device)
 
     @classmethod
     def where_needed(cls, graph: Graph, layout: Layout, theta: Tensor) -> "Deflation | None":
         stronger = theta.abs()[:, :, None] > theta.abs()[:, None, :] + _GAP
-        return cls(graph, layout, stronger) if stronger.any() else None
+        return cls(graph, layout, theta, stronger) if stronger.any() else None
 
     def __call__(self, table: Tensor, tallied: Tensor, corrections: Corrections) -> Tensor:
         runs, span, rows = len(self._stronger), self._layout.span, len(corrections.region)
 
         def by_run(values: Tensor) -> Tensor:
-            return values[..., : runs * span].unflatten(-1, (runs, span))
+            return values[:, : runs * span].unflatten(1, (runs, span)).transpose(0, 1)
 
-        gated = by_run(table[:rows] * corrections.gate.index_select(0, corrections.region)).transpose(0, 1)
-        pick, pick_conductance = self._pick.to(table.dtype), self._pick_conductance.to(table.dtype)
-        shift = (by_run(tallied * corrections.strength) @ pick) / (by_run(tallied) @ pick_conductance).clamp(min=1e-30)
-        currents = gated @ (pick - shift[:, None, :] * pick_conductance)
-        gram = self._graph.total((currents.mT @ currents).double())
+        gated = by_run(corrections.gate.index_select(0, corrections.region).mul_(table[:rows]))
+        products = self._graph.total((gated.mT @ gated).double())
+        pick_current, pick_conductance = self._pick
+        conductance = by_run(tallied[None]).double() @ pick_conductance
+        shift = by_run((tallied * corrections.strength)[None]).double() @ pick_current / conductance.clamp(min=1e-30)
+        centre = pick_current - shift * pick_conductance
+        gram = centre.mT @ products @ centre
 
         # The directions come by falling |θ|, so the stronger ones are a prefix, and one Cholesky factor fits them all.
-        ridge = gram.diagonal(dim1=1, dim2=2) * _RIDGE + 1e-30
+        ridge = (products.diagonal(dim1=1, dim2=2) @ pick_current) * _RIDGE + 1e-30
         factor, failed = torch.linalg.cholesky_ex(gram + torch.diag_embed(ridge), upper=True)
         fit = torch.linalg.solve_triangular(factor, factor * self._stronger, upper=True)
-        fit = torch.where(failed[:, None, None] == 0, fit, 0).to(table.dtype)
-        by_run(table[:rows]).sub_((currents @ (fit @ pick.T)).transpose(0, 1))
+        identity = torch.eye(len(ridge[0]), dtype=fit.dtype, device=fit.device)
+        mix = identity - torch.where(failed[:, None, None] == 0, fit, 0)
+
+        calibrated = conductance[:, 0] + products.diagonal(dim1=1, dim2=2) @ pick_conductance
+        power = (mix * (gram @ mix)).sum(1)
+        scale = (_POWER * calibrated.clamp(min=1e-30) / power.clamp(min=1e-30)).sqrt().minimum(self._max_scale)
+        change = (centre @ (mix * scale[:, None] - identity) @ pick_current.T).to(table.dtype)
+        if runs == 1:
+            table[:rows].addmm_(gated[0], change[0])
+        else:
+            by_run(table[:rows]).add_(gated @ change)
         return table

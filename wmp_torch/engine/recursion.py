@@ -68,8 +68,8 @@ class Recursion:
         self._step = self._backend.Step(self.arcs, self.lanes, graph.table_rows, depth, replay)
 
         self._deflation = Deflation.where_needed(graph, layout, self.theta) if deflation else None
-        self._centres = bool(strength.any())
-        region, contested = _contested(graph, evidence, self._centres or self._deflation is not None)
+        self._tallies = bool(strength.any()) or self._deflation is not None
+        region, contested = _contested(graph, evidence, self._tallies)
         gate = contested.new_zeros(len(contested), layout.width, dtype=dtype)
         gate[:, : len(spectra) * layout.span] = contested.repeat_interleave(layout.span, dim=1)
         own = layout.pack(evidence.precision, evidence.current).to(graph.device, dtype).contiguous()
@@ -86,7 +86,7 @@ class Recursion:
         """Go one level deeper. What `read` returned stays valid, and `sums` does not."""
         table, corrections = self._table, self._corrections
         tallied = corrections.gate[0]
-        if self.depth and self._centres:
+        if self.depth and self._tallies:
             tallied = self.graph.total(self._backend.tally(table, corrections))
         if self.depth and self._deflation is not None:
             table = self._deflation(table, tallied, corrections)
