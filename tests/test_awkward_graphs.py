@@ -224,6 +224,7 @@ def test_the_callers_tensors_and_random_state_are_never_changed(sample):
         ({"num_classes": 3, "class_shares": [1, 1]}, "disagree"),
         ({"class_shares": [1, -1]}, "positive"),
         ({"delta": 0.5}, "no guesses"),
+        ({"device": "abacus"}, "device must be"),
         ({"depth": 0}, "depth must lie"),
         ({"depth": 2.5}, "integer"),
         ({"backend": "fast"}, "'auto', 'fused', 'scatter'"),

@@ -36,9 +36,7 @@ def read_problem(
     """Check everything, and only then build the graph."""
     if isinstance(graph, Graph) and edge_weight is not None:
         raise ValueError("a prepared Graph has its weights already: pass edge_weight to wmp.Graph")
-    device = _device_of(graph) if device is None else torch.device(device)
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"device is {device}, but torch finds no CUDA device here")
+    device = _read_device(_device_of(graph) if device is None else device)
     known = read_known(labels, mask, val_mask, guesses, device)
     size = graph.num_nodes if isinstance(graph, Graph) else stated_size(graph)
     if size is not None and size > known.size:
@@ -149,6 +147,18 @@ def _count_classes(known: Known, class_range: tuple[int, int], claims: dict[str,
     if not 2 <= count <= MAX_CLASSES:
         raise ValueError(f"{name} has {count} classes; between 2 and {MAX_CLASSES} are supported")
     return count
+
+
+def _read_device(device: Any) -> torch.device:
+    try:
+        device = torch.device(device)
+    except RuntimeError:
+        raise ValueError(f"device must be one that torch knows, such as 'cpu' or 'cuda:0', got {device!r}") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device is {device}, but torch finds {torch.cuda.device_count()} CUDA devices here")
+    if device.type == "mps":
+        raise ValueError("device is mps, which lacks the float64 that the fit needs: pass device='cpu'")
+    return device
 
 
 def _device_of(graph: Any) -> torch.device:

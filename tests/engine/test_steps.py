@@ -68,6 +68,19 @@ def test_shallow_runs_keep_enough_state(depth, replay, device):
     assert_matches_portable(CASES[0]._replace(replay=replay), device, depth=depth)
 
 
+@pytest.mark.parametrize("narrow_from", [0, 10**9])
+def test_heavy_weights_do_not_amplify_rounding(narrow_from, device, monkeypatch):
+    """On separate edges the echo cancels exactly, so each end hears the same at every depth."""
+    monkeypatch.setattr(cpu_narrow, "MIN_SLOTS", narrow_from)
+    spectrum, nodes = Spectrum.planted(torch.tensor([0.3, 0.7]), 0.95), torch.arange(200, device=device)
+    graph = Graph(nodes.view(-1, 2).T)
+    arcs = graph.voiced(torch.linspace(1.1, 2, 200, device=device))
+    evidence = Evidence.from_labels([spectrum], nodes, nodes % 3 // 2, precision=0.5)
+    recursion = Recursion(graph, evidence, [spectrum], 200, arcs=arcs, **(BARE | {"dtype": torch.float32}))
+    first = recursion.run(1).sums.clone()
+    torch.testing.assert_close(recursion.run(199).sums, first, atol=0, rtol=1e-4)
+
+
 def test_portable_step_with_and_without_torch_scatter(scatter):
     assert_matches_portable(CASES[2])
 

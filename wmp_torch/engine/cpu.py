@@ -89,18 +89,16 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
                                 prefetch(slots, (slot + ahead) * width + lane + offset)
                         neighbour = col[np.uint64(slot)] * width + lane
                         message = load(slots, slot * width + lane, length) if read else zero
+                        inward = gain * weight_in[np.uint64(slot)] if weighted else gain
+                        outward = gain * weight_out[np.uint64(slot)] if weighted else gain
                         for turn in range(exchanges):
                             for offset in range(0, length, line):
                                 prefetch(theirs, turn * table + soon + offset)
                             if turn >= late:
                                 cavity = load(ours, (turn - late) * table + row * width + lane, length) - message
-                                message = _message(cavity, leaders(cavity, group), gain, loss)
-                                if weighted:
-                                    message *= weight_out[np.uint64(slot)]
+                                message = _message(cavity, leaders(cavity, group), outward, loss)
                             cavity = load(theirs, turn * table + neighbour, length) - message
-                            message = _message(cavity, leaders(cavity, group), gain, loss)
-                            if weighted:
-                                message *= weight_in[np.uint64(slot)]
+                            message = _message(cavity, leaders(cavity, group), inward, loss)
                         if write:
                             store(slots, slot * width + lane, message)
                         subtotal += message

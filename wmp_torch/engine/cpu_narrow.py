@@ -124,14 +124,11 @@ def _pull(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kernel:
                 for place in range(_ABREAST):
                     prefetch(theirs, col[np.uint64(slot + _AHEAD - _ABREAST + place)] * width)
                 cavity = own - load(slots, slot * width, length) if read else own
-                message = _message(cavity, leaders(cavity, group), gain, loss)
-                if weighted:
-                    message *= repeat(gather(weight_out, 1, origin, slot, _ABREAST), width)
+                outward = gain * repeat(gather(weight_out, 1, origin, slot, _ABREAST), width) if weighted else gain
+                message = _message(cavity, leaders(cavity, group), outward, loss)
                 cavity = gather(theirs, width, col, slot, _ABREAST) - message
-                message = _message(cavity, leaders(cavity, group), gain, loss)
-                if weighted:
-                    message *= repeat(gather(weight_in, 1, origin, slot, _ABREAST), width)
-                message = where_positive(left, message)
+                inward = gain * repeat(gather(weight_in, 1, origin, slot, _ABREAST), width) if weighted else gain
+                message = where_positive(left, _message(cavity, leaders(cavity, group), inward, loss))
                 if write:
                     store(slots, slot * width, message)
                 total += message

@@ -15,10 +15,10 @@ _TALLY_PROGRAMS = 512
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **constants: Any) -> None:
-    """Launch on the device of the first argument."""
+    """Launch on the device of the first argument. A fused multiply-add would round a message's two copies apart."""
     if all(grid):
         with torch.cuda.device_of(args[0]):
-            kernel[grid](*args, **constants)
+            kernel[grid](*args, **constants, enable_fp_fusion=False)
 
 
 def tile(width: int, group: int) -> dict[str, int]:

@@ -4,6 +4,10 @@ A fused step pulls along rows, with no atomics and no map from an arc to its rev
 from the message u→v of two steps ago. From v's totals it recomputes the message v→u of one step ago, and from u's
 totals the new message u→v. Where the slots do not fit in memory, the totals of every step are kept in their place,
 and each edge replays the same exchange from the start.
+
+So each message is computed twice, once in each end's row, and the two copies must agree bit for bit: under a weight
+above 1/θ their difference grows at every step. Weights therefore go into the gain, where nothing can be contracted
+into the next subtraction.
 """
 
 from torch import Tensor

@@ -95,6 +95,11 @@ class Recursion:
         self._table = self._step(totals)
         self.depth += 1
 
+    def reveal(self, evidence: Evidence) -> None:
+        """Go on from another table of evidence for the same nodes and rows."""
+        own = self.layout.pack(evidence.precision, evidence.current).to(self._corrections.evidence).contiguous()
+        self.evidence, self._corrections = evidence, self._corrections._replace(evidence=own)
+
     def run(self, steps: int) -> "Recursion":
         for _ in range(steps):
             self.step()
