@@ -24,26 +24,30 @@ def adjacency(edges: np.ndarray, num_nodes: int) -> sp.csr_matrix:
     return matrix
 
 
-def torch_csr(matrix: sp.csr_matrix, device: str | torch.device = "cpu") -> torch.Tensor:
+def torch_csr(
+    matrix: sp.csr_matrix, device: str | torch.device = "cpu", index: torch.dtype = torch.int64
+) -> torch.Tensor:
     with warnings.catch_warnings(action="ignore"):  # torch calls CSR a beta
-        parts = (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.float32))
-        return torch.sparse_csr_tensor(*map(torch.from_numpy, parts), size=matrix.shape).to(device)
+        indices = (torch.from_numpy(part).to(index) for part in (matrix.indptr, matrix.indices))
+        return torch.sparse_csr_tensor(*indices, torch.from_numpy(matrix.data).float(), size=matrix.shape).to(device)
 
 
-def label_propagation(matrix: sp.csr_matrix, device: str | torch.device = "cpu") -> Prepared:
+def label_propagation_on(
+    matrix: sp.csr_matrix, device: str | torch.device = "cpu", index: torch.dtype = torch.int64
+) -> Callable[[torch.Tensor], torch.Tensor]:
     """PyG's `LabelPropagation`, α = 0.9 and 50 layers, on a CSR tensor that was normalised beforehand."""
     from torch_geometric.nn import LabelPropagation
 
     scale = sp.diags(np.maximum(np.asarray(matrix.sum(1)).ravel(), 1e-30) ** -0.5)
-    normalised = torch_csr((scale @ matrix @ scale).tocsr(), device)
+    normalised = torch_csr((scale @ matrix @ scale).tocsr(), device, index)
     model = LabelPropagation(num_layers=50, alpha=0.9)
+    # Passing weights is what stops PyG from normalising again.
+    return lambda y: model(y.clamp(min=0), normalised, mask=y >= 0, edge_weight=normalised.values())
 
-    def run(labels: np.ndarray) -> np.ndarray:
-        y = torch.from_numpy(labels).long().to(device)
-        # Passing weights is what stops PyG from normalising again.
-        return model(y.clamp(min=0), normalised, mask=y >= 0, edge_weight=normalised.values()).cpu().numpy()
 
-    return run
+def label_propagation(matrix: sp.csr_matrix) -> Prepared:
+    run = label_propagation_on(matrix)
+    return lambda labels: run(torch.from_numpy(labels).long()).numpy()
 
 
 def poisson_learning(matrix: sp.csr_matrix) -> Prepared:
