@@ -2,7 +2,8 @@
 
     python benchmarks/files.py --rows 20000000 --folder /tmp/wmp-files
 
-Each figure comes from a fresh process, so that its peak memory is its own. Files already in the folder are reused.
+Each figure is the better of two fresh processes, so that its peak memory is its own.
+Files already in the folder are reused.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from wmp_torch.tables.problem import Options, read_network
 from wmp_torch.tables.write import whole_file, write_table
 
 MEAN_DEGREE = 20
+REPEATS = 2
 WMP = [sys.executable, "-m", "wmp_torch"]
 
 
@@ -100,13 +102,16 @@ def main():
 
 def compare(edges, labels, truth, output):
     print(f"{edges.name}, {edges.stat().st_size / 1e6:,.0f} MB")
-    seconds = {}
-    for reader in READERS:
+    runs = {reader: [] for reader in READERS}
+    for reader in list(READERS) * REPEATS:
         _, peak, printed = measure(sys.executable, __file__, "--read", reader, edges)
-        nodes, seconds[reader] = map(float, printed.split())
-        ratio = seconds[reader] / seconds["wmp"]
-        print(f"  read, {reader:15} {seconds[reader]:6.2f} s {peak:5.2f} GB  {ratio:4.1f} x wmp  {nodes:,.0f} nodes")
-    wall, peak, _ = measure(*WMP, "classify", edges, labels, "-o", output, "--quiet")
+        nodes, seconds = map(float, printed.split())
+        runs[reader].append((seconds, peak, nodes))
+    for reader in READERS:
+        seconds, peak, nodes = min(runs[reader])
+        ratio = seconds / min(runs["wmp"])[0]
+        print(f"  read, {reader:15} {seconds:6.2f} s {peak:5.2f} GB  {ratio:4.1f} x wmp  {nodes:,.0f} nodes")
+    wall, peak, _ = min(measure(*WMP, "classify", edges, labels, "-o", output, "--quiet") for _ in range(REPEATS))
     both = pd.read_csv(output).merge(pd.read_csv(truth), on="node").query("source != 'given'")
     print(f"  wmp classify          {wall:6.2f} s {peak:5.2f} GB  {(both.label_x == both.label_y).mean():.1%} right")
 

@@ -1,5 +1,7 @@
 """The `wmp` command. A subcommand is imported when it runs, so that `wmp --help` waits for no library."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -13,6 +15,9 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    if argv is None:  # the process is ours: sweeping torch's and Numba's objects takes a third of a small job's time
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
     # Unwind on a kill as on Ctrl-C, so that no draft file is left behind.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+LONG_COLUMN = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Column:
         if _plain_integers(strings.slice(0, 100)) and _plain_integers(strings):
             codes, numbers = _factorize_integers(strings.cast(pa.int64()).to_numpy())
             return cls(codes, pa.array(numbers).cast(pa.string()))
+        if len(strings) > LONG_COLUMN:
+            from wmp_torch.tables.factorize import factorize  # Numba is slow to import
+
+            return cls(*factorize(strings))
         encoded = strings.dictionary_encode().combine_chunks()
         return cls(encoded.indices.to_numpy(), encoded.dictionary)
 

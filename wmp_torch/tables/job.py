@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wmp_torch.tables.labels import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.tables.problem import Options, read_problem
@@ -93,11 +94,14 @@ def classify_table(
     say(f"classifying {len(problem.nodes):,} nodes")
     # Imported late, so that a fault in a file is reported without waiting for torch.
     from wmp_torch.api import classify
+    from wmp_torch.graph import Graph
 
+    graph = Graph(problem.edge_index, len(problem.nodes), problem.weights)
+    del problem.edge_index, problem.weights  # gigabytes, on a large file
+    pa.default_memory_pool().release_unused()
     result = classify(
-        problem.edge_index,
+        graph,
         problem.labels,
-        edge_weight=problem.weights,
         guesses=problem.guesses,
         num_classes=len(problem.classes),
         class_shares=problem.class_shares,
