@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from wmp_torch.engine.walks import walk_sums
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor
 from wmp_torch.paper._checks import as_graph, check_choice, check_count
 from wmp_torch.paper.forest import Forest
 from wmp_torch.paper.growth import grow_cpu, grow_portable
-from wmp_torch.paper.walks import walk_sums
 
 Kind = Literal["breadth_first", "non_backtracking"]
 

@@ -1,14 +1,12 @@
 """Sums over non-backtracking walks, and the uniform-flow algorithm that the paper calls AMP."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from wmp_torch.engine import neighbour_sum
-from wmp_torch.graph import Graph
+from wmp_torch.engine.walks import walk_sums
 from wmp_torch.paper._checks import as_graph, as_labels, check_count
 
 
@@ -37,15 +35,3 @@ def amp(graph: Any, labels: Any, depth: int) -> Tensor:
 def label_signs(labels: Tensor) -> Tensor:
     """+1 for class 1, −1 for class 0, and 0 for unknown."""
     return torch.tensor([0.0, -1.0, 1.0], dtype=torch.float64, device=labels.device)[labels + 1]
-
-
-def walk_sums(graph: Graph, x: Tensor) -> Iterator[Tensor]:
-    """X₀ = x, X₁, ...: each node's sum of x [n] or [n, columns] over the ends of its non-backtracking walks."""
-    degree = graph.degree.to(x.dtype)[:, None]
-    yield x
-    before = x if x.ndim == 2 else x[:, None]
-    now, returns = neighbour_sum(graph, before, weighted=False), degree
-    while True:
-        yield now.reshape(x.shape)
-        before, now = now, neighbour_sum(graph, now, weighted=False).addcmul(returns, before, value=-1)
-        returns = degree - 1
