@@ -48,9 +48,8 @@ def influences(graph: Graph, route: Route, node: int, proba: Tensor, winner: int
         )
         part, arcs = _induced(graph, ball, route.voiced)
         depth = max(route.depth, hops)
-        settings = {"centring": route.centring, "backend": "scatter", "dtype": torch.float64, "arcs": arcs}
-        recursion = Recursion(part, local, [route.spectrum], depth, **settings).run(depth)  # type: ignore[arg-type]
-        arrived = recursion.read(torch.searchsorted(ball, ball.new_tensor([node])))[0][0, 0]
+        recursion = Recursion(part, local, [route.spectrum], depth, backend="scatter", dtype=torch.float64, arcs=arcs)
+        arrived = recursion.run(depth).read(torch.searchsorted(ball, ball.new_tensor([node])))[0][0, 0]
         # The community flow is read as a shift in probability, and the block flow as a log-likelihood.
         phi = phi * route.spectrum.pi.sqrt().to(phi)[:, None] if route.voiced else phi
         (gradient,) = torch.autograd.grad(arrived @ (phi[first] - phi[second]), strength)

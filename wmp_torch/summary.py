@@ -65,7 +65,8 @@ def _graph(graph: Graph) -> str:
         (graph.loops, "loop", "dropped"),
         (graph.zeros, "zero-weight arc", "dropped"),
         (graph.repeats, "repeat", "merged"),
-        (graph.one_way, "one-way arc", "read both ways"),
+        # An edge list gives every edge one way, and that is not worth a remark.
+        (graph.one_way * (2 * graph.one_way < graph.all_arcs), "one-way arc", "read both ways"),
     ]
     changed = ", ".join(f"{_count(count, noun)} {fate}" for count, noun, fate in changes if count)
     return f"{_count(graph.all_nodes, 'node')}, {edges}" + (f" ({changed})" if changed else "")

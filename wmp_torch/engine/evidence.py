@@ -84,14 +84,16 @@ class Evidence:
         mean = torch.einsum("trk,rkd->trd", beliefs, phi)
 
         uses = torch.bincount(rows, minlength=len(beliefs)).to(beliefs)
-        squares = graph.total((uses[:, None, None] * mean.square()).sum(0).double())
-        reliability = squares / graph.total(uses.double().sum()).clamp(min=1).to(device)
+        uses /= graph.total(uses.double().sum()).clamp(min=1).to(uses)
+        reliability = graph.total((uses[:, None, None] * mean.square()).sum(0).double())
+        # Weak guesses all favour the largest class, so a guess leans to where it departs from the usual one.
+        usual = graph.total((uses[:, None, None] * beliefs).sum(0).double()).to(beliefs)
         # Directions with one |θ| share a conductance, and their basis is arbitrary, so they share ρ too.
         size = torch.stack([spectrum.theta for spectrum in spectra]).abs().to(device)
         alike = (size[:, :, None] - size[:, None, :]).abs() <= _SAME_THETA
         reliability = ((alike * reliability[:, None, :]).sum(2) / alike.sum(2)).clamp(max=_MAX_RELIABILITY).to(mean)
 
-        scale, leaning = (1 / (1 - reliability)).expand_as(mean), beliefs.argmax(2)
+        scale, leaning = (1 / (1 - reliability)).expand_as(mean), (beliefs - usual).argmax(2)
         if shown is not None:
             scale, leaning = scale * shown[..., None], torch.where(shown, leaning, -1)
         table = [_below_nothing(reliability * scale, 0), _below_nothing(mean * scale, 0), _below_nothing(leaning, -1)]

@@ -12,14 +12,13 @@ from wmp_torch.fit.census import Census, take_census
 from wmp_torch.fit.channels import Collected, collect
 from wmp_torch.fit.flows import Channel, Flow, Route
 from wmp_torch.fit.folds import Folds, draw_folds, gather_held
-from wmp_torch.fit.guesses import Guesses, fit_power, read_guesses
+from wmp_torch.fit.guesses import read_guesses
 from wmp_torch.fit.heldout import Heldout, score_heldout
+from wmp_torch.fit.strength import own_weight
 from wmp_torch.native import memory
 from wmp_torch.problem import Problem
 from wmp_torch.spectrum import Spectrum
 
-# With fewer held-out labels than this, held-out guesses calibrate in their place.
-_ENOUGH_LABELS = 30
 # Floats in a chunk of scores that stays in a processor's cache.
 _CHUNK = 1 << 18
 
@@ -47,16 +46,15 @@ def fit(problem: Problem) -> Fitted:
     guesses = None if problem.guesses is None else read_guesses(problem, folds)
     census = take_census(problem, folds, guesses)
     collected = collect(problem, folds, census, guesses)
-    names = ["shares", "mean degree", *(name for channel in collected.channels for name in channel.names)]
-    constants = np.log([census.nodes, census.ends / census.nodes])
-    held, informed = _held_scores(problem, folds, collected, constants)
-    blend = _calibrate(problem, folds, census, guesses, collected.odds, names, held, informed)
+    names = ["shares", *(name for channel in collected.channels for name in channel.names)]
+    held, informed = _held_scores(problem, folds, collected, census)
+    blend = _calibrate(problem, folds, census, collected.odds, names, held, informed)
 
     weights = dict(zip(names, blend.weights.tolist(), strict=True))
     if problem.model is not None:
         # The model's shares stand, whatever the labels' are.
-        weights["shares"], weights["mean degree"] = 1, 0
-    constant = np.array([weights["shares"], weights["mean degree"]]) @ constants[:, -1] + np.log(census.correction)
+        weights["shares"] = 1
+    constant = weights["shares"] * np.log(census.nodes[-1]) + np.log(census.correction)
     scores = _blended(problem, collected.channels, weights, constant + blend.biases * (problem.model is None))
     flow = collected.block
     if collected.community is not None and blend.kinds[BLOCKS] < 0.5:
@@ -73,22 +71,19 @@ def fitted_delta(problem: Problem) -> float:
     return read_guesses(problem, draw_folds(problem)).delta
 
 
-def _held_scores(
-    problem: Problem, folds: Folds, collected: Collected, constants: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _held_scores(problem: Problem, folds: Folds, collected: Collected, census: Census) -> tuple[np.ndarray, np.ndarray]:
     """[channels, k, held nodes] on the host, and whether anything but the degrees speaks of each node."""
     scores = torch.cat([channel.held for channel in collected.channels]).permute(2, 0, 1)
     scores = gather_held(problem.graph, folds.held, scores).transpose(1, 2, 0).astype(np.float64)
     names = np.array([name for channel in collected.channels for name in channel.names])
     informed = scores[names != "degrees"].any((0, 1))
-    return np.concatenate([constants[:, folds.held.all_runs].swapaxes(1, 2), scores]), informed
+    return np.concatenate([np.log(census.nodes[folds.held.all_runs].T[None]), scores]), informed
 
 
 def _calibrate(
     problem: Problem,
     folds: Folds,
     census: Census,
-    guesses: Guesses | None,
     odds: np.ndarray,
     names: list[str],
     held: np.ndarray,
@@ -99,7 +94,7 @@ def _calibrate(
     on_labels, on_guesses = held[..., :count], held[..., count:].copy()
     own = on_guesses[-1].copy()
     on_guesses[-1] = 0
-    if own.shape[1] and count < _ENOUGH_LABELS:
+    if own.shape[1]:
         # A label is a guess that cannot be wrong.
         known = np.concatenate([np.eye(k)[:, folds.labels], softmax(own, axis=0)], axis=1)
         blend = fit_blend(names, np.concatenate([on_labels, on_guesses], axis=2), known, odds, noisy=True)
@@ -107,11 +102,11 @@ def _calibrate(
 
     usable = informed[:count]
     blend = fit_blend(names, on_labels[..., usable], np.eye(k)[:, folds.labels[usable]], odds)
-    if own.shape[1] and problem.delta is None:
-        beliefs = softmax(np.tensordot(blend.weights, on_guesses, 1) + blend.biases[:, None], axis=0)
-        blend.weights[-1] = fit_power(own, beliefs, census.nodes[-1])
     every = np.log(census.nodes[folds.held.all_runs[:count]].T)
+    baseline = every[folds.labels, np.arange(count)].sum()
     every[:, usable] = blend.held
+    if problem.guesses is not None and problem.delta is None and not folds.validated and count:
+        blend.weights[-1] = own_weight(1 - every[folds.labels, np.arange(count)].sum() / baseline)
     return blend._replace(held=every)
 
 

@@ -15,19 +15,17 @@ COMMUNITIES, BLOCKS, ROLES = range(3)
 # The mean and the spread of each weight: in a graph of communities, in a block model, and where only degrees and the
 # nearest labels tell the classes apart.
 PRIORS = {
-    "shares": ((0.65, 0.13), (1.0, 0.05), (1.1, 0.1)),
-    "mean degree": ((-0.3, 0.35), (0.0, 0.02), (0.2, 0.15)),
-    "degrees": ((0.1, 0.27), (0.6, 0.2), (1.0, 0.4)),
-    "first": ((-0.1, 0.2), (0.0, 0.02), (-0.2, 0.2)),
-    "first direction": ((0.0, 0.1), (0.0, 0.02), (0.0, 0.1)),
-    "near": ((0.2, 0.27), (0.0, 0.02), (0.15, 0.17)),
-    "near direction": ((0.3, 0.25), (0.0, 0.02), (0.1, 0.1)),
-    "middle": ((0.3, 0.4), (0.0, 0.02), (0.15, 0.17)),
-    "middle direction": ((0.6, 0.4), (0.0, 0.02), (0.05, 0.1)),
-    "far": ((0.45, 0.4), (0.0, 0.05), (0.0, 0.12)),
-    "far direction": ((0.75, 0.4), (0.0, 0.02), (0.05, 0.1)),
-    "block near": ((0.1, 0.07), (0.0, 0.05), (0.1, 0.22)),
-    "block": ((0.1, 0.08), (1.0, 0.15), (0.0, 0.11)),
+    "shares": ((0.45, 0.2), (1.0, 0.05), (0.95, 0.1)),
+    "degrees": ((0.05, 0.25), (0.4, 0.3), (0.95, 0.45)),
+    "first": ((-0.15, 0.15), (0.0, 0.02), (-0.1, 0.2)),
+    "near": ((0.05, 0.2), (0.0, 0.02), (0.3, 0.2)),
+    "near direction": ((0.1, 0.3), (0.0, 0.02), (0.15, 0.13)),
+    "middle": ((0.2, 0.25), (0.0, 0.02), (0.25, 0.2)),
+    "middle direction": ((0.45, 0.6), (0.0, 0.02), (0.05, 0.1)),
+    "far": ((0.55, 0.25), (0.0, 0.05), (-0.05, 0.1)),
+    "far direction": ((0.6, 0.5), (0.0, 0.02), (0.0, 0.1)),
+    "block near": ((0.1, 0.1), (0.05, 0.05), (0.05, 0.15)),
+    "block": ((0.1, 0.1), (1.0, 0.25), (0.0, 0.1)),
     "guess": ((1.0, 0.4), (1.0, 0.2), (1.0, 0.3)),
 }
 _BIAS_SPREAD = (0.25, 0.05, 0.1)
@@ -50,7 +48,7 @@ class Blend(NamedTuple):
 
 def prior_odds(lean: float, tree_like: bool) -> np.ndarray:
     """The log-odds of the three kinds, before any label is held out."""
-    return np.array([4.5 * lean - 2.4, 0.6 - lean, 0.7 * lean - 0.3])
+    return np.array([0.3 + 1.5 * lean + 6 * min(lean, 0), 0.4 - 0.5 * lean + tree_like, 0])
 
 
 def fit_blend(

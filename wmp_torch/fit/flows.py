@@ -7,6 +7,7 @@ its neighbours, and a node speaks to each neighbour more softly the more of them
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -22,9 +23,10 @@ from wmp_torch.problem import Problem
 from wmp_torch.spectrum import Spectrum
 
 _COMMUNITY_THETA = 0.93
-_COMMUNITY_PRECISION = 2 / (1 - _COMMUNITY_THETA**2)
-_COMMUNITY_CENTRING = 0.5
+_COMMUNITY_PRECISION = 1.2 / (1 - _COMMUNITY_THETA**2)
 NEAR = 2
+# The sparser a graph, the more steps it takes to cross, and the less each costs.
+_DEPTH_BY_DEGREE = 60
 # Log-odds beyond this are not believed.
 _SUREST = 6.0
 
@@ -50,7 +52,6 @@ class Route(NamedTuple):
     spectrum: Spectrum
     evidence: Evidence
     depth: int
-    centring: float = 1.0
     voiced: bool = False
     classes: list[int] | None = None
 
@@ -76,36 +77,38 @@ def voice(degree: Tensor) -> Tensor:
 def community_flow(problem: Problem, folds: Folds, census: Census, guesses: Guesses | None) -> Flow:
     graph, pi = problem.graph, torch.from_numpy(census.ends[-1])
     spectra = [Spectrum.planted(pi, _COMMUNITY_THETA)] * folds.runs
-    depth = problem.depth or (8 if is_large(graph) else 12)
+    depth = problem.depth or _community_depth(graph)
     evidence = _evidence(problem, folds, guesses, spectra, _COMMUNITY_PRECISION)
     arcs = graph.voiced(voice(graph.degree))
-    recursion = Recursion(
-        graph, evidence, spectra, depth, centring=_COMMUNITY_CENTRING, backend=problem.backend, arcs=arcs
-    )
+    recursion = Recursion(graph, evidence, spectra, depth, backend=problem.backend, arcs=arcs)
 
     matrix = torch.zeros(len(pi), recursion.layout.span, dtype=torch.float32)
     matrix[:, recursion.layout.current_lane[0]] = (pi.sqrt()[:, None] * spectra[0].phi).float()
     matrix, root = matrix.to(graph.device), pi.sqrt().float()[:, None].to(graph.device)
 
-    def scores(rows: Tensor) -> tuple[Tensor, Tensor]:
+    def scores(rows: Tensor, direction: bool) -> list[Tensor]:
         """The shift in each class's probability, and its direction alone, which far nodes have as clearly as near."""
         conductance = rows[:, 0].clamp(min=0)
         # Scaled up so that the faintest evidence can be squared.
         shift = (matrix @ rows.T).mul_(1e12 / (1 + conductance))
+        if not direction:
+            return [shift.mul_(root * 4e-12)]
         size = shift.square().sum(0).sqrt_().add_(conductance / (1 + conductance), alpha=1e11).add_(1e-30)
-        return shift * (root * 4e-12), shift.mul_(2 / size)
+        return [shift * (root * 4e-12), shift.mul_(2 / size)]
 
     channels, history = [], []
-    stops = {"first": 1, "near": NEAR, "middle": 4, "far": depth}
+    stops = {"first": 1, "near": NEAR, "middle": max(4, depth // 3), "far": depth}
     for level in range(1, depth + 1):
         recursion.step()
         history.append(_held_rows(recursion, folds))
         for name in (name for name, stop in stops.items() if min(stop, depth) == level):
             if name == "far" and problem.depth is None:
                 recursion.extend()
-            held, every = torch.stack(scores(_held_rows(recursion, folds))), _last_run(recursion).clone()
-            channels.append(Channel((name, f"{name} direction"), held, every, scores))
-    route = Route(spectra[-1], evidence, depth, _COMMUNITY_CENTRING, voiced=True)
+            names = (name,) if name == "first" else (name, f"{name} direction")
+            read = partial(scores, direction=len(names) > 1)
+            held, every = torch.stack(read(_held_rows(recursion, folds))), _last_run(recursion).clone()
+            channels.append(Channel(names, held, every, read))
+    route = Route(spectra[-1], evidence, depth, voiced=True)
     energy = readout.energy(recursion, folds.runs - 1)
     return Flow(channels, route, recursion.reached(), energy, lambda: (root * matrix) @ torch.stack(history).mT)
 
@@ -154,6 +157,11 @@ def block_depth(graph: Graph, spectrum: Spectrum, branching: float, tree_like: b
     growth = min(snr[snr > 1.1], default=1.1)
     steps = math.ceil(1.2 * math.log(1 / max(share, 1e-9)) / math.log(growth)) + (2 if is_large(graph) else 5)
     return max(4, min(steps, (20 if tree_like else 8) // (2 if is_large(graph) and snr.max() < 1 else 1)))
+
+
+def _community_depth(graph: Graph) -> int:
+    least = 6 if is_large(graph) else 12
+    return min(max(least, _DEPTH_BY_DEGREE * graph.all_nodes // max(graph.all_arcs, 1)), 2 * least)
 
 
 def _evidence(

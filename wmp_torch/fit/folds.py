@@ -9,13 +9,15 @@ from torch import Tensor
 
 from wmp_torch.engine.layout import padded
 from wmp_torch.graph import Graph
-from wmp_torch.problem import Labelled, Problem
+from wmp_torch.problem import Problem
 
 # From this many arcs on, the fit is held to about the time of one run of label propagation.
 LARGE_ARCS = 800_000
 # Floats in one step of all runs together, on smaller graphs.
 _STEP_BUDGET = 10_000_000
 _FEW_LABELS = 40
+# With fewer held-out labels than this, held-out guesses help to calibrate.
+FEW_HELD_OUT = 30
 _HELD_LABELS = 2000
 _HELD_GUESS_SCORES = 100_000
 
@@ -44,6 +46,7 @@ class Folds:
         guess_group: [n], or None without guesses.
         counts: [groups, k] trusted labels, over all ranks.
         held: the held-out labels, then the held-out guesses; `labels` [count] are the classes of the former.
+        validated: whether those are validation labels, which no run sees.
     """
 
     shown: np.ndarray
@@ -52,6 +55,7 @@ class Folds:
     counts: np.ndarray
     held: Held
     labels: np.ndarray
+    validated: bool
 
     @property
     def runs(self) -> int:
@@ -87,8 +91,9 @@ def draw_folds(problem: Problem) -> Folds:
     counts = graph.total(torch.bincount(group * k + labels, minlength=groups * k)).cpu().numpy().reshape(groups, k)
 
     if validating:
-        rows, classes = sample_labels(problem, problem.validation, 2 * _HELD_LABELS)
-        ids, classes = _gather(graph, rows + graph.first_node, classes)
+        rows, truth = problem.validation
+        chosen = sample_rows(problem, rows, 2 * _HELD_LABELS)
+        ids, classes = _gather(graph, rows[chosen] + graph.first_node, truth[chosen])
         runs = np.zeros_like(ids)
     else:
         # A run that has no label of a class says nothing about how well that class is found.
@@ -97,12 +102,12 @@ def draw_folds(problem: Problem) -> Folds:
 
     guess_group = None
     if problem.guesses is not None:
-        guess_group, hidden, hidden_runs = _hide_guesses(problem, groups, blind)
+        guess_group, hidden, hidden_runs = _hide_guesses(problem, groups, blind, len(ids) < FEW_HELD_OUT)
         ids, runs = np.concatenate([ids, hidden]), np.concatenate([runs, hidden_runs])
     mine = _mine(graph, ids)
     rows, my_runs = torch.from_numpy(np.stack([ids[mine] - graph.first_node, runs[mine]])).to(graph.device)
     shown = np.arange(groups)[:, None] != np.append(np.arange(blind), -1)
-    return Folds(shown, group, guess_group, counts, Held(rows, my_runs, ids, runs), classes)
+    return Folds(shown, group, guess_group, counts, Held(rows, my_runs, ids, runs), classes, validating > 0)
 
 
 def gather_held(graph: Graph, held: Held, values: Tensor) -> np.ndarray:
@@ -131,12 +136,11 @@ def _deal(classes: np.ndarray, order: np.ndarray, k: int) -> np.ndarray:
     return np.lexsort((order, first[classes])).argsort()
 
 
-def _hide_guesses(problem: Problem, groups: int, blind: int) -> tuple[Tensor, np.ndarray, np.ndarray]:
+def _hide_guesses(problem: Problem, groups: int, blind: int, needed: bool) -> tuple[Tensor, np.ndarray, np.ndarray]:
     graph = problem.graph
     draw = uniform(graph, torch.arange(graph.num_nodes, device=graph.device), problem.seed + 1)
-    group = _open_group(draw, groups, blind)
-    nodes = guessed_nodes(problem)
-    if not blind:
+    group, nodes = _open_group(draw, groups, blind), guessed_nodes(problem)
+    if not (blind and needed):
         return group, np.zeros(0, np.int64), np.zeros(0, np.int64)
     count = int(graph.total(torch.tensor(len(nodes))))
     share = blind / groups
@@ -155,11 +159,10 @@ def guessed_nodes(problem: Problem) -> Tensor:
     return counts.index_fill_(0, problem.trusted.nodes, False).nonzero()[:, 0]
 
 
-def sample_labels(problem: Problem, labelled: Labelled, size: int) -> Labelled:
-    """This rank's part of a sample of about `size` labels, or of all if they are fewer."""
-    count = int(problem.graph.total(torch.tensor(len(labelled.nodes))))
-    chosen = uniform(problem.graph, labelled.nodes, problem.seed) * count < size
-    return Labelled(labelled.nodes[chosen], labelled.labels[chosen])
+def sample_rows(problem: Problem, rows: Tensor, size: int) -> Tensor:
+    """A mask of this rank's part of a sample of about `size` rows, or of all if they are fewer."""
+    count = int(problem.graph.total(torch.tensor(len(rows))))
+    return uniform(problem.graph, rows, problem.seed) * count < size
 
 
 def _gather(graph: Graph, *columns: Tensor) -> np.ndarray:

@@ -10,7 +10,6 @@ from wmp_torch.fit.walks import Walks
 from wmp_torch.spectrum import Spectrum
 
 _THETAS = np.linspace(-0.98, 0.98, 99)
-_DELTAS = np.linspace(0.02, 1, 50)
 _PRIOR_THETA, _PRIOR_SPREAD, _PRIOR_MIXING = 0.6, 0.5, 0.25
 # Real graphs are not block models, and depart from one more with each step of a walk.
 _MISFIT = 0.002
@@ -93,7 +92,7 @@ def fit_spectra(moments: Moments, lean: float, delta: float = 1.0) -> list[Spect
     return [Spectrum(*map(torch.from_numpy, run), moments.basis.pi) for run in zip(theta, phi, strict=True)]
 
 
-def fit_delta(moments: Moments, lean: float, most: float, known: Spectrum | None = None) -> float:
+def fit_delta(moments: Moments, lean: float, least: float, known: Spectrum | None = None) -> float:
     """δ, which scales the moments of every length alike, where θ scales each by another power."""
     if known is None:
         values = np.einsum("lii->il", _directions(moments, 0.5)[1][-1])
@@ -101,7 +100,7 @@ def fit_delta(moments: Moments, lean: float, most: float, known: Spectrum | None
         turn = ((moments.basis.phi.T * moments.basis.pi) @ known.phi).numpy()
         values = np.einsum("ai,lab,bi->il", turn, moments.values[-1], turn)
     leading = np.argsort(-np.square(values[:, :2]).sum(1))[:8]
-    deltas = _DELTAS * most
+    deltas = np.linspace(least, 1, 60)
     scale, noise, misfit = deltas[:, None] ** 2, moments.noise[-1], moments.misfit[-1]
     if known is None:
         curves = _log_posterior(values[leading] / scale[..., None], noise / scale**2, misfit[None], lean)

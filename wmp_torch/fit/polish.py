@@ -10,6 +10,7 @@ from wmp_torch.fit.census import Census
 from wmp_torch.fit.degrees import Degrees
 from wmp_torch.fit.folds import Folds, is_large
 from wmp_torch.fit.guesses import Guesses
+from wmp_torch.native.sums import long_product
 from wmp_torch.problem import Problem
 from wmp_torch.spectrum import Spectrum
 
@@ -45,10 +46,10 @@ def polish(
     for step in range(2 if is_large(graph) else 4):
         beliefs = (prior + scores).softmax(1)
         if step == 2 and problem.model is None:
-            joint = graph.total((beliefs @ around(beliefs).mT).double()) + 1e-3
+            joint = graph.total(long_product(beliefs, around(beliefs).mT)) + 1e-3
             ends = joint.sum(2, keepdim=True)
             affinity = (joint * ends.sum(1, keepdim=True) / (ends * ends.mT)).clamp(min=_RAREST).to(scores)
-        ends = graph.total((beliefs @ strength).double())[..., None] + 1e-30
+        ends = graph.total((beliefs * strength).sum(2, keepdim=True).double()) + 1e-30
         # Measured against a random neighbour, or the largest class would swallow the rest.
         typical = affinity @ (ends / ends.sum(1, keepdim=True)).to(scores)
         scores = around((affinity / typical @ beliefs).log_())

@@ -1,12 +1,14 @@
 """Counts of labelled pairs at the ends of non-backtracking walks. In a block model they follow the powers of K."""
 
+from collections import deque
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.engine import neighbour_sum
+from wmp_torch.engine.walks import walk_sums
 from wmp_torch.fit.folds import is_large, uniform
 from wmp_torch.graph import Graph
 from wmp_torch.problem import Problem
@@ -43,23 +45,19 @@ def count_walks(problem: Problem, nodes: Tensor, labels: Tensor, group: Tensor, 
     sources, cell = (groups - 1) * k, group * k + labels
     rows = torch.arange(graph.num_nodes, device=graph.device)
     # Beside the labels: ones, which count all walks, and random signs, whose return estimates the closed ones.
-    walks = torch.zeros(graph.num_nodes, sources + 2, dtype=torch.float32, device=graph.device)
-    walks[nodes, cell.clamp(max=sources)] = 1
-    walks[:, -2] = 1
-    walks[:, -1] = signs = (uniform(graph, rows, 0) < 0.5).float().mul_(2).sub_(1)
+    start = torch.zeros(graph.num_nodes, sources + 2, dtype=torch.float32, device=graph.device)
+    start[nodes, cell.clamp(max=sources)] = 1
+    start[:, -2] = 1
+    start[:, -1] = signs = (uniform(graph, rows, 0) < 0.5).float().mul_(2).sub_(1)
     stride = max(1, graph.all_nodes // _SAMPLED_NODES)
     sampled = slice(-graph.first_node % stride, None, stride)
 
-    degree, before, found, totals = graph.degree.float()[:, None], None, [], []
-    for length in range(1, _longest(graph, k, strength) + 1):
-        longer = neighbour_sum(graph, walks, problem.backend, weighted=False)
-        if before is not None:
-            longer.addcmul_(before, degree if length == 2 else degree - 1, value=-1)
-        before, walks = walks, longer
+    found, totals, latest = [], [], deque[Tensor](maxlen=2)
+    for walks in islice(walk_sums(graph, start, problem.backend), 1, _longest(graph, k, strength) + 1):
+        latest.append(walks[sampled])
         ends = walks.new_zeros(groups * k, sources + 2, dtype=torch.float64)
         found.append(ends.index_put_((cell,), walks[nodes].double(), accumulate=True))
         totals.append(torch.stack([walks[:, -2].sum(dtype=torch.float64), (walks[:, -1] * signs).sum().double()]))
-    assert before is not None
     pairs, (every, closed) = graph.total(torch.stack(found)).cpu().numpy(), graph.total(torch.stack(totals)).T.tolist()
 
     ends_of = pairs[:, :, -2].clip(min=0)
@@ -69,11 +67,14 @@ def count_walks(problem: Problem, nodes: Tensor, labels: Tensor, group: Tensor, 
     shape, later = (len(pairs), groups, k, groups, k), np.tri(groups, k=-1)
     excess = excess.reshape(shape) * later[:, None, :, None]
     between = expected.reshape(shape).sum((2, 4)) * later
+    branching = (max(every[-1], 0) / max(every[-3], 1)) ** 0.5
+    # Walks that cannot branch only go round, and where they happen to be says nothing.
+    lean = _lean(graph, torch.stack(list(latest)), graph.degree[sampled, None].double(), k)
     return Walks(
         excess + excess.transpose(0, 3, 4, 1, 2),
         between + between.transpose(0, 2, 1),
-        (max(every[-1], 0) / max(every[-3], 1)) ** 0.5,
-        _lean(graph, torch.stack([before[sampled], walks[sampled]]), degree[sampled], k),
+        branching,
+        1 + (lean - 1) * min(max(2 * branching - 2, 0), 1),
         closed[2] + closed[3] < _FEW_CYCLES * graph.all_arcs,
     )
 
