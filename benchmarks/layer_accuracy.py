@@ -41,11 +41,11 @@ SETTINGS: dict[str, Callable[[int], nn.Module | None]] = {
     "APPNP 0.5": lambda classes: APPNP(10, 0.5, cached=True),
     "APPNP 0.9": lambda classes: APPNP(10, 0.9, cached=True),
     "WMP default": lambda classes: WMPConv(),
-    "WMP θ": lambda classes: WMPConv(2, theta=0, strength=3, learn="theta"),
+    "WMP strength 0.5": lambda classes: WMPConv(strength=0.5),
     "WMP K": lambda classes: WMPConv(2, theta=0, channels=classes, learn="transition"),
     "WMP gentle K": lambda classes: WMPConv(2, theta=0, strength=3, channels=classes, learn="transition"),
 }
-# A column takes, for each seed, the best on that seed's validation nodes of the settings whose names begin so.
+# A column chooses on validation nodes among the settings whose names begin so.
 COLUMNS = {
     "MLP": "MLP",
     "APPNP, α = 0.1": "APPNP 0.1",
@@ -53,6 +53,8 @@ COLUMNS = {
     "WMPConv, default": "WMP default",
     "WMPConv, chosen": "WMP",
 }
+
+Run = dict[str, Any]
 
 
 class Data(NamedTuple):
@@ -119,7 +121,7 @@ class Net(nn.Module):
         return x * torch.rand_like(x).ge_(DROPOUT).div_(1 - DROPOUT) if self.training else x
 
 
-def validation(run: dict[str, Any]) -> tuple[float, float]:
+def validation(run: Run) -> tuple[float, float]:
     """What checkpoints and settings are chosen by: accuracy, with ties going to the lower loss."""
     return run["val"], -run["loss"]
 
@@ -150,14 +152,22 @@ def train(data: Data, make_conv: Callable[[int], nn.Module | None], seed: int) -
     return best
 
 
-def report(runs: list[dict[str, Any]], names: list[str], seeds: int) -> None:
+def choose(runs: list[Run], seeds: range, public: bool) -> list[Run]:
+    """One run for each seed. With random splits, another seed's validation nodes are this seed's test nodes."""
+    if not public:
+        return [max((run for run in runs if run["seed"] == seed), key=validation) for seed in seeds]
+    by_setting = [[run for run in runs if run["setting"] == setting] for setting in SETTINGS]
+    return max(by_setting, key=lambda each: sum(run["val"] for run in each))
+
+
+def report(runs: list[Run], graphs: dict[str, Data], seeds: range) -> None:
     print("| graph |", " | ".join(COLUMNS), "| WMPConv's commonest choice |")
     print("|---" * (len(COLUMNS) + 2) + "|")
     means = {}
-    for name in names:
-        by_seed = [[run for run in runs if (run["graph"], run["seed"]) == (name, seed)] for seed in range(seeds)]
+    for name, data in graphs.items():
+        own = [run for run in runs if run["graph"] == name and run["seed"] in seeds]
         chosen = [
-            [max((run for run in each if run["setting"].startswith(start)), key=validation) for each in by_seed]
+            choose([run for run in own if run["setting"].startswith(start)], seeds, data.masks is not None)
             for start in COLUMNS.values()
         ]
         scores = np.array([[run["test"] for run in column] for column in chosen])
@@ -184,12 +194,14 @@ def main() -> None:
     runs = [json.loads(line) for line in lines]
     done = {(run["seed"], run["graph"], run["setting"]) for run in runs}
     graphs = {name: load(args.data / f"{name}.npz", args.device) for name in args.graphs}
-    for seed, name, setting in tqdm([job for job in product(range(args.seeds), graphs, SETTINGS) if job not in done]):
+    # Seed 0 would repeat the draw that placed Minesweeper's mines, and put them all among the training nodes.
+    seeds = range(1, args.seeds + 1)
+    for seed, name, setting in tqdm([job for job in product(seeds, graphs, SETTINGS) if job not in done]):
         runs.append({"seed": seed, "graph": name, "setting": setting, **train(graphs[name], SETTINGS[setting], seed)})
         if args.cache:
             with args.cache.open("a") as file:
                 print(json.dumps(runs[-1]), file=file)
-    report(runs, args.graphs, args.seeds)
+    report(runs, graphs, seeds)
 
 
 if __name__ == "__main__":

@@ -8,17 +8,16 @@ caches; on the CPU it is read from Linux's /proc.
 """
 
 import argparse
-import ctypes
 import gc
 import re
-import statistics
-import time
 import warnings
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from measure import hardware, warm
 from torch import Tensor
 from torch_geometric.nn import APPNP
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
@@ -55,18 +54,6 @@ LAYERS: dict[str, Callable[[Tensor, int, int], Layer]] = {
 }
 
 
-def memory(device: torch.device, reset: bool) -> int:
-    """The peak in bytes since the last reset."""
-    if device.type == "cuda":
-        if reset:
-            torch.cuda.reset_peak_memory_stats(device)
-        return torch.cuda.max_memory_allocated(device)
-    if reset:
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 def measure(name: str, index: Tensor, x: Tensor, seconds: float) -> tuple[float, int]:
     """The median time of the passes after the first, and the peak memory."""
     (nodes, channels), upstream, small = x.shape, torch.randn_like(x), random_graph(50, 100).to(x.device)
@@ -74,16 +61,14 @@ def measure(name: str, index: Tensor, x: Tensor, seconds: float) -> tuple[float,
     LAYERS[name](small, 50, channels)(x[:50]).sum().backward()
     x.grad = None
     gc.collect()
-    base = memory(x.device, reset=True)
-    layer, times = LAYERS[name](index.clone(), nodes, channels), []
-    while len(times) < 3 or sum(times[1:]) < seconds:
+    build = cache(partial(LAYERS[name], index.clone(), nodes, channels))
+
+    def both_passes() -> None:
+        build()(x).backward(upstream)
         x.grad = None
-        start = time.perf_counter()
-        layer(x).backward(upstream)
-        if x.is_cuda:
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:]), memory(x.device, reset=False) - base - index.nbytes
+
+    found = warm(both_passes, x.device, seconds)
+    return found["seconds"], found["peak"]
 
 
 def random_graph(nodes: int, edges: int) -> Tensor:
@@ -108,7 +93,7 @@ def main() -> None:
     for job in args.only or jobs:
         index, nodes, channels = jobs[job]
         index, x = index.to(args.device), torch.randn(nodes, channels, device=args.device, requires_grad=True)
-        print(f"\n{nodes:,} nodes, {index.shape[1]:,} arcs, {channels} channels, {args.device}")
+        print(f"\n{nodes:,} nodes, {index.shape[1]:,} arcs, {channels} channels; {hardware(x.device)}")
         print(f"{'':34} {'ms':>9} {'peak MB':>8}   times faster than each APPNP")
         peers = []
         for name in filter(re.compile(args.layers).search, LAYERS):
