@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from wmp_torch.native import memory
+
 
 def peak_memory(device: torch.device, reset: bool) -> int:
     """The peak in bytes since the last reset. On the CPU it is the process's resident size, and needs Linux."""
@@ -20,6 +22,7 @@ def peak_memory(device: torch.device, reset: bool) -> int:
             torch.cuda.reset_peak_memory_stats(device)
         return torch.cuda.max_memory_allocated(device)
     if reset:
+        memory.returned.clear()
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

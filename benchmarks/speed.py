@@ -21,12 +21,13 @@ import speed_inputs
 import torch
 from speed_inputs import Input
 from torch import Tensor
+from torch_geometric.nn import LabelPropagation
 
 import wmp_torch as wmp
 from wmp_torch.engine import Evidence, Recursion, backends, portable
 
 DEPTH = 8
-FIELDS = "input arcs classes method seconds least most peak accuracy bandwidth_share hardware torch".split()
+FIELDS = ["input", "arcs", "classes", "method", "seconds", "least", "most", "peak", "accuracy", "bandwidth_share"]
 # Past these sizes, in arcs times classes, the slow methods take minutes or do not fit.
 SLOW_LIMIT = {"cpu": 1e8, "cuda": 5e8}
 
@@ -47,6 +48,9 @@ def methods(data: Input, graph: wmp.Graph, labels: Tensor) -> Iterator[tuple[str
     matrix = sp.csr_matrix(parts, shape=(graph.num_nodes,) * 2)
     for name, index in (("label propagation", torch.int64), ("label propagation, int32", torch.int32)):
         yield name, partial(peers.label_propagation_on(matrix, device, index), labels)
+    if graph.num_arcs < 2e5:
+        propagate = partial(LabelPropagation(num_layers=50, alpha=0.9), edge_index=data.edge_index)
+        yield "label propagation, edge index", lambda: propagate(labels.clamp(min=0), mask=labels >= 0)
     if device.type == "cpu" and find_spec("sknetwork"):
         yield "diffusion", partial(peers.diffusion(matrix), labels.numpy())
     if device.type == "cpu" and small and find_spec("graphlearning"):
@@ -106,7 +110,7 @@ def run(data: Input, args: argparse.Namespace, copy_rate: float) -> Iterator[dic
         else:
             row["accuracy"] = accuracy(row.pop("result"), labels, data.y)
             yield sizes | {"method": method} | row
-    if 9e5 < graph.num_arcs < 2e7 and re.search(args.methods, "kernel"):
+    if 3e6 < graph.num_arcs < 2e7 and re.search(args.methods, "kernel"):
         yield from (sizes | row for row in kernel_rows(data, graph, labels, copy_rate))
 
 
@@ -126,7 +130,7 @@ def main() -> None:
     copy_rate = copy_bandwidth(device)
     machine = {"hardware": f"{measure.hardware(device)}, copy {copy_rate / 1e9:.0f} GB/s", "torch": torch.__version__}
     with args.output.open("w", newline="", buffering=1) as file:
-        writer = csv.DictWriter(file, FIELDS, lineterminator="\n")
+        writer = csv.DictWriter(file, [*FIELDS, *machine], lineterminator="\n")
         writer.writeheader()
         for name, make in inputs.items():
             for row in run(make(args.device), args, copy_rate) if re.search(args.only, name) else ():

@@ -1,10 +1,9 @@
 import os
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError
+
+nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 
@@ -20,8 +19,8 @@ def test_the_notebook_runs(path, monkeypatch):
         pytest.skip("no political blogs: set WMP_POLBLOGS, or run the notebook once so that PyG fetches them")
     monkeypatch.delenv("MPLBACKEND", raising=False)
     try:
-        NotebookClient(notebook, timeout=900, resources={"metadata": {"path": FOLDER}}).execute()
-    except CellExecutionError as error:
+        nbclient.NotebookClient(notebook, timeout=900, resources={"metadata": {"path": FOLDER}}).execute()
+    except nbclient.exceptions.CellExecutionError as error:
         if error.ename == "SkipTest":
             pytest.skip(error.evalue)
         raise

@@ -187,8 +187,8 @@ def _read_classes(values: Tensor, selected: Tensor | None, name: str) -> Labelle
     if wrong.any():
         node = int(nodes[wrong][0])
         raise ValueError(
-            f"{name}[{node}] is {values[node].item()}: a class is a whole number from 0 to {MAX_CLASSES - 1}, and -1 or "
-            "NaN means unknown. Probabilities go in as guesses [n, k]; for class names use wmp.classify_table"
+            f"{name}[{node}] is {values[node].item()}: a class is a whole number from 0 to {MAX_CLASSES - 1}, and -1 "
+            "or NaN means unknown. Probabilities go in as guesses [n, k]; for class names use wmp.classify_table"
         )
     return Labelled(nodes, classes.long())
 

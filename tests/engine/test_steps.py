@@ -9,10 +9,10 @@ import torch
 from step_cases import CASES, Case, assert_matches_portable, recursion_for
 
 from wmp_torch import Graph
-from wmp_torch.engine import Evidence, Recursion, backends, cpu_narrow, neighbour_sum, portable, readout
+from wmp_torch.engine import Evidence, Recursion, backends, cpu_narrow, cpu_nodes, neighbour_sum, portable, readout
 from wmp_torch.engine.layout import Lanes
 from wmp_torch.graph import Arcs
-from wmp_torch.native import memory
+from wmp_torch.native import memory, openmp
 from wmp_torch.spectrum import Spectrum
 
 BARE = {"centring": 0, "deflation": False, "saturation": False, "dtype": torch.float64}
@@ -59,6 +59,7 @@ def test_fused_step_matches_the_portable_one(case, device):
 @pytest.mark.parametrize("case", [CASES[0], CASES[2]._replace(planted=True), Case(2, True, 2, True, False)], ids=str)
 def test_narrow_rows_side_by_side_match_the_portable_step(case, monkeypatch):
     monkeypatch.setattr(cpu_narrow, "MIN_SLOTS", 0)
+    monkeypatch.setattr(cpu_nodes, "MIN_ROWS_ABREAST", 0)
     assert_matches_portable(case, nodes=3001, depth=7)
 
 
@@ -85,10 +86,11 @@ def test_portable_step_with_and_without_torch_scatter(scatter):
     assert_matches_portable(CASES[2])
 
 
-def test_fused_step_gives_the_same_bits_on_any_number_of_threads(device):
+def test_fused_step_gives_the_same_bits_on_any_number_of_threads(device, monkeypatch):
     before, sums = torch.get_num_threads(), []
     try:
-        for threads in (1, 3, 3):
+        for threads, entry in ((1, None), (3, openmp.entry), (3, None)):
+            monkeypatch.setattr(openmp, "entry", entry)
             torch.set_num_threads(threads)
             sums.append(recursion_for(CASES[3], device, nodes=40_000).run(5).sums)
             assert torch.get_num_threads() == threads

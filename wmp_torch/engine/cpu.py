@@ -4,19 +4,19 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy import ndarray
 from torch import Tensor
 
 from wmp_torch.engine import arithmetic, cpu_narrow
+from wmp_torch.engine.cpu_nodes import settle, tally
 from wmp_torch.engine.fused import FusedStep
-from wmp_torch.engine.layout import Corrections
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
-from wmp_torch.native.simd import full_like, group_sums, leaders, load, maximum, prefetch, sqrt, store
+from wmp_torch.native.simd import full_like, leaders, load, prefetch, store
 
-_message, _centred = inline(arithmetic.message), inline(arithmetic.centred)
-_squared_belief, _saturated = inline(arithmetic.squared_belief), inline(arithmetic.saturated)
+__all__ = ["Step", "settle", "tally"]
+
+_message = inline(arithmetic.message)
 
 # How many cache lines of neighbours' totals are on their way at a time.
 _AHEAD = 64
@@ -67,9 +67,8 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
 
     @kernel(dtype, length, whole, group, weighted, replay)
     def pull(
-        start: int, stop: int, rowptr: ndarray, col: ndarray, gains: ndarray, losses: ndarray,
-        weight_in: ndarray, weight_out: ndarray, theirs: ndarray, ours: ndarray, slots: ndarray, read: bool, write: bool,
-        out: ndarray,
+        start: int, stop: int, rowptr: ndarray, col: ndarray, gains: ndarray, losses: ndarray, weight_in: ndarray,
+        weight_out: ndarray, theirs: ndarray, ours: ndarray, slots: ndarray, read: bool, write: bool, out: ndarray,
     ) -> None:  # fmt: skip
         width = length if whole else len(gains)
         exchanges = len(theirs) if replay else 1
@@ -107,70 +106,3 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
                 store(out, row * width + lane, total)
 
     return pull
-
-
-def tally(sums: Tensor, corrections: Corrections) -> Tensor:
-    table, rows, width = sums.numpy(), len(corrections.region), sums.shape[1]
-    subtotals = np.empty((-(-rows // _BLOCK), width), table.dtype)
-    bounds = threads.even_bounds(len(subtotals), rows * width // 2)
-    add = _tally(table.dtype, min(width, 16))
-    threads.run(add, bounds, table, corrections.region.numpy(), corrections.gate.numpy(), subtotals)
-    return torch.from_numpy(subtotals.sum(0, dtype=np.float64).astype(table.dtype))
-
-
-@cache
-def _tally(dtype: np.dtype, length: int) -> Kernel:
-    @kernel(dtype, length)
-    def tally(start: int, stop: int, sums: ndarray, region: ndarray, gate: ndarray, subtotals: ndarray) -> None:
-        width = sums.shape[1]
-        for block in range(start, stop):
-            for lane in range(0, width, length):
-                total = full_like(load(gate, lane, length), 0)
-                for row in range(block * _BLOCK, min((block + 1) * _BLOCK, len(region))):
-                    counts = load(gate, region[np.uint64(row)] * width + lane, length)
-                    total += counts * load(sums, row * width + lane, length)
-                store(subtotals, block * width + lane, total)
-
-    return tally
-
-
-def settle(sums: Tensor, tallied: Tensor, corrections: Corrections) -> Tensor:
-    table, rows, width = sums.numpy(), len(corrections.index), sums.shape[1]
-    *tensors, group, span = corrections
-    length = min(width, 16)
-    apply = _settle(table.dtype, length, group, min(span, length), span > length)
-    arrays = [tensor.numpy() for tensor in (tallied, *tensors)]  # type: ignore[attr-defined]
-    threads.run(apply, threads.even_bounds(rows, rows * max(width, 8)), table, *arrays, span)
-    return sums
-
-
-@cache
-def _settle(dtype: np.dtype, length: int, group: int, together: int, long_runs: bool) -> Kernel:
-    @kernel(dtype, length, group, together, long_runs)
-    def settle(
-        start: int, stop: int, sums: ndarray, tallied: ndarray, index: ndarray, evidence: ndarray, region: ndarray,
-        gate: ndarray, current: ndarray, strength: ndarray, reach: ndarray, span: int,
-    ) -> None:  # fmt: skip
-        width, stride = length if length < 16 else len(tallied), span if long_runs else length
-        shift = np.empty(width, tallied.dtype)
-        for lane in range(0, width, length):
-            tally = load(tallied, lane, length)
-            store(shift, lane, load(strength, lane, length) * tally / maximum(leaders(tally, group), 1e-30))
-        for row in range(start, stop):
-            own, zone = index[np.uint64(row)] * width, region[np.uint64(row)] * width
-            for run in range(width // stride):
-                size = full_like(load(shift, 0, length), 0)
-                for part in range(stride // length):
-                    lane = run * stride + part * length
-                    totals, counts = load(sums, row * width + lane, length), load(gate, zone + lane, length)
-                    totals = _centred(totals, leaders(totals, group), load(shift, lane, length), counts)
-                    totals += load(evidence, own + lane, length)
-                    size += _squared_belief(totals, leaders(totals, group), load(reach, lane, length))
-                    store(sums, row * width + lane, totals)
-                excess = sqrt(maximum(group_sums(size, together), 1))
-                for part in range(stride // length):
-                    lane = run * stride + part * length
-                    totals = load(sums, row * width + lane, length)
-                    store(sums, row * width + lane, _saturated(totals, excess, load(current, lane, length)))
-
-    return settle

@@ -118,16 +118,18 @@ def _pull(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kernel:
         zero, sums = full_like(gain, 0), np.empty(length, gains.dtype)
         for piece in range(start, stop):
             base, total = piece * _ABREAST, zero
-            own = gather(ours, width, rows, base, _ABREAST) if len(ours) else zero
+            own = gather(ours, 0, width, rows, base, _ABREAST, width) if len(ours) else zero
             left = repeat(floats_like(load(lengths, base, _ABREAST), gain), width)
             for slot in range(first[np.uint64(piece)], first[np.uint64(piece + 1)], _ABREAST):
                 for place in range(_ABREAST):
                     prefetch(theirs, col[np.uint64(slot + _AHEAD - _ABREAST + place)] * width)
                 cavity = own - load(slots, slot * width, length) if read else own
-                outward = gain * repeat(gather(weight_out, 1, origin, slot, _ABREAST), width) if weighted else gain
+                outward = (
+                    gain * repeat(gather(weight_out, 0, 1, origin, slot, _ABREAST, 1), width) if weighted else gain
+                )
                 message = _message(cavity, leaders(cavity, group), outward, loss)
-                cavity = gather(theirs, width, col, slot, _ABREAST) - message
-                inward = gain * repeat(gather(weight_in, 1, origin, slot, _ABREAST), width) if weighted else gain
+                cavity = gather(theirs, 0, width, col, slot, _ABREAST, width) - message
+                inward = gain * repeat(gather(weight_in, 0, 1, origin, slot, _ABREAST, 1), width) if weighted else gain
                 message = where_positive(left, _message(cavity, leaders(cavity, group), inward, loss))
                 if write:
                     store(slots, slot * width, message)

@@ -22,8 +22,9 @@ def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **constants: Any) -> 
 
 
 def tile(width: int, group: int) -> dict[str, int]:
-    """The shape of a program of `pull`."""
-    return {"ITEMS": 128 // max(group, 4), "SLOTS": 4, "num_warps": 4}
+    """The shape of a program of `pull`, as measured on an H100."""
+    slots, vectors = min(8, max(2, 32 // width)), 256 if width <= 8 else 128
+    return {"ITEMS": vectors // slots // max(1, group // 4), "SLOTS": slots, "num_warps": 4}
 
 
 class Step(FusedStep):

@@ -12,6 +12,8 @@ _RIDGE = 1e-5
 # Calibrated currents have ΣH² = ΣC(1+C). Saturation takes a little off that.
 _POWER = 0.8
 _MAX_BOOST = 1.15
+# Floats that stay in the CPU's cache.
+_BLOCK = 1 << 18
 
 
 class Deflation:
@@ -24,6 +26,7 @@ class Deflation:
 
     def __init__(self, graph: Graph, layout: Layout, theta: Tensor, stronger: Tensor) -> None:
         self._graph, self._layout, self._stronger = graph, layout, stronger.to(graph.device)
+        self._others: tuple[Tensor, Tensor] | None = None
         above_threshold = theta.detach().square() * (graph.all_arcs / max(graph.all_nodes, 1)) > 1
         self._max_scale = torch.where(above_threshold, _MAX_BOOST, 1.0).to(graph.device, torch.float64)
         lanes = torch.stack([layout.current_lane[0], layout.conductance_lane[0]])
@@ -40,8 +43,11 @@ class Deflation:
         def by_run(values: Tensor) -> Tensor:
             return values[:, : runs * span].unflatten(1, (runs, span)).transpose(0, 1)
 
-        gated = by_run(corrections.gate.index_select(0, corrections.region).mul_(table[:rows]))
-        products = self._graph.total((gated.mT @ gated).double())
+        # Nearly every node is contested, so the others are blanked for the while, and nothing large is copied.
+        owned, (others, gate) = table[:rows], self._uncontested(corrections)
+        aside = owned[others]
+        owned[others] = aside * gate
+        products = self._graph.total((by_run(owned).mT @ by_run(owned)).double())
         pick_current, pick_conductance = self._pick
         conductance = by_run(tallied[None]).double() @ pick_conductance
         shift = by_run((tallied * corrections.strength)[None]).double() @ pick_current / conductance.clamp(min=1e-30)
@@ -59,8 +65,14 @@ class Deflation:
         power = (mix * (gram @ mix)).sum(1)
         scale = (_POWER * calibrated.clamp(min=1e-30) / power.clamp(min=1e-30)).sqrt().minimum(self._max_scale)
         change = (centre @ (mix * scale[:, None] - identity) @ pick_current.T).to(table.dtype)
-        if runs == 1:
-            table[:rows].addmm_(gated[0], change[0])
-        else:
-            by_run(table[:rows]).add_(gated @ change)
+        for block in owned.split(_BLOCK // table.shape[1]) if table.is_cpu else [owned]:
+            by_run(block).add_(by_run(block) @ change)
+        owned[others] += aside * (1 - gate)
         return table
+
+    def _uncontested(self, corrections: Corrections) -> tuple[Tensor, Tensor]:
+        if self._others is None:
+            somewhere = (corrections.gate[:, : len(self._stronger) * self._layout.span] == 0).any(1)
+            nodes = somewhere.index_select(0, corrections.region).nonzero()[:, 0]
+            self._others = nodes, corrections.gate[corrections.region[nodes]]
+        return self._others

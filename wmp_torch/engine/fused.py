@@ -35,7 +35,7 @@ class FusedStep:
         counts = (depth // 2 + 1, (depth + 1) // 2) if replay else (1, 1)
         self._totals = [memory.empty((count, table_rows, width), dtype, device) for count in counts]
         arrays = 0 if replay else budget.slot_arrays(depth)
-        self._slots = [memory.empty((self.slot_count(), width), dtype, device) for _ in range(arrays)]
+        self._slots = [memory.borrowed((self.slot_count(), width), dtype, device, self) for _ in range(arrays)]
 
     def slot_count(self) -> int:
         """The order of the slots in memory, and any padding, is the kernel's own affair."""
@@ -60,6 +60,8 @@ class FusedStep:
         self.pull(
             theirs, ours, slots, slots is not None and taken >= 2, not self.replay and taken + 2 < self._depth, out
         )
+        if self._taken == self._depth:
+            self._slots = []
         return out
 
     def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:

@@ -25,7 +25,7 @@ def score_matrix(recursion: Recursion) -> Tensor:
 
 def class_scores(recursion: Recursion, table: Tensor) -> Tensor:
     """[rows, runs, k] log-likelihoods, from rows of `recursion.sums` or `recursion.totals()`."""
-    matrix = score_matrix(recursion).to(table)
+    matrix = score_matrix(recursion).to(table, non_blocking=True)
     runs, span, classes = matrix.shape
     if runs == 1:
         return torch.mm(table, matrix[0], out=empty((len(table), classes), table.dtype, table.device))[:, None]

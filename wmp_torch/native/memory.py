@@ -1,6 +1,8 @@
 """Large buffers, and how much room there is for them."""
 
 import math
+import weakref
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +15,9 @@ from torch import Tensor
 
 _CACHE_LINE = 64
 _HUGE_PAGES_FROM = 1 << 22
+_LARGEST_KEPT = 1 << 26
+# So at most 128 MiB stay with the process between calls.
+returned: deque[Tensor] = deque(maxlen=2)
 _SHARERS = ContextVar("sharers", default=1)
 
 
@@ -36,13 +41,35 @@ def shared_by(processes: int) -> Iterator[None]:
         _SHARERS.reset(token)
 
 
+def borrowed(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device, owner: object) -> Tensor:
+    """Like `empty`, for a buffer that nothing uses once `owner` is gone. The next owner may then get the same pages.
+
+    On a graph of a million arcs, fresh pages take as long to clear as the steps take to run.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if device.type != "cpu" or not _HUGE_PAGES_FROM <= size <= _LARGEST_KEPT:
+        return empty(shape, dtype, device)
+    try:
+        buffer = returned.pop()
+    except IndexError:
+        buffer = torch.empty(0)
+    if len(buffer) < size:
+        with torch.inference_mode(False):
+            buffer = empty((size,), torch.uint8)
+    weakref.finalize(owner, returned.append, buffer)
+    return buffer[:size].view(dtype).view(shape)
+
+
 def available(device: torch.device) -> int:
     """The bytes that this process can still take on `device`."""
     sharers = _SHARERS.get()
     if device.type == "cuda":
         free, total = torch.cuda.mem_get_info(device)
         allowed = int(total * torch.cuda.get_per_process_memory_fraction(device.index))
-        return min(allowed, free // sharers + torch.cuda.memory_reserved(device)) - torch.cuda.memory_allocated(device)
+        # `memory_reserved` and `memory_allocated` each flatten these, which takes longer than a small step.
+        stats = torch.cuda.memory_stats_as_nested_dict(device)
+        reserved, allocated = (stats[name]["all"]["current"] for name in ("reserved_bytes", "allocated_bytes"))
+        return min(allowed, free // sharers + reserved) - allocated
     process = psutil.Process()
     usage = process.memory_info()
     room = [psutil.virtual_memory().available // sharers, *(limit // sharers - usage.rss for limit in _cgroup_limits())]

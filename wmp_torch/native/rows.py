@@ -9,6 +9,10 @@ from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, kernel
 from wmp_torch.native.memory import empty
 
+# The vector exponential is many times slower where it underflows. What lies at this floor becomes 0.
+_FLOOR = -80.0
+_AT_FLOOR = np.float32(1.001 * np.exp(_FLOOR))
+
 
 def argmax_and_softmax(scores: Tensor) -> tuple[Tensor, Tensor]:
     """Both along the rows of contiguous `scores` without NaN, which are used up."""
@@ -44,7 +48,7 @@ def _lower_to_zero(start: int, stop: int, table: ndarray, best: ndarray) -> None
         for column in range(table.shape[1]):
             searching &= table[row, column] != largest
             before += searching
-            table[row, column] -= largest
+            table[row, column] = max(table[row, column] - largest, np.float32(_FLOOR))
         best[row] = min(before, table.shape[1] - 1)
 
 
@@ -55,7 +59,7 @@ def _normalise(start: int, stop: int, table: ndarray) -> None:
         for column in range(1, table.shape[1]):
             total += table[row, column]
         for column in range(table.shape[1]):
-            table[row, column] /= total
+            table[row, column] = table[row, column] / total * (table[row, column] > _AT_FLOOR)
 
 
 @kernel()

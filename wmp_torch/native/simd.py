@@ -70,24 +70,29 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def gather(_: Any, array: Any, width: Any, index: Any, offset: Any, count: Any) -> Any:
-    """Rows `index[offset : offset + count]` of an array, end to end. `width` and `count` are constant powers of two."""
+def gather(_: Any, array: Any, lane: Any, width: Any, index: Any, offset: Any, count: Any, stride: Any) -> Any:
+    """`width` elements from each of the places `stride · index[offset : offset + count] + lane`, end to end.
+
+    `width` and `count` are constant powers of two.
+    """
     row = Vector(array.dtype, width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        indices = context.make_array(index)(context, builder, args[2]).data
-        first, rows = context.cast(builder, args[3], offset, types.int64), []
+        data = _address(context, builder, signature, args, context.get_value_type(array.dtype))
+        indices = context.make_array(index)(context, builder, args[3]).data
+        first, rows = context.cast(builder, args[4], offset, types.int64), []
         for place in range(count.literal_value):
             number = builder.sext(builder.load(builder.gep(indices, [builder.add(first, _I64(place))])), _I64)
-            address = builder.gep(data, [builder.mul(number, _I64(row.length))])
+            address = builder.gep(data, [builder.mul(number, context.cast(builder, args[6], stride, types.int64))])
             rows.append(builder.load(builder.bitcast(address, context.get_value_type(row).as_pointer()), align=4))
         while len(rows) > 1:
             both = _lanes(list(range(2 * rows[0].type.count)))
             rows = [builder.shuffle_vector(*rows[place : place + 2], both) for place in range(0, len(rows), 2)]
         return rows[0]
 
-    return Vector(array.dtype, row.length * count.literal_value)(array, width, index, offset, count), generate
+    return Vector(array.dtype, row.length * count.literal_value)(
+        array, lane, width, index, offset, count, stride
+    ), generate
 
 
 @intrinsic(prefer_literal=True)

@@ -1,41 +1,27 @@
-"""Threads for kernels that release the GIL.
+"""Threads for kernels that release the GIL: torch's OpenMP threads where they can be had, and a pool elsewhere.
 
-Numba's own `parallel=True` changes torch's thread count and kills forked DataLoader workers. The kernels run on
-torch's OpenMP threads where those can be had: they spin for milliseconds after every torch operation, and would
-fight a pool of ours for the cores.
+Numba's own `parallel=True` changes torch's thread count and kills forked DataLoader workers.
 """
 
-import ctypes
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
 import torch
 
-# Handing a task to a thread takes about as long as this many floats of work.
-_GRAIN = 1 << 18
-_TASKS_PER_THREAD = 8
-_Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+from wmp_torch.native import openmp
 
-_openmp = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if os.name == "posix" else None
+# A task touches at least this many floats, so that handing it over takes little of its time.
+_GRAIN = 1 << 16
+_TASKS_PER_THREAD = 8
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="wmp")
-
-
-def _forget_threads() -> None:
-    """Neither kind of thread outlives a fork, and OpenMP cannot start afresh."""
-    global _openmp
-    _openmp = None
-    _pool.cache_clear()
-
-
-if os.name == "posix":
-    os.register_at_fork(after_in_child=_forget_threads)
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not outlive a fork."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="wmp")
 
 
 def task_count(work: int) -> int:
@@ -59,25 +45,11 @@ def split(offsets: np.ndarray, work_each: int) -> list[int]:
 
 def run(kernel: Callable[..., object], bounds: Sequence[int], *args: object) -> None:
     """Call `kernel(start, stop, *args)` for each pair of neighbouring bounds, on torch's number of threads."""
-    tasks = iter(list(zip(bounds, bounds[1:], strict=False)))
-    errors: list[BaseException] = []
-
-    def work(_: object = None) -> None:
-        try:
-            for start, stop in tasks:
-                kernel(start, stop, *args)
-        except BaseException as error:  # it cannot pass through OpenMP
-            errors.append(error)
-
     threads = torch.get_num_threads()
-    if min(threads, len(bounds) - 1) <= 1:
-        work()
-    elif _openmp is not None:
-        # A smaller team would make OpenMP end the other threads, and start them again for torch.
-        _openmp(_Task(work), None, threads, 0)
+    if threads == 1 or len(bounds) <= 2:
+        for start, stop in zip(bounds, bounds[1:], strict=False):
+            kernel(start, stop, *args)
+    elif openmp.entry:
+        openmp.run(kernel, bounds, args, threads)
     else:
-        others = [_pool().submit(work) for _ in range(min(threads, len(bounds) - 1) - 1)]
-        work()
-        wait(others)
-    if errors:
-        raise errors[0]
+        list(_pool(threads, os.getpid()).map(lambda start, stop: kernel(start, stop, *args), bounds, bounds[1:]))
