@@ -10,3 +10,9 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return torch.device(request.param)
+
+
+def pytest_configure(config):
+    # Test processes that each take every core only get in each other's way.
+    if hasattr(config, "workerinput"):
+        torch.set_num_threads(max(1, torch.get_num_threads() // config.workerinput["workercount"]))
