@@ -56,10 +56,8 @@ def fit(problem: Problem) -> Fitted:
         weights["shares"] = 1
     constant = weights["shares"] * np.log(census.nodes[-1]) + np.log(census.correction)
     scores = _blended(problem, collected.channels, weights, constant + blend.biases * (problem.model is None))
-    flow = collected.block
-    if collected.community is not None and blend.kinds[BLOCKS] < 0.5:
-        flow = collected.community
-    reached = flow.reached if collected.community is None else collected.community.reached
+    flows = [flow for flow in (collected.community, collected.block) if flow is not None]
+    flow, reached = flows[-1 if blend.kinds[BLOCKS] > 0.5 else 0], flows[0].reached
     heldout = _heldout(problem, folds, census, flow, blend.held, informed) if len(folds.labels) else None
     delta = problem.delta if guesses is None or problem.guesses.ndim == 2 else guesses.delta
     shares = torch.from_numpy(census.shares)

@@ -38,7 +38,9 @@ def take_census(problem: Problem, folds: Folds, guesses: Guesses | None) -> Cens
     ends = graph.total(degree.new_zeros(groups * k).index_add_(0, folds.label_group * k + labels, degree))
     ends_seen = folds.shown.T @ ends.cpu().numpy().reshape(groups, k) * graph.all_nodes / max(graph.all_arcs, 1)
     nodes_seen, smoothing = folds.shown.T @ folds.counts, 1.0
+    every = folds.counts.sum(0)
     if guesses is not None:
+        every = every + _GUESSED_LABELS * guesses.shares
         nodes_seen, ends_seen = nodes_seen + _GUESSED_LABELS * guesses.shares, ends_seen + _GUESSED_LABELS * guesses.pi
         smoothing = 1 / k
     seen = _normalised(nodes_seen + smoothing)
@@ -46,7 +48,7 @@ def take_census(problem: Problem, folds: Folds, guesses: Guesses | None) -> Cens
     if known is None and problem.model is not None:
         known = problem.model.shares.to(torch.float64)
     if known is None:
-        shares, correction = _normalised(nodes_seen[-1].clip(min=0.5)), np.ones(k)
+        shares, correction = _normalised(every.clip(min=0.5)), np.ones(k)
     else:
         shares, correction = known.numpy(), known.numpy().clip(min=1e-30) / seen[-1]
     return Census(seen, _normalised(ends_seen + smoothing), shares, correction)

@@ -18,8 +18,10 @@ from wmp_torch.fit.walks import Walks, count_walks
 from wmp_torch.problem import Problem
 from wmp_torch.spectrum import Spectrum
 
-# On a large graph with short cycles, a weaker negative θ than this is left to the near channel.
-_DISASSORTATIVE = -0.15
+# A mean θ above which a clustered graph needs no block flow, and a least θ above which its first steps will do.
+_ASSORTATIVE, _DISASSORTATIVE = 0.45, -0.15
+# The SNR from which one step of polish does nearly all that polish can.
+_EASY = 2.5
 
 
 class Collected(NamedTuple):
@@ -31,40 +33,44 @@ class Collected(NamedTuple):
 
     channels: list[Channel]
     community: Flow | None
-    block: Flow
+    block: Flow | None
     odds: np.ndarray
     spectrum: Spectrum
 
 
 def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | None) -> Collected:
-    graph, large = problem.graph, is_large(problem.graph)
-    if problem.model is None:
+    graph, large, model = problem.graph, is_large(problem.graph), problem.model
+    if model is None:
         spectra, walks = _fit_spectra(problem, folds, census, guesses)
         branching, tree_like, odds = walks.branching, walks.tree_like, blend.prior_odds(walks.lean, walks.tree_like)
-        theta = spectra[-1].theta
-        # A large graph has time for one deep flow, unless it is unclear which.
-        blocks_alone = large and tree_like and branching * float(theta[0]) ** 2 > 1
-        communities_alone = large and not blocks_alone and float(theta.min()) > _DISASSORTATIVE
-        degrees = fit_degrees(problem, folds, around=not blocks_alone)
     else:
-        spectra, odds = [problem.model.spectrum] * folds.runs, np.zeros(3)
-        branching, tree_like, blocks_alone, communities_alone = problem.model.branching, True, True, False
-        degrees = given_degrees(graph, problem.model, folds.runs)
+        spectra, branching, tree_like, odds = [model.spectrum] * folds.runs, model.branching, True, np.zeros(3)
+    theta = spectra[-1].theta.numpy()
+    snr = branching * theta[0] ** 2
+    # A large graph has time for one deep flow, unless it is unclear which.
+    blocks_alone = model is not None or (large and tree_like and snr > 1)
+    no_blocks = not blocks_alone and (walks.clustered(theta) or (large and snr <= 1))
+    degrees = given_degrees(graph, model, folds.runs) if model else fit_degrees(problem, folds, around=not blocks_alone)
 
-    community = None if blocks_alone else flows.community_flow(problem, folds, census, guesses)
-    if communities_alone:
+    community, block = None if blocks_alone else flows.community_flow(problem, folds, census, guesses), None
+    if blocks_alone:
+        odds[[blend.COMMUNITIES, blend.ROLES]] = -np.inf
+    if no_blocks and theta.mean() > _ASSORTATIVE:
         odds[blend.BLOCKS] = -np.inf
-        block = flows.block_flow(problem, folds, guesses, spectra, min(flows.NEAR, problem.depth or flows.NEAR), None)
+    elif no_blocks and large and theta.min() > _DISASSORTATIVE:
+        odds[blend.BLOCKS] = -np.inf
+        block = flows.block_flow(
+            problem, folds, guesses, spectra, min(flows.NEAR, problem.depth or flows.NEAR), None, True
+        )
     else:
         share = (folds.counts.sum() + (0 if guesses is None else guesses.count * guesses.delta**2)) / graph.all_nodes
         depth = problem.depth or flows.block_depth(graph, spectra[-1], branching, tree_like, share)
-        refine = partial(polish, problem, folds, census, guesses, degrees, spectra)
-        block = flows.block_flow(problem, folds, guesses, spectra, depth, refine)
-    if blocks_alone:
-        odds[[blend.COMMUNITIES, blend.ROLES]] = -np.inf
+        steps = 4 if not large else 1 if snr > _EASY else 3
+        refine = partial(polish, problem, folds, census, guesses, degrees, spectra, steps)
+        block = flows.block_flow(problem, folds, guesses, spectra, depth, refine, near=not blocks_alone)
 
     held = folds.held
-    channels = [*(community.channels if community else []), *block.channels]
+    channels = [channel for flow in (community, block) if flow for channel in flow.channels]
     slopes = degrees.slopes[-1].T
     channels.append(
         Channel(("degrees",), degrees.of(held.rows, held.runs).T[None], degrees.traits, lambda rows: [slopes @ rows.T])
@@ -86,13 +92,8 @@ def _fit_spectra(
     if is_large(problem.graph):
         # One K serves all runs, from two halves of the labels that none is blind to.
         kept = torch.from_numpy(shown.all(1)).to(group.device)[group]
-        nodes, labels, group, shown, counts = (
-            nodes[kept],
-            labels[kept],
-            group[kept] % 2,
-            np.ones((2, 1), bool),
-            counts[:1],
-        )
+        nodes, labels, group = nodes[kept], labels[kept], group[kept] % 2
+        shown, counts = np.ones((2, 1), bool), counts[:1]
     options = []
     if count > 1 or guesses is None:
         walks = count_walks(problem, nodes, labels, group, len(shown), count)

@@ -99,6 +99,9 @@ def community_flow(problem: Problem, folds: Folds, census: Census, guesses: Gues
     channels, history = [], []
     stops = {"first": 1, "near": NEAR, "middle": max(4, depth // 3), "far": depth}
     for level in range(1, depth + 1):
+        # No non-backtracking walk of two steps returns to its start.
+        if folds.late and level == depth - 1:
+            recursion.reveal(_evidence(problem, folds.revealed(), guesses, spectra, _COMMUNITY_PRECISION))
         recursion.step()
         history.append(_held_rows(recursion, folds))
         for name in (name for name, stop in stops.items() if min(stop, depth) == level):
@@ -106,9 +109,10 @@ def community_flow(problem: Problem, folds: Folds, census: Census, guesses: Gues
                 recursion.extend()
             names = (name,) if name == "first" else (name, f"{name} direction")
             read = partial(scores, direction=len(names) > 1)
-            held, every = torch.stack(read(_held_rows(recursion, folds))), _last_run(recursion).clone()
+            held, every = torch.stack(read(_held_rows(recursion, folds))), _last_run(recursion)
+            every = every if level == depth and folds.runs == 1 else every.clone()
             channels.append(Channel(names, held, every, read))
-    route = Route(spectra[-1], evidence, depth, voiced=True)
+    route = Route(spectra[-1], recursion.evidence, depth, voiced=True)
     energy = readout.energy(recursion, folds.runs - 1)
     return Flow(channels, route, recursion.reached(), energy, lambda: (root * matrix) @ torch.stack(history).mT)
 
@@ -120,8 +124,9 @@ def block_flow(
     spectra: Sequence[Spectrum],
     depth: int,
     polish: Callable[[Tensor], Tensor] | None,
+    near: bool,
 ) -> Flow:
-    """`polish` refines log-likelihoods [runs, k, n]. Without it the flow has only its near channel."""
+    """`polish` refines log-likelihoods [runs, k, n]. It and `near` each add a channel."""
     graph, held = problem.graph, folds.held
     evidence = _evidence(problem, folds, guesses, spectra, TRUSTED)
     recursion = Recursion(graph, evidence, spectra, depth, deflation=depth > NEAR, backend=problem.backend)
@@ -135,18 +140,21 @@ def block_flow(
     for level in range(1, depth + 1):
         recursion.step()
         history.append(_held_rows(recursion, folds))
-        if level == min(NEAR, depth) and problem.model is None:
+        if level == min(NEAR, depth) and near:
             every = (matrix[-1] @ _last_run(recursion).T).T
             channels.append(_bounded_channel("block near", scores_of(history[-1]), every))
     if polish is not None:
-        if problem.depth is None:
-            recursion.extend()
         table = _by_run(recursion).permute(1, 2, 0)
         scores, conductance = matrix @ table, table[:, :1].clamp(min=0)
+        polished = polish(scores)
+        if folds.late:
+            recursion.reveal(_evidence(problem, folds.revealed(), guesses, spectra, TRUSTED))
+        if problem.depth is None and recursion.extend():
+            scores = matrix @ table
         # Polish works in probabilities, where faint evidence rounds to nothing.
-        scores.lerp_(polish(scores), conductance / (conductance + 1e-3))
+        scores.lerp_(polished, conductance.div_(conductance + 1e-3))
         channels.append(_bounded_channel("block", scores[held.runs, :, held.rows], scores[-1].T))
-    route = Route(spectra[-1], evidence, depth)
+    route = Route(spectra[-1], recursion.evidence, depth)
     energy = readout.energy(recursion, folds.runs - 1)
     return Flow(channels, route, recursion.reached(), energy, lambda: scores_of(torch.stack(history)).mT)
 
@@ -180,7 +188,10 @@ def _by_run(recursion: Recursion) -> Tensor:
 
 
 def _held_rows(recursion: Recursion, folds: Folds) -> Tensor:
-    return _by_run(recursion)[folds.held.rows, folds.held.runs]
+    span = recursion.layout.span
+    return recursion.sums.view(-1, span).index_select(
+        0, folds.held.runs.add(folds.held.rows, alpha=recursion.layout.width // span)
+    )
 
 
 def _last_run(recursion: Recursion) -> Tensor:

@@ -1,6 +1,6 @@
 """Which labels and guesses each run sees, and which are held out to judge it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ _FEW_LABELS = 40
 # With fewer held-out labels than this, held-out guesses help to calibrate.
 FEW_HELD_OUT = 30
 _HELD_LABELS = 2000
+# On a large graph with this many labels, a tenth can be spared for most of a run.
+_LATE_FROM, _LATE_GROUPS = 500, 10
 _HELD_GUESS_SCORES = 100_000
 
 
@@ -43,10 +45,11 @@ class Folds:
     Attributes:
         shown: [groups, runs] bool.
         label_group: [trusted labels].
-        guess_group: [n], or None without guesses.
+        guess_group: [n], or None without guesses. It has one group more, which all runs see.
         counts: [groups, k] trusted labels, over all ranks.
         held: the held-out labels, then the held-out guesses; `labels` [count] are the classes of the former.
         validated: whether those are validation labels, which no run sees.
+        late: whether there is only one run. Its held-out labels then join so late that they cannot return to their nodes.
     """
 
     shown: np.ndarray
@@ -56,10 +59,19 @@ class Folds:
     held: Held
     labels: np.ndarray
     validated: bool
+    late: bool
 
     @property
     def runs(self) -> int:
         return self.shown.shape[1]
+
+    @property
+    def guesses_shown(self) -> Tensor:
+        """[groups + 1, runs] bool, on the work's device."""
+        return torch.from_numpy(np.vstack([self.shown, np.ones(self.runs, bool)])).to(self.label_group.device)
+
+    def revealed(self) -> "Folds":
+        return replace(self, shown=np.ones_like(self.shown))
 
 
 def is_large(graph: Graph) -> bool:
@@ -79,14 +91,19 @@ def draw_folds(problem: Problem) -> Folds:
     sizes = graph.total(torch.tensor([len(nodes), len(problem.validation.nodes)]))
     count, validating = int(sizes[0]), int(sizes[1])
     groups = max(2, min(count, 10)) if count <= _FEW_LABELS and problem.guesses is None else 5
+    late = is_large(graph) and count >= _LATE_FROM and problem.depth is None and not validating
+    groups = _LATE_GROUPS if late else groups
     blind = 0 if validating else _affordable_folds(problem, groups, count)
     draw = uniform(graph, nodes, problem.seed)
 
     # Only a bounded sample is dealt out class by class. The rest is shown in every run.
-    group = _open_group(draw, groups, blind)
+    group = groups - 1 - (draw * 2**40).long() % max(1, groups - blind)
     dealt = (draw * count < _HELD_LABELS * groups).nonzero()[:, 0]
     ids, classes, order = _gather(graph, nodes[dealt] + graph.first_node, labels[dealt], (draw[dealt] * 2**53).long())
     dealt_group = _deal(classes, order, k) % groups
+    # A run that has no label of a class would say nothing about how well that class is found.
+    alone = np.bincount(classes, minlength=k)[classes] == 1
+    dealt_group[alone & (dealt_group < blind) & (blind < groups)] = groups - 1
     group[dealt] = torch.from_numpy(dealt_group[_mine(graph, ids)]).to(graph.device)
     counts = graph.total(torch.bincount(group * k + labels, minlength=groups * k)).cpu().numpy().reshape(groups, k)
 
@@ -96,18 +113,18 @@ def draw_folds(problem: Problem) -> Folds:
         ids, classes = _gather(graph, rows[chosen] + graph.first_node, truth[chosen])
         runs = np.zeros_like(ids)
     else:
-        # A run that has no label of a class says nothing about how well that class is found.
-        usable = (dealt_group < blind) & (counts.sum(0)[classes] > counts[dealt_group, classes])
+        usable = (dealt_group < blind) & ~alone
         ids, classes, runs = ids[usable], classes[usable], dealt_group[usable]
 
     guess_group = None
     if problem.guesses is not None:
-        guess_group, hidden, hidden_runs = _hide_guesses(problem, groups, blind, len(ids) < FEW_HELD_OUT)
-        ids, runs = np.concatenate([ids, hidden]), np.concatenate([runs, hidden_runs])
+        guess_group = torch.full((graph.num_nodes,), groups, device=graph.device)
+        if blind and len(ids) < FEW_HELD_OUT:
+            ids, runs = np.concatenate([[ids, runs], _hide_guesses(problem, guess_group, groups, blind)], axis=1)
     mine = _mine(graph, ids)
     rows, my_runs = torch.from_numpy(np.stack([ids[mine] - graph.first_node, runs[mine]])).to(graph.device)
-    shown = np.arange(groups)[:, None] != np.append(np.arange(blind), -1)
-    return Folds(shown, group, guess_group, counts, Held(rows, my_runs, ids, runs), classes, validating > 0)
+    shown = np.arange(groups)[:, None] != np.array([0] if late else [*range(blind), -1])
+    return Folds(shown, group, guess_group, counts, Held(rows, my_runs, ids, runs), classes, validating > 0, late)
 
 
 def gather_held(graph: Graph, held: Held, values: Tensor) -> np.ndarray:
@@ -124,11 +141,6 @@ def _affordable_folds(problem: Problem, groups: int, count: int) -> int:
     return max(1, min(groups, _STEP_BUDGET // step - 1, _HELD_LABELS * groups // max(count, 1)))
 
 
-def _open_group(draw: Tensor, groups: int, blind: int) -> Tensor:
-    """A group that no run is blind to, where there is one."""
-    return groups - 1 - (draw * 2**40).long() % max(1, groups - blind)
-
-
 def _deal(classes: np.ndarray, order: np.ndarray, k: int) -> np.ndarray:
     """Each label's place in a line that keeps classes together, and does not depend on how they are numbered."""
     first = np.full(k, np.iinfo(np.int64).max)
@@ -136,20 +148,13 @@ def _deal(classes: np.ndarray, order: np.ndarray, k: int) -> np.ndarray:
     return np.lexsort((order, first[classes])).argsort()
 
 
-def _hide_guesses(problem: Problem, groups: int, blind: int, needed: bool) -> tuple[Tensor, np.ndarray, np.ndarray]:
-    graph = problem.graph
-    draw = uniform(graph, torch.arange(graph.num_nodes, device=graph.device), problem.seed + 1)
-    group, nodes = _open_group(draw, groups, blind), guessed_nodes(problem)
-    if not (blind and needed):
-        return group, np.zeros(0, np.int64), np.zeros(0, np.int64)
-    count = int(graph.total(torch.tensor(len(nodes))))
-    share = blind / groups
-    if blind < groups:
-        share = min(share, max(_HELD_LABELS, _HELD_GUESS_SCORES // problem.num_classes) / max(count, 1))
-    hidden = nodes[draw[nodes] < share]
-    group[hidden] = (draw[hidden] * 2**40).long() % blind
-    ids, runs = _gather(graph, hidden + graph.first_node, group[hidden])
-    return group, ids, runs
+def _hide_guesses(problem: Problem, group: Tensor, groups: int, blind: int) -> np.ndarray:
+    """Move a bounded sample of guesses into `group`s that a run is blind to. Returns their nodes and those runs."""
+    graph, nodes = problem.graph, guessed_nodes(problem)
+    count, draw = int(graph.total(torch.tensor(len(nodes)))), uniform(graph, nodes, problem.seed)
+    chosen = draw < min(blind / groups, max(_HELD_LABELS, _HELD_GUESS_SCORES // problem.num_classes) / max(count, 1))
+    group[nodes[chosen]] = runs = (draw[chosen] * 2**40).long() % blind
+    return _gather(graph, nodes[chosen] + graph.first_node, runs)
 
 
 def guessed_nodes(problem: Problem) -> Tensor:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from torch import Tensor
 
 from wmp_torch.engine import Evidence
-from wmp_torch.fit.folds import FEW_HELD_OUT, Folds, guessed_nodes, is_large, sample_rows
+from wmp_torch.fit.folds import FEW_HELD_OUT, Folds, guessed_nodes, is_large, sample_rows, uniform
 from wmp_torch.fit.moments import Moments, fit_delta, moments_of
 from wmp_torch.fit.strength import LEAST_DELTA, MOST_DELTA, Beside, delta_from_labels, power_from_labels
 from wmp_torch.fit.walks import Walks, count_walks
@@ -51,7 +51,7 @@ class Guesses:
         assert problem.guesses is not None and folds.guess_group is not None
         table, rows, group = self.log_likelihood, self.index[self.nodes], folds.guess_group[self.nodes]
         beliefs = (table + spectra[-1].pi.clamp(min=1e-30).log().to(table)).softmax(1)
-        shown = torch.from_numpy(folds.shown).to(table.device)
+        shown = folds.guesses_shown
         if problem.guesses.ndim == 2:
             return Evidence.from_guesses(problem.graph, spectra, self.nodes, beliefs[rows], None, shown[group])
         beliefs, shown = beliefs.repeat(len(shown), 1), shown.repeat_interleave(len(table), dim=0)
@@ -59,15 +59,17 @@ class Guesses:
 
 
 def read_guesses(problem: Problem, folds: Folds) -> Guesses:
-    assert problem.guesses is not None and folds.guess_group is not None
+    assert problem.guesses is not None
     graph, guesses, k, nodes = problem.graph, problem.guesses, problem.num_classes, guessed_nodes(problem)
     soft, degree = guesses.ndim == 2, graph.degree[nodes]
     labels = guesses[nodes].argmax(1) if soft else guesses[nodes]
     tallies = degree.new_zeros(k, 2).index_add_(0, labels, torch.stack([torch.ones_like(degree), degree], dim=1))
     seen = graph.total(tallies).cpu().numpy().T + 1 / k
     count, seen = round(seen[0].sum()) - 1, seen / seen.sum(1, keepdims=True)
-    groups = 2 if is_large(graph) else len(folds.shown)
-    walks = count_walks(problem, nodes, labels, folds.guess_group[nodes] % groups, groups, count * _WEAK_DELTA**2)
+    groups = 2 if is_large(graph) else 4
+    walks = count_walks(
+        problem, nodes, labels, (uniform(graph, nodes, problem.seed) * groups).long(), groups, count * _WEAK_DELTA**2
+    )
 
     validation, trusted = _beside(problem, problem.validation), _beside(problem, problem.trusted)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from wmp_torch.engine import neighbour_sum
 from wmp_torch.fit.census import Census
 from wmp_torch.fit.degrees import Degrees
-from wmp_torch.fit.folds import Folds, is_large
+from wmp_torch.fit.folds import Folds
 from wmp_torch.fit.guesses import Guesses
 from wmp_torch.native.sums import long_product
 from wmp_torch.problem import Problem
@@ -25,6 +25,7 @@ def polish(
     guesses: Guesses | None,
     degrees: Degrees,
     spectra: Sequence[Spectrum],
+    steps: int,
     scores: Tensor,
 ) -> Tensor:
     """New log-likelihoods [runs, k, n] from old ones. Halfway, a fitted K is fitted again to the beliefs."""
@@ -35,17 +36,25 @@ def polish(
     slopes[:, :, -1] += torch.from_numpy(census.nodes * census.correction).log().to(slopes)
     prior = slopes @ degrees.traits.T
     if guesses is not None:
-        prior.addcmul_(guesses.log_likelihood[guesses.index].T, shown[:, None, folds.guess_group].float())
-    run, place = shown[:, folds.label_group].nonzero().T
-    prior[run, :, nodes[place]] = (torch.eye(k).to(prior)[labels[place]] - 1) * 1e30
+        prior.addcmul_(
+            guesses.log_likelihood[guesses.index].T, folds.guesses_shown[folds.guess_group].T[:, None].float()
+        )
+    ruled_out = (torch.arange(k, device=graph.device)[:, None] != labels).to(prior) * -1e30
+
+    def clamp(groups: Tensor) -> None:
+        prior.index_add_(2, nodes, ruled_out * groups[:, None, folds.label_group])
 
     def around(values: Tensor) -> Tensor:
         return neighbour_sum(graph, values.flatten(0, 1).T, problem.backend).T.unflatten(0, values.shape[:2])
 
     strength = graph.degree.float() if graph.weight is None else around(scores.new_ones(1, 1, graph.num_nodes))[0, 0]
-    for step in range(2 if is_large(graph) else 4):
+    clamp(shown)
+    for step in range(steps):
+        if folds.late and step == steps - 1:
+            # One step cannot bring a label back to its own node.
+            clamp(torch.ones_like(shown))
         beliefs = (prior + scores).softmax(1)
-        if step == 2 and problem.model is None:
+        if step == 2 and steps > 3 and problem.model is None:
             joint = graph.total(long_product(beliefs, around(beliefs).mT)) + 1e-3
             ends = joint.sum(2, keepdim=True)
             affinity = (joint * ends.sum(1, keepdim=True) / (ends * ends.mT)).clamp(min=_RAREST).to(scores)

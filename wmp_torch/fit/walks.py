@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.walks import walk_sums
-from wmp_torch.fit.folds import is_large, uniform
+from wmp_torch.fit.folds import is_large
 from wmp_torch.graph import Graph
 from wmp_torch.problem import Problem
 
-_LENGTHS = range(4, 7)
+_LENGTHS = range(3, 7)
 # On a large graph, walks grow no longer than it takes to expect this many pairs for each class.
-_ENOUGH_PAIRS = 2000
-_SAMPLED_NODES = 20_000
+_ENOUGH_PAIRS = 250
+_SAMPLED_NODES = 5000
 # Closed walks of length 3 and 4 for each arc, below which a graph looks like a tree.
-_FEW_CYCLES = 0.3
+_FEW_CYCLES, _EXCESS_CYCLES = 0.3, 1.3
 
 
 class Walks(NamedTuple):
@@ -29,6 +29,7 @@ class Walks(NamedTuple):
         expected: [lengths, groups, groups], the latter, summed over classes.
         branching: the factor by which the number of walks grows with their length.
         lean: from 1, where long walks stay on their side of the graph, to −1, where they alternate.
+        closed: [2], the least number of closed walks of length 3 and of length 4.
         tree_like: whether short cycles are rare.
     """
 
@@ -36,47 +37,69 @@ class Walks(NamedTuple):
     expected: np.ndarray
     branching: float
     lean: float
+    closed: np.ndarray
     tree_like: bool
+
+    def clustered(self, theta: np.ndarray) -> bool:
+        """Whether short cycles are common, and commoner than in a block model with these θ."""
+        length = np.array([[3], [4]])
+        explained = self.branching ** length[:, 0] * (1 + (abs(theta) ** length).sum(1))
+        return not self.tree_like and bool((self.closed > _EXCESS_CYCLES * explained).any())
 
 
 def count_walks(problem: Problem, nodes: Tensor, labels: Tensor, group: Tensor, groups: int, strength: float) -> Walks:
     """`strength` is what all the labels are worth, as a number of trusted ones. Weights are ignored."""
     graph, k = problem.graph, problem.num_classes
     sources, cell = (groups - 1) * k, group * k + labels
-    rows = torch.arange(graph.num_nodes, device=graph.device)
     # Beside the labels: ones, which count all walks, and random signs, whose return estimates the closed ones.
     start = torch.zeros(graph.num_nodes, sources + 2, dtype=torch.float32, device=graph.device)
     start[nodes, cell.clamp(max=sources)] = 1
     start[:, -2] = 1
-    start[:, -1] = signs = (uniform(graph, rows, 0) < 0.5).float().mul_(2).sub_(1)
+    start[:, -1] = _signs(graph)
     stride = max(1, graph.all_nodes // _SAMPLED_NODES)
     sampled = slice(-graph.first_node % stride, None, stride)
 
-    found, totals, latest = [], [], deque[Tensor](maxlen=2)
+    found, every, probes, latest = [], [], [], deque[Tensor](maxlen=2)
     for walks in islice(walk_sums(graph, start, problem.backend), 1, _longest(graph, k, strength) + 1):
         latest.append(walks[sampled])
-        ends = walks.new_zeros(groups * k, sources + 2, dtype=torch.float64)
-        found.append(ends.index_put_((cell,), walks[nodes].double(), accumulate=True))
-        totals.append(torch.stack([walks[:, -2].sum(dtype=torch.float64), (walks[:, -1] * signs).sum().double()]))
-    pairs, (every, closed) = graph.total(torch.stack(found)).cpu().numpy(), graph.total(torch.stack(totals)).T.tolist()
+        found.append(walks.index_select(0, nodes))
+        every.append(walks[:, -2].sum())
+        if len(probes) < 2:
+            probes.append(walks[:, -1].contiguous())
+    ends = start.new_zeros(len(found), groups * k, sources + 2, dtype=torch.float64)
+    ends.transpose(0, 1).index_put_((cell,), torch.stack(found, dim=1).double(), accumulate=True)
+    meetings = [(probe * probes[1]).sum() for probe in probes]
+    pairs, (*counts, triangles, squares) = (
+        graph.total(ends).cpu().numpy(),
+        graph.total(torch.stack(every + meetings).double()).tolist(),
+    )
 
     ends_of = pairs[:, :, -2].clip(min=0)
-    expected = ends_of[:, :, None] * ends_of[:, None, :] / np.maximum(every, 1)[:, None, None]
+    expected = ends_of[:, :, None] * ends_of[:, None, :] / np.maximum(counts, 1)[:, None, None]
     excess = -expected
     excess[:, :, :sources] += pairs[:, :, :sources]
     shape, later = (len(pairs), groups, k, groups, k), np.tri(groups, k=-1)
     excess = excess.reshape(shape) * later[:, None, :, None]
     between = expected.reshape(shape).sum((2, 4)) * later
-    branching = (max(every[-1], 0) / max(every[-3], 1)) ** 0.5
+    branching = (max(counts[-1], 0) / max(counts[-3], 1)) ** 0.5
     # Walks that cannot branch only go round, and where they happen to be says nothing.
     lean = _lean(graph, torch.stack(list(latest)), graph.degree[sampled, None].double(), k)
+    # Less twice the noise of the signs.
+    closed = np.array([triangles, squares - counts[1]]) - 2 * np.sqrt(2 * max(counts[2], 0) * np.array([1, branching]))
     return Walks(
         excess + excess.transpose(0, 3, 4, 1, 2),
         between + between.transpose(0, 2, 1),
         branching,
         1 + (lean - 1) * min(max(2 * branching - 2, 0), 1),
-        closed[2] + closed[3] < _FEW_CYCLES * graph.all_arcs,
+        closed,
+        closed.sum() < _FEW_CYCLES * graph.all_arcs,
     )
+
+
+def _signs(graph: Graph) -> Tensor:
+    """±1 for each node, from the top bit of a multiple of its id's square."""
+    ids = torch.arange(graph.first_node, graph.first_node + graph.num_nodes, device=graph.device)
+    return ids.mul_(ids).mul_(-0x61C8864680B583EB).bitwise_right_shift_(63).bitwise_or_(1)
 
 
 def _longest(graph: Graph, k: int, strength: float) -> int:
