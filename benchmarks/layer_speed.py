@@ -40,6 +40,12 @@ def appnp_on_csr(index: Tensor, n: int, channels: int) -> Layer:
     return on(APPNP(DEPTH, 0.1, normalize=False), index.device, adj_t)
 
 
+def recorded(layer: Layer, n: int, channels: int) -> Layer:
+    graphed = torch.cuda.make_graphed_callables(layer, (torch.randn(n, channels, device="cuda", requires_grad=True),))
+    # The recording reads the layer's graph, and does not keep it alive.
+    return lambda x, _layer=layer: graphed(x)
+
+
 LAYERS: dict[str, Callable[[Tensor, int, int], Layer]] = {
     "APPNP, edge index": lambda index, n, k: on(APPNP(DEPTH, 0.1, cached=True), index.device, index),
     "APPNP, cached CSR": appnp_on_csr,
@@ -51,6 +57,8 @@ LAYERS: dict[str, Callable[[Tensor, int, int], Layer]] = {
     "WMPConv, learned edge weights": lambda index, n, k: on(
         WMPConv(DEPTH), index.device, index, torch.ones_like(index[0], dtype=torch.float32, requires_grad=True)
     ),
+    "CUDA graph of APPNP, edge index": lambda index, n, k: recorded(LAYERS["APPNP, edge index"](index, n, k), n, k),
+    "CUDA graph of WMPConv, Graph": lambda index, n, k: recorded(LAYERS["WMPConv, Graph"](index, n, k), n, k),
 }
 
 
@@ -89,7 +97,7 @@ def main() -> None:
     if args.data:
         cora = to_undirected(torch.from_numpy(np.load(args.data / "cora.npz")["edges"]).long())
     large = random_graph(200_000, 1_000_000)
-    jobs = {"cora": (cora, 2708, 7), "8": (large, 200_000, 8), "64": (large, 200_000, 64)}
+    jobs = {"8": (large, 200_000, 8), "64": (large, 200_000, 64), "cora": (cora, 2708, 7)}
     for job in args.only or jobs:
         index, nodes, channels = jobs[job]
         index, x = index.to(args.device), torch.randn(nodes, channels, device=args.device, requires_grad=True)
@@ -97,6 +105,8 @@ def main() -> None:
         print(f"{'':34} {'ms':>9} {'peak MB':>8}   times faster than each APPNP")
         peers = []
         for name in filter(re.compile(args.layers).search, LAYERS):
+            if name.startswith("CUDA") and not (x.is_cuda and job == "cora"):
+                continue
             taken, peak = measure(name, index, x, args.seconds)
             ratios = "".join(f"{peer / taken:8.1f}" for peer in peers)
             print(f"{name:34} {1e3 * taken:9.2f} {peak / 1e6:8.0f}{ratios}", flush=True)

@@ -119,6 +119,22 @@ def test_compiled_on_an_edge_index(compiler, device):
         assert_close(results(conv, compiled, *args), results(conv, conv, *args))
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("learn", [None, "theta"])
+def test_recorded_as_a_cuda_graph(learn):
+    conv, graph = WMPConv(theta=0.9, learn=learn).cuda(), Graph(random_arcs(301, 600, hub=300).cuda(), 301)
+    sample, x = (torch.randn(301, 3, device="cuda", requires_grad=True) for _ in range(2))
+
+    class OnGraph(torch.nn.Module):
+        def forward(self, x):
+            return self.conv(x, graph)
+
+    model = OnGraph()
+    model.conv = copy.deepcopy(conv)
+    recorded = torch.cuda.make_graphed_callables(model, (sample,))
+    assert_close(results(model, recorded, x), results(conv, conv, x, graph))
+
+
 def smooth(seeds):
     x = torch.randn(20_000, 3, generator=torch.Generator().manual_seed(seeds[0]))
     return WMPConv(3)(x, random_arcs(20_000, 80_000, seeds[0]))

@@ -27,13 +27,7 @@ def propagate(
 ) -> Tensor:  # fmt: skip
     """The layer on checked inputs of one dtype: x [n, channels], precision [n, 1 or channels], θ [] or [channels]."""
     fused = _is_fused(backend, x.device) and not _is_transformed()
-    if (
-        fused
-        and isinstance(theta, float)
-        and weights is None
-        and precision is None
-        and not torch.compiler.is_compiling()
-    ):
+    if fused and isinstance(theta, float) and weights is None and precision is None and not _is_recorded(x):
         return ops.carry(graph.rowptr, graph.col, *_fixed_map(x, graph, theta, strength, depth), x, False)
 
     theta, weights, precision = _as_tensors(x, graph, theta, weights, precision)
@@ -121,3 +115,8 @@ def _is_fused(backend: str, device: torch.device) -> bool:
 def _is_transformed() -> bool:
     """Whether `torch.func` or forward-mode autograd is at work. A custom operator would give them zeros."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def _is_recorded(x: Tensor) -> bool:
+    """Whether this call is going to be run again as it stands, when a remembered map may be gone."""
+    return torch.compiler.is_compiling() or (x.is_cuda and torch.cuda.is_current_stream_capturing())
