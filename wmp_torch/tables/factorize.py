@@ -56,7 +56,7 @@ def _with_room(array: ndarray, size: int) -> ndarray:
 
 @inline
 def _home(key: np.uint64, slots: ndarray) -> int:
-    return np.int64(key >> _HALF) & (len(slots) - 2)  # type: ignore[return-value]
+    return int(np.int64(key >> _HALF)) & (len(slots) - 2)
 
 
 @kernel()

@@ -78,7 +78,9 @@ def _as_frame(source: Any, role: str, expected: Expected) -> pd.DataFrame:
         return source
     if isinstance(source, Mapping | pd.Series) and not expected.is_edges:
         keys = source.index.to_flat_index() if isinstance(source, pd.Series) else list(source)
-        values = source.array if isinstance(source, pd.Series) else pd.Series(source.values(), dtype=object).convert_dtypes()
+        values = (
+            source.array if isinstance(source, pd.Series) else pd.Series(source.values(), dtype=object).convert_dtypes()
+        )
         return pd.DataFrame({"node": keys, "label": values})
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
         return pa.table(source).to_pandas(types_mapper=pd.ArrowDtype)
