@@ -56,6 +56,15 @@ def test_the_last_nodes_have_no_edge(classify, prepare):
     assert result.proba.shape == (5, 2) and result.pred[4] == 1 and not result.reached[3]
 
 
+def test_a_prepared_graph_serves_labels_of_two_lengths():
+    model = wmp.BlockModel.planted(10_000, 2, 10, 0.6)
+    edge_index, y = model.sample(seed=0)
+    graph, labels = wmp.Graph(edge_index, len(y)), torch.where(torch.arange(len(y)) % 50 == 0, y, -1)
+    for given in (labels, torch.cat([labels, torch.tensor([1, -1])])):
+        prepared, raw = (wmp.classify(form, given, model=model, depth=4) for form in (graph, edge_index))
+        assert torch.equal(prepared.proba, raw.proba) and torch.equal(prepared.energy, raw.energy)
+
+
 @pytest.mark.parametrize("nodes", [120, 1500])
 @pytest.mark.parametrize("model", [None, wmp.BlockModel.planted(120, 2, 2, 0.4)], ids=["fitted", "given"])
 def test_each_half_of_a_long_path_takes_its_ends_class(classify, model, nodes):

@@ -48,8 +48,8 @@ def pays(arcs: Arcs, width: int) -> bool:
 
 def sliced(arcs: Arcs) -> "Sliced":
     """Computed once for each graph."""
-    if (found := _known.get(arcs.col)) is None:
-        found = _known[arcs.col] = Sliced(arcs)
+    if (found := _known.get(arcs.rowptr)) is None or found.source is not arcs.col:
+        found = _known[arcs.rowptr] = Sliced(arcs)
     return found
 
 
@@ -65,7 +65,7 @@ class Sliced:
         longest = np.maximum.reduce([self._length[place::_ABREAST] for place in range(_ABREAST)])
         self._first = np.append(0, longest.cumsum(dtype=np.int64) * _ABREAST)
         self._origin: ndarray | None = None
-        self.col = self._interleaved(arcs.col.numpy())
+        self.source, self.col = arcs.col, self._interleaved(arcs.col.numpy())
 
     def _interleaved(self, values: ndarray) -> ndarray:
         out = empty((int(self._first[-1]) + _AHEAD,), torch.int32).numpy()
