@@ -163,6 +163,7 @@ def test_every_way_to_say_which_labels_are_known(sample):
     edge_index, y, mask = sample
     expected = wmp.classify(*sample).proba
     ways = [(y, mask.nonzero()[:, 0].flip(0)), (y[:, None].int(), mask.numpy()), (y.where(mask, torch.nan), None)]
+    ways.append((np.ma.array(y.numpy(), mask=~mask.numpy()), None))
     for labels, selection in ways:
         assert torch.equal(wmp.classify(Data(edge_index=edge_index, y=y * 0), labels, selection).proba, expected)
 

@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wmp_torch import distributed, nn, paper
+    import wmp_torch.distributed as distributed
+    import wmp_torch.nn as nn
+    import wmp_torch.paper as paper
     from wmp_torch.api import classify
     from wmp_torch.graph import Graph
     from wmp_torch.model import BlockModel

@@ -210,9 +210,9 @@ def _read_mask(mask: Any, name: str, size: int, device: torch.device) -> Tensor:
     if mask.is_floating_point():
         raise TypeError(f"{name} must hold booleans or node indices, got {mask.dtype}: pass {name}.bool() for flags")
     low, high = torch.stack(torch.aminmax(mask)).tolist()
-    if len(mask) == size and low >= 0 and high <= 1:
+    if (len(mask) == size or len(mask) > 2) and low >= 0 and high <= 1:
         raise ValueError(
-            f"{name} holds {size} integers that are all 0 or 1, so it could be flags or node indices: "
+            f"{name} holds {len(mask)} integers that are all 0 or 1, so it could be flags or node indices: "
             f"pass {name}.bool() for flags"
         )
     if low < 0 or high >= size:

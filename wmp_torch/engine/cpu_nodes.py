@@ -62,7 +62,7 @@ def _tally(dtype: np.dtype, length: int, abreast: int) -> Kernel:
 def settle(sums: Tensor, tallied: Tensor, corrections: Corrections) -> Tensor:
     table, width, group, span = sums.numpy(), sums.shape[1], corrections.group, corrections.span
     arrays, length = [tensor.numpy() for tensor in (tallied, *corrections[:-2])], min(width, 16)
-    for start, stop, abreast in _stretches(len(corrections.index), width):
+    for start, stop, abreast in _stretches(len(corrections.own), width):
         apply = _settle(table.dtype, length, abreast, group, min(span, length), span > length)
         shares = threads.even_bounds((stop - start) // abreast, (stop - start) * max(width, 8 // abreast))
         threads.run(apply, [start + share * abreast for share in shares], table, *arrays, span)

@@ -62,7 +62,7 @@ def tally(sums: Tensor, corrections: Corrections) -> Tensor:
 
 def settle(sums: Tensor, tallied: Tensor, corrections: Corrections) -> Tensor:
     *tensors, group, span = corrections
-    rows, width = len(corrections.index), sums.shape[1]
+    rows, width = len(corrections.own), sums.shape[1]
     lanes = 1 << (span - 1).bit_length()
     items = max(1, 1024 // lanes)
     launch(

@@ -27,7 +27,7 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections:
         if step == MAX_EXTRA_STEPS:
             break
         slots, sender = arcs.slots_of(front)
-        messages = send((sums[front] + corrections.evidence[corrections.index[front]]).double(), lanes, None)[sender]
+        messages = send((sums[front] + corrections.evidence[corrections.own[front]]).double(), lanes, None)[sender]
         if arcs.weight_out is not None:
             messages *= arcs.weight_out[slots, None]
         rows, messages = graph.deliver(arcs.col[slots].long(), messages)

@@ -35,7 +35,7 @@ class Corrections(NamedTuple):
     """What turns a node's sums into its next totals.
 
     Attributes:
-        index: [rows] int32, each node's row of `evidence`.
+        own: [rows] int32, each node's row of `evidence`.
         evidence: [any, width] p and p·z.
         region: [rows] int32, each node's row of `gate`.
         gate: [any, width] 1 where a run centres that region, else 0.
@@ -45,7 +45,7 @@ class Corrections(NamedTuple):
         group, span: lanes in a group, and in a run.
     """
 
-    index: Tensor
+    own: Tensor
     evidence: Tensor
     region: Tensor
     gate: Tensor

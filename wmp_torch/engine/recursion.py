@@ -115,7 +115,7 @@ class Recursion:
 
     def totals(self, nodes: Tensor | None = None) -> Tensor:
         """[nodes, width], `sums` plus the nodes' own evidence."""
-        index, own = self._corrections.index, self._corrections.evidence
+        index, own = self._corrections.own, self._corrections.evidence
         if nodes is None:
             return self.sums + own.index_select(0, index)
         return self.sums.index_select(0, nodes) + own.index_select(0, index[nodes])

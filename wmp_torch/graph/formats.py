@@ -21,6 +21,8 @@ class ArcList(NamedTuple):
 
 def as_tensor(values: Any, name: str) -> Tensor:
     """A dense tensor of real numbers. It may share memory with `values`, so it is never written to."""
+    if np.ma.is_masked(values):
+        values = values.astype(float).filled(np.nan)
     if not isinstance(values, Tensor):
         try:
             array = np.asarray(values)
@@ -31,7 +33,7 @@ def as_tensor(values: Any, name: str) -> Tensor:
                 f"{name} must hold numbers, got {type(values).__name__} of {array.dtype}; "
                 "for files, or for ids and class names of your own, use wmp.classify_table"
             )
-        values = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+        values = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
     if values.is_complex() or values.layout != torch.strided:
         raise TypeError(f"{name} must be a dense tensor of real numbers, got {values.layout} of {values.dtype}")
     values = values.detach().as_subclass(Tensor)

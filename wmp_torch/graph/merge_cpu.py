@@ -64,7 +64,7 @@ def _count(
     row_bits: int, sizes: ndarray, tallies: ndarray,
 ) -> None:  # fmt: skip
     """Size the buckets, and add up a 64-bit hash in which an arc cancels its reverse of the same weight."""
-    loops = zeros = asymmetry = 0
+    loops = zeros = asymmetry = np.int64(0)
     salt = np.uint64(0)
     for arc in range(parts[part], parts[part + 1]):
         u, v = np.int64(source[arc]), np.int64(target[arc])

@@ -24,7 +24,7 @@ _GOMP_PARALLEL = ir.FunctionType(ir.VoidType(), [_WORKER.as_pointer(), _POINTER,
 # The address of GOMP_parallel, where torch has loaded it.
 entry: int | None = None
 if os.name == "posix":
-    entry = ctypes.cast(getattr(ctypes.CDLL(None), "GOMP_parallel", None), ctypes.c_void_p).value
+    entry = ctypes.cast(getattr(ctypes.CDLL(None), "GOMP_parallel", 0), ctypes.c_void_p).value
     # OpenMP's threads do not outlive a fork, and it cannot start afresh.
     os.register_at_fork(after_in_child=lambda: globals().update(entry=None))
 
