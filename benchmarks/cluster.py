@@ -9,7 +9,6 @@ Each run is a fresh process, which loads only its share of one sampled graph. Li
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -18,15 +17,19 @@ from pathlib import Path
 
 import cluster_cost
 import numpy as np
+import psutil
 import torch
+from measure import peak_memory
 
 import wmp_torch as wmp
 
+CPU = torch.device("cpu")
 LOOPBACK = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
 
 
-def counter(file: str, name: str) -> int:
-    return int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self", file).read_text())[0])
+def bytes_written() -> int:
+    """By the kernel's count, which takes in Gloo's sockets."""
+    return psutil.Process().io_counters().write_chars
 
 
 def model_for(args: argparse.Namespace, nodes: int) -> wmp.BlockModel:
@@ -49,8 +52,7 @@ def measure(args: argparse.Namespace) -> None:
     folder, rank, size = args.measure, int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     small, y = model_for(args, 20_000).sample()
     classify(args, small[:, rank::size], y.numpy(), args.depth)
-    Path("/proc/self/clear_refs").write_text("5")
-    own = counter("status", "VmRSS")
+    own = peak_memory(CPU, reset=True)
 
     arcs = (folder / "edges").stat().st_size // 16
     start, stop = arcs * rank // size, arcs * (rank + 1) // size
@@ -60,17 +62,17 @@ def measure(args: argparse.Namespace) -> None:
             file.seek(8 * (end * arcs + start))
             file.readinto(edge_index[end])
     y = np.fromfile(folder / "y", np.int16)
-    written, started = counter("io", "wchar"), time.perf_counter()
+    written, started = bytes_written(), time.perf_counter()
     result = classify(args, torch.from_numpy(edge_index), y, args.depth)
-    seen = {"seconds": time.perf_counter() - started, "sent": counter("io", "wchar") - written}
-    seen |= {"peak": 1024 * (counter("status", "VmHWM") - own), "interpreter": 1024 * own}
+    seen = {"seconds": time.perf_counter() - started, "sent": bytes_written() - written}
+    seen |= {"peak": peak_memory(CPU, reset=False) - own, "interpreter": own}
     graph = result.graph
     seen |= {"arcs": graph.num_arcs, "halo": graph.table_rows - graph.num_nodes, "depth": result.depth}
     if size > 1 and not args.fit:
         # The bytes of a step are what a run of one step fewer does not send.
-        written = counter("io", "wchar")
+        written = bytes_written()
         classify(args, torch.from_numpy(edge_index), y, args.depth - 1)
-        seen["step"] = seen["sent"] - (counter("io", "wchar") - written)
+        seen["step"] = seen["sent"] - (bytes_written() - written)
     np.save(folder / f"proba-{size}-{rank}.npy", result.proba)
     (folder / f"{size}-{rank}.json").write_text(json.dumps(seen))
 

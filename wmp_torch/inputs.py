@@ -45,12 +45,13 @@ def read_problem(
             "pass one for each node, with -1 where it is unknown"
         )
     settings = read_settings(known, **options)
+    job = settings | {"validated": len(known.validation.nodes) > 0}
     if isinstance(graph, Graph):
         graph = graph.to(device).with_nodes(known.size)
     else:
-        budget.check_job(known.size, listed_arcs(graph), device, built=False, **settings)
+        budget.check_job(known.size, listed_arcs(graph), device, built=False, **job)
         graph = Graph(graph, known.size, edge_weight, device=device)
-    budget.check_job(known.size, graph.num_arcs, device, built=True, **settings)
+    budget.check_job(known.size, graph.num_arcs, device, built=True, **job)
     return Problem(graph, known.trusted, known.validation, known.guesses, **settings)
 
 

@@ -9,6 +9,7 @@ import torch
 
 import wmp_torch as wmp
 from wmp_torch import inputs
+from wmp_torch.engine import budget
 from wmp_torch.engine.fused import FusedStep
 from wmp_torch.graph import merge
 from wmp_torch.native import memory
@@ -42,6 +43,14 @@ def test_a_job_that_cannot_fit_is_refused_before_its_graph_is_built(job, options
     monkeypatch.setattr(inputs.Graph, "__init__", lambda *args, **options: pytest.fail("the graph was built"))
     with pytest.raises(MemoryError, match=r"needs 0\.\d+ GB .* wmp\.distributed\.classify"):
         wmp.classify(*job, **options)
+
+
+@pytest.mark.parametrize("options", [{"model": MODEL, "depth": 4}, {"depth": 4}], ids=["given", "fitted"])
+def test_the_early_refusal_states_what_the_steps_will_ask_for(job, options, monkeypatch):
+    asked = []
+    monkeypatch.setattr(budget, "must_replay", lambda *needs: asked.append(min(needs[:2])) or True)
+    wmp.classify(*job, **options)
+    assert 0.8 < asked[0] / max(asked[2:]) < 1.25
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -96,4 +105,4 @@ classify(60_000, room=100_000_000)
 def test_under_a_real_limit_a_job_replays_and_a_larger_need_is_refused():
     ended = subprocess.run([sys.executable, "-c", LIMITED], capture_output=True, text=True)
     assert [float(share) > 0.95 for share in re.findall(r"right: (.*)", ended.stdout)] == [True, True], ended.stderr
-    assert re.search(r"MemoryError: this job needs 0\.1\d? GB at depth 5", ended.stderr)
+    assert re.search(r"MemoryError: this job needs 0\.1\d? GB or more at depth 5", ended.stderr)

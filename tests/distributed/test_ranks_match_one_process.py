@@ -115,7 +115,7 @@ def test_one_rank_may_replay_while_the_others_do_not(seen):
 def test_ranks_on_one_machine_count_on_a_share_of_its_memory(seen):
     for rank in seen:
         assert isinstance(rank["too_large"], MemoryError)
-        assert re.search(r"needs 0\.\d+ GB at depth 8, and 0\.25 GB are free", str(rank["too_large"]))
+        assert re.search(r"needs 0\.\d+ GB or more at depth 8, and 0\.25 GB are free", str(rank["too_large"]))
 
 
 def test_outside_a_job_the_error_says_how_to_start_one(monkeypatch):

@@ -99,10 +99,11 @@ def classify(
             # A class that only validation labels have counts too, wherever they lie.
             everywhere = replace(known, validation=known.validation._replace(labels=torch.tensor(held)))
             settings = read_settings(everywhere, class_range=(min(lows), max(highs)), **options)
-            budget.check_job(len(owners.rows), owners.ends // 2, device, built=False, **settings)
+            job = settings | {"validated": max(held) >= 0}
+            budget.check_job(len(owners.rows), owners.ends // 2, device, built=False, **job)
         part = GraphPart(owners, source, target, weight)
         with ranks.together():
-            budget.check_job(part.table_rows, part.num_arcs, device, built=True, **settings)
+            budget.check_job(part.table_rows, part.num_arcs, device, built=True, **job)
         result = solve(Problem(part, known.trusted, known.validation, known.guesses, **settings))
     return replace(result, nodes=torch.arange(owners.rows.start, owners.rows.stop, device=device))
 

@@ -70,7 +70,7 @@ def read_share(args: Namespace, ranks: Ranks, notes: list[str]) -> tuple[dict[st
         arguments |= {"nodes": labels.nodes, "labels": labels.renumbered(codes[0], len(classes))}
     if guesses is not None:
         arguments |= {"guess_nodes": guesses.nodes, "guesses": guesses.renumbered(codes[-2], len(classes))}
-    largest = max(int(ids.max(initial=0)) for ids in (arguments["edge_index"], *(table.nodes for table in tables)))
+    largest = max(int(np.max(ids, initial=0)) for ids in (arguments["edge_index"], *(said.nodes for said in tables)))
     return arguments | {"num_nodes": max(ranks.share(largest)) + 1}, classes.values()
 
 
@@ -83,7 +83,9 @@ def _read_edges(args: Namespace, ranks: Ranks, notes: list[str]) -> dict[str, An
     for position, out in zip(ends, edge_index, strict=True):
         shards.ids(head.names[position], out)
     weighted = "" if weight_at is None else f", weighted by {head.describe([weight_at])}"
-    notes.append(f"{args.edges}: {shards.count:,} edges from {head.describe(ends)}{weighted}")
+    unused = [position for position in range(len(head.names)) if position not in (*ends, weight_at)]
+    left_out = f"; not used: {head.list_columns(unused)}" if unused else ""
+    notes.append(f"{args.edges}: {shards.count:,} edges from {head.describe(ends)}{weighted}{left_out}")
     weight = None if weight_at is None else shards.numbers(head.names[weight_at], np.float64)
     return {"edge_index": edge_index, "edge_weight": weight}
 

@@ -11,6 +11,7 @@ _ALWAYS_FITS = 1 << 27
 # Tables that the caller is going to need beside ours, for scores and probabilities.
 _SPARE_TABLES = 2
 _USABLE_SHARE = 0.85
+_USUAL_DEPTH = 8
 # What a graph keeps for each arc and each node, and the least that an arc takes while the graph is built.
 _ARC_BYTES, _NODE_BYTES, _BUILD_BYTES = 4, 24, 14
 
@@ -35,9 +36,9 @@ def must_replay(stored: int, replayed: int, depth: int, device: torch.device) ->
         return False
     if min(stored, replayed) > free:
         raise MemoryError(
-            f"this job needs {min(stored, replayed) / 1e9:,.2f} GB at depth {depth}, and {free / 1e9:,.2f} GB are free "
-            f"on {device}: lower the depth, or spread the graph over more devices or machines with "
-            "wmp.distributed.classify, or torchrun -m wmp_torch classify"
+            f"this job needs {min(stored, replayed) / 1e9:,.2f} GB or more at depth {depth}, and {free / 1e9:,.2f} GB "
+            f"are free on {device}: lower the depth, or spread the graph over more devices or machines with "
+            "wmp.distributed.classify or torchrun -m wmp_torch classify"
         )
     return replayed < stored
 
@@ -48,6 +49,7 @@ def check_job(
     device: torch.device,
     *,
     built: bool,
+    validated: bool,
     num_classes: int,
     model: BlockModel | None,
     depth: int | None,
@@ -56,10 +58,11 @@ def check_job(
     """Refuse, before the graph is `built` or anything is fitted, a job whose narrowest recursion cannot fit."""
     if arcs * num_classes + table_rows * num_classes * 16 < _ALWAYS_FITS // 32:
         return
-    layout = Layout.for_blocks([num_classes - 1])
+    # To a given depth, a fit takes a second run beside the answer's, which is blind to the labels that judge it.
+    layout = Layout.for_blocks([num_classes - 1], runs=1 if validated or depth is None else 2)
     if model is not None:
         layout = Layout.for_theta(model.spectrum.theta[None].numpy())
-    depth = depth or 8
+    depth = depth or _USUAL_DEPTH
     graph = 0 if built else _ARC_BYTES * arcs + _NODE_BYTES * table_rows
     build = 0 if built else _BUILD_BYTES * arcs
     stored, replayed = (max(build, graph + need) for need in needs(table_rows, arcs, 4 * layout.width, depth))

@@ -32,7 +32,7 @@ class FusedStep:
             replay = budget.must_replay(*needs, depth, device)
         self.replay = replay
         # The totals after even and after odd steps.
-        counts = (depth // 2 + 1, (depth + 1) // 2) if replay else (1, 1)
+        counts = (max(1, (depth + 1) // 2), max(1, depth // 2)) if replay else (1, 1)
         self._totals = [memory.empty((count, table_rows, width), dtype, device) for count in counts]
         arrays = 0 if replay else budget.slot_arrays(depth)
         self._slots = [memory.borrowed((self.slot_count(), width), dtype, device, self) for _ in range(arrays)]
@@ -51,7 +51,10 @@ class FusedStep:
         self._taken += 1
         theirs, ours = self._totals[parity], self._totals[1 - parity]
         if self.replay:
-            theirs, ours, out = theirs[: taken // 2 + 1], ours[: (taken + 1) // 2], ours[(taken + 1) // 2]
+            # The last table stands apart, so that the others can be freed while the caller reads it.
+            last = self._taken == self._depth
+            out = memory.empty(ours.shape[1:], ours.dtype, ours.device) if last else ours[(taken + 1) // 2]
+            theirs, ours = theirs[: taken // 2 + 1], ours[: (taken + 1) // 2]
         else:
             ours, out = ours if taken else ours[:0], ours[0]
         if totals.data_ptr() != (latest := theirs[-1]).data_ptr():
@@ -61,7 +64,7 @@ class FusedStep:
             theirs, ours, slots, slots is not None and taken >= 2, not self.replay and taken + 2 < self._depth, out
         )
         if self._taken == self._depth:
-            self._slots = []
+            self._totals, self._slots = [], []
         return out
 
     def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
