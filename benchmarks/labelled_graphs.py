@@ -50,7 +50,7 @@ def load_all(sources: Sequence[str], root: Path) -> Iterator[LabelledGraph]:
 
 
 def load_file(path: Path) -> LabelledGraph:
-    """`edges` [2, m] and `y` [n]; perhaps CSR features in `x_data`, `x_indices`, `x_indptr` and `x_shape`, and masks."""
+    """`edges` [2, m] and `y` [n]; perhaps masks, and features in `x_data`, `x_indices`, `x_indptr`, `x_shape`."""
     with np.load(path) as arrays:
         y, features = arrays["y"].astype(np.int64), None
         if "x_data" in arrays:

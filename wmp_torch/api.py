@@ -66,6 +66,9 @@ def solve(problem: Problem) -> Result:
     with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
         fitted = fit_present_classes(problem) if problem.model is None or problem.depth is None else given.run(problem)
         answer = readout.decide(fitted.scores, fitted.reached, fitted.shares, *problem.trusted)
+        if fitted.doubt:
+            doubt = fitted.reached.index_fill(0, problem.trusted.nodes, False).to(answer.proba) * fitted.doubt
+            answer.proba.lerp_(doubt.new_tensor(1 / problem.num_classes), doubt[:, None])
         graph, model, route = problem.graph, problem.model or _fitted_model(problem, fitted), fitted.route
         record = _record(problem, fitted)
         return Result(*answer, fitted.reached, fitted.energy, model, route.depth, fitted.heldout, graph, record, route)

@@ -32,7 +32,11 @@ def influences(graph: Graph, route: Route, node: int, proba: Tensor, winner: int
     evidence, phi = route.evidence, route.spectrum.phi.to(graph.device)
     index = evidence.index(graph.num_nodes).long()
     leaning = evidence.leaning[:, -1].to(graph.device)[index]
-    ball, hops = _ball(graph, node, leaning >= 0, route.depth, _BUDGET // (route.depth * len(classes)))
+    budget = _BUDGET // (route.depth * len(classes))
+    ball, radius = _ball(graph, node, leaning >= 0, route.depth, budget)
+    whole = graph.num_arcs + graph.num_nodes <= budget and radius <= route.depth
+    if whole:
+        ball = torch.arange(graph.num_nodes, device=graph.device)
     sources = (leaning[ball] >= 0).nonzero()[:, 0]
     if not len(sources):
         return []
@@ -47,8 +51,10 @@ def influences(graph: Graph, route: Route, node: int, proba: Tensor, winner: int
             sources, torch.arange(1, len(rows), device=graph.device), precision.double(), current, favoured
         )
         part, arcs = _induced(graph, ball, route.voiced)
-        depth = max(route.depth, hops)
-        recursion = Recursion(part, local, [route.spectrum], depth, backend="scatter", dtype=torch.float64, arcs=arcs)
+        # A part of the graph may well be of one class, and centring it would turn the answer round.
+        depth, centring = (route.depth, 1) if whole else (radius, 0)
+        settings: dict[str, Any] = {"backend": "scatter", "dtype": torch.float64, "arcs": arcs}
+        recursion = Recursion(part, local, [route.spectrum], depth, centring=centring, deflation=whole, **settings)
         arrived = recursion.run(depth).read(torch.searchsorted(ball, ball.new_tensor([node])))[0][0, 0]
         # The community flow is read as a shift in probability, and the block flow as a log-likelihood.
         phi = phi * route.spectrum.pi.sqrt().to(phi)[:, None] if route.voiced else phi
@@ -61,21 +67,19 @@ def influences(graph: Graph, route: Route, node: int, proba: Tensor, winner: int
 
 
 def _ball(graph: Graph, node: int, labelled: Tensor, depth: int, budget: int) -> tuple[Tensor, int]:
-    """The rising ids of the nodes within `depth` hops and `budget` arcs, and the hops to the nearest label."""
+    """The rising ids of the nodes within `depth` hops and `budget` arcs, or as far as the nearest label; the hops."""
     inside, degree = torch.zeros_like(labelled), graph.degree
-    front, nearest, arcs = torch.tensor([node], device=graph.device), None, 0
+    front, found, arcs = torch.tensor([node], device=graph.device), False, 0
     for hops in range(depth + MAX_EXTRA_STEPS + 1):
-        arcs += int(degree[front].sum())
-        if nearest is None and labelled[front].any():
-            nearest = hops
-        if nearest is not None and hops and (hops >= depth or arcs > budget):
+        arcs, found = arcs + int(degree[front].sum()), found or bool(hops and labelled[front].any())
+        if found and (hops >= depth or arcs > budget):
             inside[front[labelled[front]]] = True
             break
         inside[front] = True
         front = graph.col[graph.arcs.slots_of(front)[0]].long()
         if not len(front := front[~inside[front]].unique()):
             break
-    return inside.nonzero()[:, 0], nearest or 0
+    return inside.nonzero()[:, 0], max(hops, 1)
 
 
 def _induced(graph: Graph, ball: Tensor, voiced: bool) -> tuple[Graph, Arcs]:

@@ -7,7 +7,7 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
-from wmp_torch.fit.blend import BLOCKS, Blend, fit_blend
+from wmp_torch.fit.blend import BLOCKS, COMMUNITIES, Blend, fit_blend
 from wmp_torch.fit.census import Census, take_census
 from wmp_torch.fit.channels import Collected, collect
 from wmp_torch.fit.flows import Channel, Flow, Route
@@ -19,6 +19,7 @@ from wmp_torch.native import memory
 from wmp_torch.problem import Problem
 from wmp_torch.spectrum import Spectrum
 
+_MOST_DOUBT = 0.02
 # Floats in a chunk of scores that stays in a processor's cache.
 _CHUNK = 1 << 18
 
@@ -29,6 +30,7 @@ class Fitted(NamedTuple):
         scores: [n, k] log-posteriors, up to a constant in each row.
         shares: [k] the classes' shares of the nodes.
         route: the flow that counted most.
+        doubt: the share of each inferred node's probability to spread evenly over the classes.
     """
 
     scores: Tensor
@@ -39,6 +41,7 @@ class Fitted(NamedTuple):
     route: Route
     heldout: Heldout | None
     delta: float | None
+    doubt: float = 0.0
 
 
 def fit(problem: Problem) -> Fitted:
@@ -58,10 +61,14 @@ def fit(problem: Problem) -> Fitted:
     scores = _blended(problem, collected.channels, weights, constant + blend.biases * (problem.model is None))
     flows = [flow for flow in (collected.community, collected.block) if flow is not None]
     flow, reached = flows[-1 if blend.kinds[BLOCKS] > 0.5 else 0], flows[0].reached
-    heldout = _heldout(problem, folds, census, flow, blend.held, informed) if len(folds.labels) else None
+    # A class that has few labels has members that none of them resembles.
+    doubt = blend.kinds[COMMUNITIES] * min(_MOST_DOUBT, 0.1 * problem.num_classes / max(folds.counts.sum(), 1))
+    doubt = float(doubt) if len(folds.labels) else 0.0
+    proba = softmax(blend.held.T, axis=1) * (1 - doubt) + doubt / problem.num_classes
+    heldout = _heldout(problem, folds, census, flow, proba) if len(folds.labels) else None
     delta = problem.delta if guesses is None or problem.guesses.ndim == 2 else guesses.delta
     shares = torch.from_numpy(census.shares)
-    return Fitted(scores, reached, flow.energy, shares, collected.spectrum, flow.route, heldout, delta)
+    return Fitted(scores, reached, flow.energy, shares, collected.spectrum, flow.route, heldout, delta, doubt)
 
 
 def fitted_delta(problem: Problem) -> float:
@@ -124,9 +131,7 @@ def _blended(problem: Problem, channels: list[Channel], weights: dict[str, float
     return scores
 
 
-def _heldout(
-    problem: Problem, folds: Folds, census: Census, flow: Flow, log_proba: np.ndarray, informed: np.ndarray
-) -> Heldout:
+def _heldout(problem: Problem, folds: Folds, census: Census, flow: Flow, proba: np.ndarray) -> Heldout:
     count, held = len(folds.labels), folds.held
     scores = flow.by_depth()
     # Where nothing has arrived, the largest class wins.
@@ -134,4 +139,4 @@ def _heldout(
     scores = torch.where(scores.any(1, keepdim=True), scores, prior) if flow.route.voiced else scores + prior
     right = gather_held(problem.graph, held, scores.argmax(1).T)[:count] == folds.labels[:, None]
     by_depth = dict(enumerate(right.mean(0).tolist(), start=1))
-    return score_heldout(held.nodes[:count], folds.labels, softmax(log_proba.T, axis=1), census.nodes[-1], by_depth)
+    return score_heldout(held.nodes[:count], folds.labels, proba, census.nodes[-1], by_depth)

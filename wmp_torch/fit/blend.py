@@ -1,34 +1,36 @@
 """Weighs the channels of class scores by how well they predict held-out nodes.
 
 The blend is a conditional logit with one weight for each channel and a bias for each class. Its prior is a mixture
-over three kinds of graph, so that a handful of labels picks among sound defaults and thousands overrule them.
+over four kinds of graph, so that a handful of labels picks among sound defaults and thousands overrule them.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-COMMUNITIES, BLOCKS, ROLES = range(3)
+COMMUNITIES, BLOCKS, ROLES, NOISE = range(4)
 
-# The mean and the spread of each weight: in a graph of communities, in a block model, and where only degrees and the
-# nearest labels tell the classes apart.
+# The mean and the spread of each weight: in a graph of communities, in a block model, where only degrees and the
+# nearest labels tell the classes apart, and where nothing does. docs/accuracy.md says what they were tuned on.
 PRIORS = {
-    "shares": ((0.45, 0.2), (1.0, 0.05), (0.95, 0.1)),
-    "degrees": ((0.05, 0.25), (0.4, 0.3), (0.95, 0.45)),
-    "first": ((-0.15, 0.15), (0.0, 0.02), (-0.1, 0.2)),
-    "near": ((0.05, 0.2), (0.0, 0.02), (0.3, 0.2)),
-    "near direction": ((0.1, 0.3), (0.0, 0.02), (0.15, 0.13)),
-    "middle": ((0.2, 0.25), (0.0, 0.02), (0.25, 0.2)),
-    "middle direction": ((0.45, 0.6), (0.0, 0.02), (0.05, 0.1)),
-    "far": ((0.55, 0.25), (0.0, 0.05), (-0.05, 0.1)),
-    "far direction": ((0.6, 0.5), (0.0, 0.02), (0.0, 0.1)),
-    "block near": ((0.1, 0.1), (0.05, 0.05), (0.05, 0.15)),
-    "block": ((0.1, 0.1), (1.0, 0.25), (0.0, 0.1)),
-    "guess": ((1.0, 0.4), (1.0, 0.2), (1.0, 0.3)),
+    "shares": ((0.45, 0.2), (1.0, 0.05), (0.95, 0.1), (1.0, 0.02)),
+    "degrees": ((0.05, 0.25), (0.4, 0.3), (0.95, 0.45), (0.0, 0.02)),
+    "first": ((-0.15, 0.15), (0.0, 0.02), (-0.1, 0.2), (0.0, 0.02)),
+    "near": ((0.05, 0.2), (0.0, 0.02), (0.3, 0.2), (0.0, 0.02)),
+    "near direction": ((0.1, 0.3), (0.0, 0.02), (0.15, 0.13), (0.0, 0.02)),
+    "middle": ((0.2, 0.25), (0.0, 0.02), (0.25, 0.2), (0.0, 0.02)),
+    "middle direction": ((0.45, 0.6), (0.0, 0.02), (0.05, 0.1), (0.0, 0.02)),
+    "far": ((0.55, 0.25), (0.0, 0.05), (-0.05, 0.1), (0.0, 0.02)),
+    "far direction": ((0.6, 0.5), (0.0, 0.02), (0.0, 0.1), (0.0, 0.02)),
+    "block near": ((0.1, 0.1), (0.05, 0.05), (0.05, 0.15), (0.0, 0.02)),
+    "block": ((0.1, 0.1), (1.0, 0.25), (0.0, 0.1), (0.0, 0.02)),
+    "guess": ((1.0, 0.4), (1.0, 0.2), (1.0, 0.3), (1.0, 0.3)),
 }
-_BIAS_SPREAD = (0.25, 0.05, 0.1)
+_BIAS_SPREAD = (0.25, 0.05, 0.1, 0.02)
+_NOISE_FROM = 50
 _ITERATIONS, _CONVERGED = 25, 1e-3
 
 
@@ -36,7 +38,7 @@ class Blend(NamedTuple):
     """
     Attributes:
         weights, biases: [channels] and [k].
-        kinds: [3], the probability of each kind of graph.
+        kinds: [4], the probability of each kind of graph.
         held: [k, count] log-probabilities of the held-out nodes, each from a blend that was fitted without it.
     """
 
@@ -46,9 +48,10 @@ class Blend(NamedTuple):
     held: np.ndarray
 
 
-def prior_odds(lean: float, tree_like: bool) -> np.ndarray:
-    """The log-odds of the three kinds, before any label is held out."""
-    return np.array([0.3 + 1.5 * lean + 6 * min(lean, 0), 0.4 - 0.5 * lean + tree_like, 0])
+def prior_odds(lean: float, tree_like: bool, held: int) -> np.ndarray:
+    """The log-odds of the four kinds, before the `held` labels are looked at. A few cannot show that all is noise."""
+    noise = math.log(min(held / 300, 1)) if held >= _NOISE_FROM else -math.inf
+    return np.array([0.3 + 1.5 * lean + 6 * min(lean, 0), 0.4 - 0.5 * lean + tree_like, 0, noise])
 
 
 def fit_blend(

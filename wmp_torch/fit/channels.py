@@ -22,6 +22,7 @@ from wmp_torch.spectrum import Spectrum
 _ASSORTATIVE, _DISASSORTATIVE = 0.45, -0.15
 # The SNR from which one step of polish does nearly all that polish can.
 _EASY = 2.5
+_POLISH = 4
 
 
 class Collected(NamedTuple):
@@ -42,9 +43,10 @@ def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | N
     graph, large, model = problem.graph, is_large(problem.graph), problem.model
     if model is None:
         spectra, walks = _fit_spectra(problem, folds, census, guesses)
-        branching, tree_like, odds = walks.branching, walks.tree_like, blend.prior_odds(walks.lean, walks.tree_like)
+        branching, tree_like = walks.branching, walks.tree_like
+        odds = blend.prior_odds(walks.lean, tree_like, len(folds.labels))
     else:
-        spectra, branching, tree_like, odds = [model.spectrum] * folds.runs, model.branching, True, np.zeros(3)
+        spectra, branching, tree_like, odds = [model.spectrum] * folds.runs, model.branching, True, np.zeros(4)
     theta = spectra[-1].theta.numpy()
     snr = branching * theta[0] ** 2
     # A large graph has time for one deep flow, unless it is unclear which.
@@ -54,7 +56,7 @@ def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | N
 
     community, block = None if blocks_alone else flows.community_flow(problem, folds, census, guesses), None
     if blocks_alone:
-        odds[[blend.COMMUNITIES, blend.ROLES]] = -np.inf
+        odds[[blend.COMMUNITIES, blend.ROLES, blend.NOISE]] = -np.inf
     if no_blocks and theta.mean() > _ASSORTATIVE:
         odds[blend.BLOCKS] = -np.inf
     elif no_blocks and large and theta.min() > _DISASSORTATIVE:
@@ -65,7 +67,7 @@ def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | N
     else:
         share = (folds.counts.sum() + (0 if guesses is None else guesses.count * guesses.delta**2)) / graph.all_nodes
         depth = problem.depth or flows.block_depth(graph, spectra[-1], branching, tree_like, share)
-        steps = 4 if not large else 1 if snr > _EASY else 3
+        steps = _POLISH if not large else 1 if snr > _EASY else 3
         refine = partial(polish, problem, folds, census, guesses, degrees, spectra, steps)
         block = flows.block_flow(problem, folds, guesses, spectra, depth, refine, near=not blocks_alone)
 

@@ -49,7 +49,7 @@ class Folds:
         counts: [groups, k] trusted labels, over all ranks.
         held: the held-out labels, then the held-out guesses; `labels` [count] are the classes of the former.
         validated: whether those are validation labels, which no run sees.
-        late: whether there is only one run. Its held-out labels then join so late that they cannot return to their nodes.
+        late: whether one run does all, and its held-out labels join too late to return to their own nodes.
     """
 
     shown: np.ndarray

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# Standard errors by which the log-loss must beat the baseline: chance gets that far once in a hundred times.
-_CLEAR = 2.33
-_FEWEST_FOR_SIGNAL = 5
+# The held-out labels must be this many times likelier than under the baseline. By Markov's inequality, chance does
+# that at most once in as many tries.
+_CLEAR = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def score_heldout(
         float(baseline.mean()),
         mean_auc(proba, labels),
         torch.from_numpy(np.bincount(labels, right, k)) / torch.from_numpy(sizes),
-        bool(count >= _FEWEST_FOR_SIGNAL and gain > _CLEAR * (baseline - loss).std() / math.sqrt(count - 1) + 1e-9),
+        bool(gain * count > math.log(_CLEAR)),
         by_depth,
         *map(torch.tensor, (nodes, labels, proba.astype(np.float32))),
     )

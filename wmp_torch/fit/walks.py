@@ -29,7 +29,7 @@ class Walks(NamedTuple):
         expected: [lengths, groups, groups], the latter, summed over classes.
         branching: the factor by which the number of walks grows with their length.
         lean: from 1, where long walks stay on their side of the graph, to −1, where they alternate.
-        closed: [2], the least number of closed walks of length 3 and of length 4.
+        closed: [2], a cautious count of closed walks of length 3 and of length 4.
         tree_like: whether short cycles are rare.
     """
 
@@ -84,14 +84,16 @@ def count_walks(problem: Problem, nodes: Tensor, labels: Tensor, group: Tensor, 
     branching = (max(counts[-1], 0) / max(counts[-3], 1)) ** 0.5
     # Walks that cannot branch only go round, and where they happen to be says nothing.
     lean = _lean(graph, torch.stack(list(latest)), graph.degree[sampled, None].double(), k)
-    # Less twice the noise of the signs.
-    closed = np.array([triangles, squares - counts[1]]) - 2 * np.sqrt(2 * max(counts[2], 0) * np.array([1, branching]))
+    closed, noise = (
+        np.array([triangles, squares - counts[1]]),
+        np.sqrt(2 * max(counts[2], 0) * np.array([1, branching])),
+    )
     return Walks(
         excess + excess.transpose(0, 3, 4, 1, 2),
         between + between.transpose(0, 2, 1),
         branching,
         1 + (lean - 1) * min(max(2 * branching - 2, 0), 1),
-        closed,
+        closed - 2 * noise,
         closed.sum() < _FEW_CYCLES * graph.all_arcs,
     )
 

@@ -1,0 +1,80 @@
+"""The summary and `explain`."""
+
+import pickle
+
+import networkx as nx
+import pytest
+import torch
+from fit_cases import shown, villages
+
+import wmp_torch as wmp
+from wmp_torch import explain
+
+
+def test_the_summary_says_what_was_read_and_found():
+    edge_index, y = villages()
+    labels = torch.cat([shown(y, 0.1), torch.full((3,), -1)])
+    result = wmp.classify(edge_index, labels)
+    heldout, summary = result.heldout, str(result)
+    loops = int((edge_index[0] == edge_index[1]).sum())
+    for fact in (
+        "1,503 nodes",
+        f"{loops} loops dropped",
+        f"{int((labels >= 0).sum())} trusted labels; 4 classes",
+        f"SNR {result.model.snr:.3g} (fitted)",
+        f"{heldout.accuracy:.1%} +/- {heldout.accuracy_error:.1%}",
+        f"majority class {heldout.majority_accuracy:.1%}",
+        f"AUC {heldout.auc:.2f}",
+        "unreached  3 nodes",
+    ):
+        assert fact in summary
+    assert "warning" not in summary and list(heldout.accuracy_by_depth) == list(range(1, result.depth + 1))
+    assert str(pickle.loads(pickle.dumps(result))) == summary
+
+
+def test_on_a_tree_the_weights_are_the_flows(device):
+    """Labels 1 and 2 steps from the root send it θ/(1−θ²) and θ²/(1−θ⁴), on branches of their own."""
+    theta, model = 0.6, wmp.BlockModel.planted(100, 2, 3, 0.6)
+    result = wmp.classify([[0, 0, 2], [1, 2, 3]], [-1, 0, -1, 0], model=model, depth=2, device=device)
+    near, far = theta / (1 - theta**2), theta**2 / (1 - theta**4)
+    assert [(one.node, one.label) for one in result.explain(0)] == [(1, 0), (3, 0)]
+    assert [one.weight for one in result.explain(0)] == pytest.approx([near / (near + far), far / (near + far)], 0.01)
+
+
+def test_weights_have_the_sign_of_their_pull():
+    star = [[0, 0, 0], [1, 2, 3]]
+    for theta, winner in ((0.6, 1), (-0.6, 0)):
+        result = wmp.classify(star, [-1, 1, 1, 0], model=wmp.BlockModel.planted(100, 2, 3, theta), depth=1)
+        assert result.pred[0] == winner
+        assert {one.node: one.weight for one in result.explain(0)} == pytest.approx({1: 1 / 3, 2: 1 / 3, 3: -1 / 3})
+
+
+@pytest.mark.parametrize("budget", [explain._BUDGET, 20_000])
+def test_the_strongest_label_is_near_and_agrees(budget, monkeypatch, device):
+    monkeypatch.setattr(explain, "_BUDGET", budget)
+    edge_index, y = villages()
+    labels = shown(y, 0.15)
+    result, graph = wmp.classify(edge_index, labels, device=device), nx.Graph(edge_index.T.tolist())
+    for node in ((labels < 0) & (result.proba.amax(1).cpu() > 0.9)).nonzero()[:400:100, 0].tolist():
+        with torch.inference_mode():
+            best = result.explain(node, top=3)[0]
+        assert best.weight > 0 and best.label == labels[best.node] == result.pred[node]
+        assert nx.shortest_path_length(graph, node, best.node) <= 2
+
+
+def test_far_given_and_unreached_nodes():
+    path = torch.stack([torch.arange(199), torch.arange(1, 200)])
+    result = wmp.classify(path, [0] + [-1] * 198 + [1, -1])
+    assert [one.node for one in result.explain(60)] == [0]
+    assert result.explain(199) == [(199, 1, 1.0)] and result.explain(200) == []
+    with pytest.raises(IndexError, match="201"):
+        result.explain(201)
+
+
+def test_tables_are_explained_in_their_own_names():
+    graph = nx.Graph([("a", "b"), ("b", "c"), ("x", "y")])
+    nx.set_node_attributes(graph, {"a": "red", "x": "blue"}, "label")
+    result = wmp.classify_table(graph)
+    assert result.explain("c") == [("a", "red", 1.0)]
+    with pytest.raises(KeyError, match="nobody"):
+        result.explain("nobody")
