@@ -5,6 +5,7 @@ from torch import Tensor
 
 from wmp_torch.engine.layout import Corrections, Layout
 from wmp_torch.graph import Graph
+from wmp_torch.native.sums import long_product
 
 # A direction is stronger than another if its |θ| is larger by this much.
 _GAP = 0.02
@@ -47,7 +48,7 @@ class Deflation:
         owned, (others, gate) = table[:rows], self._uncontested(corrections)
         aside = owned[others]
         owned[others] = aside * gate
-        products = self._graph.total((by_run(owned).mT @ by_run(owned)).double())
+        products = self._graph.total(long_product(by_run(owned).mT, by_run(owned)))
         pick_current, pick_conductance = self._pick
         conductance = by_run(tallied[None]).double() @ pick_conductance
         shift = by_run((tallied * corrections.strength)[None]).double() @ pick_current / conductance.clamp(min=1e-30)
