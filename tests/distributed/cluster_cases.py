@@ -115,11 +115,13 @@ JOBS = {
 CASES = [f"{job}-{how}" for how in ("given", "fitted") for job in JOBS]
 CASES += ["nested-scatter", "planted-model_only", "noisy_labels-model_only", "planted-depth_only"]
 JOBS |= {"large_blocks": lambda: large(False), "large_communities": lambda: large(True)}
-CASES += ["large_blocks-fitted", "large_communities-fitted"]
+# Enough nodes for a float32 sum over all of them to lose the digits that the ranks must agree in.
+JOBS["many_nodes"] = lambda: labels_only(wmp.BlockModel(NESTED.sizes * 500, NESTED.probs / 500))
+CASES += ["large_blocks-fitted", "large_communities-fitted", "many_nodes-fitted"]
 
 
 def sizes_for(case):
-    return [3] if case.startswith("large") else [1, 2, 3, 4]
+    return [3] if case.startswith(("large", "many")) else [1, 2, 3, 4]
 
 
 @cache
