@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from wmp_torch.fit.folds import FEW_HELD_OUT
 from wmp_torch.fit.heldout import Heldout
 from wmp_torch.graph import Graph
 from wmp_torch.model import BlockModel
 
 _MOST_CLASSES_NAMED = 8
-_FEW_HELD_OUT = 30
+_NOTABLE_SHARE = 0.15
 
 
 class Record(NamedTuple):
@@ -52,7 +53,7 @@ def summarise(
             f"theta {model.theta:.2f}, SNR {model.snr:.3g} ({origin('model')}): neighbours are {pattern} in class",
         ),
         ("depth", f"{depth} ({origin('depth')}), led by the {flow} flow"),
-        *_heldout(heldout, record, classes),
+        *_heldout(heldout, record, classes, graph.all_nodes),
         ("unreached", _count(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
         *(("note", note) for note in notes),
     ]
@@ -72,7 +73,9 @@ def _graph(graph: Graph) -> str:
     return f"{_count(graph.all_nodes, 'node')}, {edges}" + (f" ({changed})" if changed else "")
 
 
-def _heldout(heldout: Heldout | None, record: Record, classes: Sequence[Any] | None) -> list[tuple[str, str]]:
+def _heldout(
+    heldout: Heldout | None, record: Record, classes: Sequence[Any] | None, nodes: int
+) -> list[tuple[str, str]]:
     if heldout is None:
         if {"model", "depth"} <= record.given:
             return [("held out", "none, as nothing was fitted")]
@@ -91,8 +94,11 @@ def _heldout(heldout: Heldout | None, record: Record, classes: Sequence[Any] | N
         lines.append(
             ("note", "held-out nodes were scored without their own guess, which may have been trained on them")
         )
+    if heldout.unreached / heldout.count > record.unreached / nodes + _NOTABLE_SHARE:
+        beyond = f"{heldout.unreached:,} held-out nodes had no other label within the depth"
+        lines.append(("note", f"{beyond}; other nodes are reached from further, so these scores are too low"))
     if not heldout.signal:
-        few = heldout.count < _FEW_HELD_OUT
+        few = heldout.count < FEW_HELD_OUT
         verdict = "too few held-out labels to tell whether the graph helps" if few else "the graph adds nothing"
         lines.append(("warning", f"{verdict}: log-loss is not clearly below that of the class shares"))
     return lines

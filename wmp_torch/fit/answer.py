@@ -65,8 +65,8 @@ def fit(problem: Problem) -> Fitted:
     doubt = blend.kinds[COMMUNITIES] * min(_MOST_DOUBT, 0.1 * problem.num_classes / max(folds.counts.sum(), 1))
     doubt = float(doubt) if len(folds.labels) else 0.0
     proba = softmax(blend.held.T, axis=1) * (1 - doubt) + doubt / problem.num_classes
-    heldout = _heldout(problem, folds, census, flow, proba) if len(folds.labels) else None
-    delta = problem.delta if guesses is None or problem.guesses.ndim == 2 else guesses.delta
+    heldout = _heldout(problem, folds, census, flow, proba, informed) if len(folds.labels) else None
+    delta = guesses.delta if guesses and problem.guesses is not None and problem.guesses.ndim == 1 else problem.delta
     shares = torch.from_numpy(census.shares)
     return Fitted(scores, reached, flow.energy, shares, collected.spectrum, flow.route, heldout, delta, doubt)
 
@@ -78,8 +78,8 @@ def fitted_delta(problem: Problem) -> float:
 
 def _held_scores(problem: Problem, folds: Folds, collected: Collected, census: Census) -> tuple[np.ndarray, np.ndarray]:
     """[channels, k, held nodes] on the host, and whether anything but the degrees speaks of each node."""
-    scores = torch.cat([channel.held for channel in collected.channels]).permute(2, 0, 1)
-    scores = gather_held(problem.graph, folds.held, scores).transpose(1, 2, 0).astype(np.float64)
+    mine = torch.cat([channel.held for channel in collected.channels]).permute(2, 0, 1)
+    scores = gather_held(problem.graph, folds.held, mine).transpose(1, 2, 0).astype(np.float64)
     names = np.array([name for channel in collected.channels for name in channel.names])
     informed = scores[names != "degrees"].any((0, 1))
     return np.concatenate([np.log(census.nodes[folds.held.all_runs].T[None]), scores]), informed
@@ -131,7 +131,9 @@ def _blended(problem: Problem, channels: list[Channel], weights: dict[str, float
     return scores
 
 
-def _heldout(problem: Problem, folds: Folds, census: Census, flow: Flow, proba: np.ndarray) -> Heldout:
+def _heldout(
+    problem: Problem, folds: Folds, census: Census, flow: Flow, proba: np.ndarray, informed: np.ndarray
+) -> Heldout:
     count, held = len(folds.labels), folds.held
     scores = flow.by_depth()
     # Where nothing has arrived, the largest class wins.
@@ -139,4 +141,6 @@ def _heldout(problem: Problem, folds: Folds, census: Census, flow: Flow, proba: 
     scores = torch.where(scores.any(1, keepdim=True), scores, prior) if flow.route.voiced else scores + prior
     right = gather_held(problem.graph, held, scores.argmax(1).T)[:count] == folds.labels[:, None]
     by_depth = dict(enumerate(right.mean(0).tolist(), start=1))
-    return score_heldout(held.nodes[:count], folds.labels, proba, census.nodes[-1], by_depth)
+    return score_heldout(
+        held.nodes[:count], folds.labels, proba, census.nodes[-1], by_depth, int((~informed[:count]).sum())
+    )

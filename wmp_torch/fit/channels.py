@@ -10,7 +10,7 @@ from wmp_torch.fit import blend, flows
 from wmp_torch.fit.census import Census
 from wmp_torch.fit.degrees import fit_degrees, given_degrees
 from wmp_torch.fit.flows import Channel, Flow
-from wmp_torch.fit.folds import Folds, is_large
+from wmp_torch.fit.folds import Folds, is_large, sample_rows
 from wmp_torch.fit.guesses import Guesses
 from wmp_torch.fit.moments import fit_spectra, moments_of
 from wmp_torch.fit.polish import polish
@@ -23,6 +23,8 @@ _ASSORTATIVE, _DISASSORTATIVE = 0.45, -0.15
 # The SNR from which one step of polish does nearly all that polish can.
 _EASY = 2.5
 _POLISH = 4
+# Walks start from two halves of a sample of the labels, where each group's own would take more floats than this.
+_WALK_LABELS, _WALK_FLOATS = 200_000, 1_000_000
 
 
 class Collected(NamedTuple):
@@ -91,14 +93,16 @@ def _fit_spectra(
     """K for each run, from the trusted labels that it sees, or from the guesses if they show it more clearly."""
     (nodes, labels), group, shown, count = problem.trusted, folds.label_group, folds.shown, int(folds.counts.sum())
     counts = shown.T @ folds.counts.sum(1)
-    if is_large(problem.graph):
+    graph = problem.graph
+    if is_large(graph) or (folds.runs <= 2 and graph.all_nodes * problem.num_classes > _WALK_FLOATS):
         # One K serves all runs, from two halves of the labels that none is blind to.
         kept = torch.from_numpy(shown.all(1)).to(group.device)[group]
+        kept &= sample_rows(problem, nodes, _WALK_LABELS)
         nodes, labels, group = nodes[kept], labels[kept], group[kept] % 2
-        shown, counts = np.ones((2, 1), bool), counts[:1]
+        shown, counts = np.ones((2, 1), bool), np.minimum(counts[:1], _WALK_LABELS)
     options = []
     if count > 1 or guesses is None:
-        walks = count_walks(problem, nodes, labels, group, len(shown), count)
+        walks = count_walks(problem, nodes, labels, group, len(shown), min(count, _WALK_LABELS))
         options.append((moments_of(walks, shown, census.pi, counts, seen=census.ends[-1]), walks, 1.0))
     if guesses is not None:
         options.append((guesses.moments(), guesses.walks, guesses.delta))

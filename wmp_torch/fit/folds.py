@@ -19,8 +19,8 @@ _FEW_LABELS = 40
 # With fewer held-out labels than this, held-out guesses help to calibrate.
 FEW_HELD_OUT = 30
 _HELD_LABELS = 2000
-# On a large graph with this many labels, a tenth can be spared for most of a run.
-_LATE_FROM, _LATE_GROUPS = 500, 10
+# On a large graph with this many labels, a tenth can be spared for most of a run, and with more, less will do.
+_LATE_FROM, _LATE_LABELS = 500, 300
 _HELD_GUESS_SCORES = 100_000
 
 
@@ -92,7 +92,7 @@ def draw_folds(problem: Problem) -> Folds:
     count, validating = int(sizes[0]), int(sizes[1])
     groups = max(2, min(count, 10)) if count <= _FEW_LABELS and problem.guesses is None else 5
     late = is_large(graph) and count >= _LATE_FROM and problem.depth is None and not validating
-    groups = _LATE_GROUPS if late else groups
+    groups = min(max(10, count // _LATE_LABELS), 30) if late else groups
     blind = 0 if validating else _affordable_folds(problem, groups, count)
     draw = uniform(graph, nodes, problem.seed)
 

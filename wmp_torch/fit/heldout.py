@@ -24,6 +24,7 @@ class Heldout:
         auc: the area under the ROC curve, averaged over the classes that have one; NaN if none has.
         recall: [k], NaN for a class without a held-out label.
         signal: whether the log-loss is clearly below the baseline.
+        unreached: how many of them no other label reached within the depth. They were given the class shares.
         accuracy_by_depth: of the leading flow alone, before the blend.
         nodes, labels, proba: [count], [count] and [count, k].
     """
@@ -37,6 +38,7 @@ class Heldout:
     auc: float
     recall: Tensor
     signal: bool
+    unreached: int
     accuracy_by_depth: dict[int, float] = field(repr=False)
     nodes: Tensor = field(repr=False)
     labels: Tensor = field(repr=False)
@@ -44,7 +46,12 @@ class Heldout:
 
 
 def score_heldout(
-    nodes: np.ndarray, labels: np.ndarray, proba: np.ndarray, shares: np.ndarray, by_depth: dict[int, float]
+    nodes: np.ndarray,
+    labels: np.ndarray,
+    proba: np.ndarray,
+    shares: np.ndarray,
+    by_depth: dict[int, float],
+    unreached: int = 0,
 ) -> Heldout:
     """From probabilities [count, k], and the class `shares` that they have to beat."""
     count, k = proba.shape
@@ -64,6 +71,7 @@ def score_heldout(
         mean_auc(proba, labels),
         torch.from_numpy(np.bincount(labels, right, k)) / torch.from_numpy(sizes),
         bool(gain * count > math.log(_CLEAR)),
+        unreached,
         by_depth,
         *map(torch.tensor, (nodes, labels, proba.astype(np.float32))),
     )

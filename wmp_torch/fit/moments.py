@@ -89,7 +89,8 @@ def fit_spectra(moments: Moments, lean: float, delta: float = 1.0) -> list[Spect
     phi = moments.basis.phi.numpy() @ rotation @ turn
     order = np.argsort(-abs(theta), kind="stable")
     theta, phi = np.take_along_axis(theta, order, 1).clip(-0.97, 0.97), np.take_along_axis(phi, order[:, None], 2)
-    return [Spectrum(*map(torch.from_numpy, run), moments.basis.pi) for run in zip(theta, phi, strict=True)]
+    runs = zip(torch.from_numpy(theta), torch.from_numpy(phi), strict=True)
+    return [Spectrum(values, vectors, moments.basis.pi) for values, vectors in runs]
 
 
 def fit_delta(moments: Moments, lean: float, least: float, known: Spectrum | None = None) -> float:

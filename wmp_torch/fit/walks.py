@@ -59,7 +59,8 @@ def count_walks(problem: Problem, nodes: Tensor, labels: Tensor, group: Tensor, 
     stride = max(1, graph.all_nodes // _SAMPLED_NODES)
     sampled = slice(-graph.first_node % stride, None, stride)
 
-    found, every, probes, latest = [], [], [], deque[Tensor](maxlen=2)
+    probes: list[Tensor] = []
+    found, every, latest = [], [], deque[Tensor](maxlen=2)
     for walks in islice(walk_sums(graph, start, problem.backend), 1, _longest(graph, k, strength) + 1):
         latest.append(walks[sampled])
         found.append(walks.index_select(0, nodes))
