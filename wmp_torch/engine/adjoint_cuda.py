@@ -54,8 +54,9 @@ def pull_back(
         inward, outward = tl.load(weight_in + slot, live, 0), tl.load(weight_out + slot, live, 0)
 
     earlier = turn % 2
-    begins = live & (earlier == 1)
-    cavity, lead = tl.load(history + own, begins, 0), tl.load(history + own - within, begins, 0)
+    cavity, lead = tl.zeros_like(gain), tl.zeros_like(gain)
+    if earlier == 1:
+        cavity, lead = tl.load(history + own, live, 0), tl.load(history + own - within, live, 0)
     while earlier < turn:
         totals = history + earlier * table
         cavity, lead = _next_cavity(totals + neighbour, within, live, cavity, lead, gain, lead_gain, outward)
@@ -63,7 +64,9 @@ def pull_back(
         earlier += 2
     upstream = tl.load(theirs + neighbour, live, 0)
     if turn < depth:
-        later = tl.load(ours + own, live, 0) - tl.load(slots + slot * WIDTH + lane, live & (turn + 1 < depth), 0)
+        later = tl.load(ours + own, live, 0)
+        if turn + 1 < depth:
+            later -= tl.load(slots + slot * WIDTH + lane, live, 0)
         latest = history + turn * table + neighbour
         returning, returning_lead = _next_cavity(latest, within, live, cavity, lead, gain, lead_gain, outward)
         upstream -= _through(returning, returning_lead, later * gain * inward, within, GROUP)
