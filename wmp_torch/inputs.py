@@ -45,7 +45,7 @@ def read_problem(
             "pass one for each node, with -1 where it is unknown"
         )
     settings = read_settings(known, **options)
-    job = settings | {"validated": len(known.validation.nodes) > 0}
+    job: dict[str, Any] = settings | {"validated": len(known.validation.nodes) > 0}
     if isinstance(graph, Graph):
         graph = graph.to(device).with_nodes(known.size)
     else:

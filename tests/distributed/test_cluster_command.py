@@ -24,6 +24,7 @@ GOOD = {
 BAD = {
     "null_id": ("nulls", "labels", r"rank 2: nulls/b.parquet, row 3: an empty cell is not a node id"),
     "negative": ("negative.parquet", "labels", r"rank 2: negative.parquet, row 3: -4 is not a node id"),
+    "stray_id": ("stray_id.parquet", "labels", r"the largest id is 2000000000, but the files name at most 908 nodes"),
     "text_ids": ("text_ids.parquet", "labels", r"holds (large_)?string; under torchrun ids are integers"),
     "bad_weight": ("bad_weight.parquet", "labels", r"rank 1: bad_weight.parquet, row 2: -1.0 is not a number"),
     "not_parquet": ("edges.csv", "labels", r"edges.csv: under torchrun tables are Parquet"),
@@ -67,6 +68,7 @@ def folder(tmp_path_factory):
     save(folder, "nulls/a.parquet", {"source": [0, 1, 2], "target": [1, 2, 3]})
     save(folder, "nulls/b.parquet", {"source": [0, 1, 2], "target": pd.array([1, 2, None])})
     save(folder, "negative.parquet", {"source": [0, 1, 2], "target": [1, 2, -4]})
+    save(folder, "stray_id.parquet", {"source": [0, 1, 2], "target": [1, 2, 2 * 10**9]})
     save(folder, "text_ids.parquet", {"source": ["a", "b", "c"], "target": ["b", "c", "a"]})
     save(folder, "bad_weight.parquet", {"source": [0, 1, 2], "target": [1, 2, 3], "weight": [1, -1.0, 2]})
     save(folder, "clash.parquet", {"node": [7, 8, 7], "label": ["a", "b", "b"]})

@@ -29,6 +29,7 @@ from wmp_torch.tables.vocabulary import MAYBE_NODE, NODE
 
 # Room for the values that mean "unknown".
 _MOST_VALUES = MAX_CLASSES + 16
+_SPARE_IDS = 1_000_000
 
 
 @dataclass
@@ -63,15 +64,27 @@ def read_share(args: Namespace, ranks: Ranks, notes: list[str]) -> tuple[dict[st
             classes = replace(
                 classes, originals=tables[0].classes.values()[tables[0].classes.codes[codes[0].argsort()]]
             )
-        arguments = _read_edges(args, ranks, notes) | {"num_classes": len(classes)}
+        arguments: dict[str, Any] = _read_edges(args, ranks, notes) | {"num_classes": len(classes)}
         if args.class_shares:
             arguments["class_shares"] = shares_by_class(args.class_shares, codes[-1], classes)
     if labels is not None:
         arguments |= {"nodes": labels.nodes, "labels": labels.renumbered(codes[0], len(classes))}
     if guesses is not None:
         arguments |= {"guess_nodes": guesses.nodes, "guesses": guesses.renumbered(codes[-2], len(classes))}
-    largest = max(int(np.max(ids, initial=0)) for ids in (arguments["edge_index"], *(said.nodes for said in tables)))
-    return arguments | {"num_nodes": max(ranks.share(largest)) + 1}, classes.values()
+    num_nodes = _count_nodes(ranks, [arguments["edge_index"], *(table.nodes for table in tables)])
+    return arguments | {"num_nodes": num_nodes}, classes.values()
+
+
+def _count_nodes(ranks: Ranks, ids: list[np.ndarray]) -> int:
+    """Every number up to the largest id is a node, so one stray id could fill the memory and the disk."""
+    largest = max(ranks.share(max(int(part.max(initial=0)) for part in ids)))
+    cells = sum(ranks.share(sum(part.size for part in ids)))
+    if largest > _SPARE_IDS + 4 * cells:
+        raise ValueError(
+            f"the largest id is {largest}, but the files name at most {cells:,} nodes; "
+            "under torchrun, number the nodes from 0 to n-1"
+        )
+    return largest + 1
 
 
 def _read_edges(args: Namespace, ranks: Ranks, notes: list[str]) -> dict[str, Any]:

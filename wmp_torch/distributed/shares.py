@@ -73,7 +73,8 @@ def collect_known(owners: Owners, labels: Statements, guesses: Statements | None
     trusted, validation = (Labelled(rows[chosen], values[chosen, 0]) for chosen in (values[:, 1] == h for h in (0, 1)))
     if shape is None:
         return Known(size, trusted, validation, None)
-    spread = torch.full((size, *shape), 0 if shape else -1, dtype=torch.float32 if shape else torch.int64).to(device)
+    nothing, dtype = (0, torch.float32) if shape else (-1, torch.int64)
+    spread = torch.full((size, *shape), nothing, dtype=dtype, device=device)
     rows, values = _collect(owners, guesses or Statements(labels.nodes[:0], spread[:0]), "guesses")
     return Known(size, trusted, validation, spread.index_copy_(0, rows, values))
 
