@@ -10,7 +10,7 @@ from wmp_torch.fit.walks import Walks
 from wmp_torch.spectrum import Spectrum
 
 _THETAS = np.linspace(-0.98, 0.98, 99)
-_PRIOR_THETA, _PRIOR_SPREAD, _PRIOR_MIXING = 0.6, 0.5, 0.25
+_PRIOR_THETA, _PRIOR_SPREAD, _PRIOR_MIXING = 0.75, 0.25, 0.35
 # Real graphs are not block models, and depart from one more with each step of a walk.
 _MISFIT = 0.002
 # Differences between the θs that are too small to repay the twice as wide rows of a general K.
@@ -82,8 +82,10 @@ def fit_spectra(moments: Moments, lean: float, delta: float = 1.0) -> list[Spect
     mean = theta.mean(1)[:, None, None]
     rest = np.where(identity, row - mean, score / information)
 
-    # James-Stein, with a margin, so that a planted K is nearly always found to be one.
-    doubt = (1 / information).sum((1, 2)) * (1 + 3 / directions) + directions * _NEGLIGIBLE**2
+    # James-Stein, with a margin, so that a planted K is nearly always found to be one. Unlike classes seldom mix
+    # evenly, so the margin goes where walks alternate.
+    margin = (1 + 3 / directions) * np.clip(0.8 + 3 * lean, 0, 1)
+    doubt = (1 / information).sum((1, 2)) * margin + directions * _NEGLIGIBLE**2
     kept = np.maximum(0, 1 - doubt / (np.square(rest).sum((1, 2)) + 1e-12))
     theta, turn = np.linalg.eigh(mean * identity + kept[:, None, None] * rest)
     phi = moments.basis.phi.numpy() @ rotation @ turn
@@ -122,11 +124,16 @@ def _directions(moments: Moments, delta: float) -> tuple[np.ndarray, np.ndarray]
     return rotation, rotation.swapaxes(1, 2)[:, None] @ moments.values @ rotation[:, None]
 
 
+def _expected_theta(lean: float, classes: int) -> float:
+    """A planted K has no θ below −1/(k−1)."""
+    return max(_PRIOR_THETA * lean, -1 / (classes - 1))
+
+
 def _log_posterior(values: np.ndarray, noise: np.ndarray, misfit: np.ndarray, lean: float) -> np.ndarray:
     """[runs, directions, θ], for `values` [runs, directions, lengths] that estimate θˡ."""
     powers = _THETAS ** np.arange(1, values.shape[2] + 1)[:, None]
     precision = 1 / (noise[..., None] + powers**2 * misfit[..., None])
     constant = (powers**2 * precision - np.log(precision)).sum(1) + (
-        (_THETAS - _PRIOR_THETA * lean) / _PRIOR_SPREAD
+        (_THETAS - _expected_theta(lean, values.shape[1] + 1)) / _PRIOR_SPREAD
     ) ** 2
     return values @ (powers * precision) - 0.5 * (values**2 @ precision + constant[:, None])
