@@ -36,12 +36,14 @@ EPOCHS, CHECK_EVERY, PATIENCE = 500, 5, 100
 # Each setting makes a layer from the number of classes.
 SETTINGS: dict[str, Callable[[int], nn.Module | None]] = {
     "MLP": lambda classes: None,
+    "APPNP 0.05": lambda classes: APPNP(10, 0.05, cached=True),
     "APPNP 0.1": lambda classes: APPNP(10, 0.1, cached=True),
     "APPNP 0.2": lambda classes: APPNP(10, 0.2, cached=True),
     "APPNP 0.5": lambda classes: APPNP(10, 0.5, cached=True),
     "APPNP 0.9": lambda classes: APPNP(10, 0.9, cached=True),
     "WMP default": lambda classes: WMPConv(),
     "WMP strength 0.5": lambda classes: WMPConv(strength=0.5),
+    "WMP local": lambda classes: WMPConv(theta=0.9, strength=0.1),
     "WMP K": lambda classes: WMPConv(2, theta=0, channels=classes, learn="transition"),
     "WMP gentle K": lambda classes: WMPConv(2, theta=0, strength=3, channels=classes, learn="transition"),
 }
