@@ -10,7 +10,7 @@ from wmp_torch.graph import Graph
 from wmp_torch.model import BlockModel
 
 _MOST_CLASSES_NAMED = 8
-_NOTABLE_SHARE = 0.15
+_NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2
 
 
 class Record(NamedTuple):
@@ -43,14 +43,14 @@ def summarise(
     if record.guesses:
         strength = "" if record.delta is None else f" of strength delta {record.delta:.2f} ({origin('delta')})"
         evidence.append(_count(record.guesses, "guess", "guesses") + strength)
-    pattern = "alike" if model.theta > 0.05 else "unlike" if model.theta < -0.05 else "unrelated"
+    pattern = _pattern(model) if heldout is not None and heldout.signal else ""
     flow = "community" if record.communities else "block-model"
     lines = [
         ("graph", _graph(graph)),
         ("evidence", f"{', '.join(evidence)}; {model.num_classes} classes"),
         (
             "model",
-            f"theta {model.theta:.2f}, SNR {model.snr:.3g} ({origin('model')}): neighbours are {pattern} in class",
+            f"theta {model.theta:.2f}, SNR {model.snr:.3g} ({origin('model')}){pattern}",
         ),
         ("depth", f"{depth} ({origin('depth')}), led by the {flow} flow"),
         *_heldout(heldout, record, classes, graph.all_nodes),
@@ -58,6 +58,13 @@ def summarise(
         *(("note", note) for note in notes),
     ]
     return "\n".join(f"{title:<10} {text}" for title, text in lines)
+
+
+def _pattern(model: BlockModel) -> str:
+    alike, unlike = model.spectrum.theta.max() > _NOTABLE_THETA, model.spectrum.theta.min() < -_NOTABLE_THETA
+    if alike and unlike:
+        return ": some classes link to themselves, some to others"
+    return ": like links to like" if alike else ": unlike classes link" if unlike else ""
 
 
 def _graph(graph: Graph) -> str:

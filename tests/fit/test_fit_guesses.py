@@ -88,3 +88,11 @@ def test_a_few_guesses_reach_the_nodes_without_one():
     guesses = shown(paper.noisy_labels(y, 0.8, 4), 0.2)
     result = wmp.classify(edge_index, guesses=guesses)
     assert result.reached.all() and accuracy(result.pred, y) > 0.85
+
+
+def test_timid_guesses_that_err_together_do_not_make_a_rare_class_win():
+    """They drift from village to village, the classes do not, and no label is there to say so."""
+    edge_index, village_class = villages(classes=2)
+    rare = 0.2 + 0.04 * (village_class - 0.5)
+    result = wmp.classify(edge_index, guesses=torch.stack([1 - rare, rare], dim=1))
+    assert (result.pred == 0).all()

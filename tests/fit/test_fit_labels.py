@@ -96,7 +96,7 @@ def test_class_shares_undo_a_balanced_draw():
     hidden = torch.ones_like(y, dtype=torch.bool).index_fill(0, mask, False)
     naive, told = (wmp.classify(edge_index, y, mask, class_shares=shares) for shares in (None, [0.85, 0.15]))
     assert naive.proba[hidden, 1].mean() > 0.25
-    assert abs(told.proba[hidden, 1].mean() - y[hidden].float().mean()) < 0.04
+    assert abs(told.proba[hidden, 1].mean() - 0.15) < 0.03
     assert accuracy(told.pred[hidden], y[hidden]) > accuracy(naive.pred[hidden], y[hidden]) + 0.03
 
 

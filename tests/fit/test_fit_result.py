@@ -59,7 +59,8 @@ def test_the_strongest_label_is_near_and_agrees(budget, monkeypatch, device):
         with torch.inference_mode():
             best = result.explain(node, top=3)[0]
         assert best.weight > 0 and best.label == labels[best.node] == result.pred[node]
-        assert nx.shortest_path_length(graph, node, best.node) <= 2
+        hops = nx.shortest_path_length(graph, node)
+        assert hops[best.node] <= 1 + min(hop for other, hop in hops.items() if labels[other] >= 0)
 
 
 def test_far_given_and_unreached_nodes():

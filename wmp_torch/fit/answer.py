@@ -14,7 +14,7 @@ from wmp_torch.fit.flows import Channel, Flow, Route
 from wmp_torch.fit.folds import Folds, draw_folds, gather_held
 from wmp_torch.fit.guesses import read_guesses
 from wmp_torch.fit.heldout import Heldout, score_heldout
-from wmp_torch.fit.strength import own_weight
+from wmp_torch.fit.strength import excess_agreement, own_weight
 from wmp_torch.native import memory
 from wmp_torch.problem import Problem
 from wmp_torch.spectrum import Spectrum
@@ -103,7 +103,11 @@ def _calibrate(
         # A label is a guess that cannot be wrong.
         known = np.concatenate([np.eye(k)[:, folds.labels], softmax(own, axis=0)], axis=1)
         blend = fit_blend(names, np.concatenate([on_labels, on_guesses], axis=2), known, odds, noisy=True)
-        return blend._replace(held=blend.held[:, :count])
+        kept = 1 / excess_agreement(np.exp(blend.held[:, count:]), known[:, count:])
+        # The shares and the node's own guess are all that is left where nothing else can be trusted.
+        plain = np.isin(names, ["shares", "guess"])
+        weights = kept * blend.weights + (1 - kept) * plain
+        return Blend(weights, kept * blend.biases, blend.kinds, blend.held[:, :count])
 
     usable = informed[:count]
     blend = fit_blend(names, on_labels[..., usable], np.eye(k)[:, folds.labels[usable]], odds)

@@ -48,10 +48,10 @@ class Blend(NamedTuple):
     held: np.ndarray
 
 
-def prior_odds(lean: float, tree_like: bool, held: int) -> np.ndarray:
+def prior_odds(lean: float, block_like: bool, held: int) -> np.ndarray:
     """The log-odds of the four kinds, before the `held` labels are looked at. A few cannot show that all is noise."""
     noise = math.log(min(held / 300, 1)) if held >= _NOISE_FROM else -math.inf
-    return np.array([0.3 + 1.5 * lean + 6 * min(lean, 0), 0.4 - 0.5 * lean + tree_like, 0, noise])
+    return np.array([0.3 + 1.5 * lean + 6 * min(lean, 0), 0.4 - 0.5 * lean + 5 * block_like, 0, noise])
 
 
 def fit_blend(

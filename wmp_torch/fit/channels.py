@@ -22,7 +22,7 @@ from wmp_torch.spectrum import Spectrum
 _ASSORTATIVE, _DISASSORTATIVE = 0.45, -0.15
 # The SNR from which one step of polish does nearly all that polish can.
 _EASY = 2.5
-_POLISH = 4
+_POLISH = 6
 # Walks start from two halves of a sample of the labels, where each group's own would take more floats than this.
 _WALK_LABELS, _WALK_FLOATS = 200_000, 1_000_000
 
@@ -46,11 +46,11 @@ def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | N
     if model is None:
         spectra, walks = _fit_spectra(problem, folds, census, guesses)
         branching, tree_like = walks.branching, walks.tree_like
-        odds = blend.prior_odds(walks.lean, tree_like, len(folds.labels))
     else:
-        spectra, branching, tree_like, odds = [model.spectrum] * folds.runs, model.branching, True, np.zeros(4)
+        spectra, branching, tree_like = [model.spectrum] * folds.runs, model.branching, True
     theta = spectra[-1].theta.numpy()
     snr = branching * theta[0] ** 2
+    odds = np.zeros(4) if model else blend.prior_odds(walks.lean, tree_like and snr > 1, len(folds.labels))
     # A large graph has time for one deep flow, unless it is unclear which.
     blocks_alone = model is not None or (large and tree_like and snr > 1)
     no_blocks = not blocks_alone and (walks.clustered(theta) or (large and snr <= 1))

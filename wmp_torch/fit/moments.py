@@ -59,7 +59,8 @@ def moments_of(
     values = phi.T @ excess.reshape(-1, lengths, k, k) @ phi / pairs[..., None, None]
     count = np.maximum(count, 1)[:, None]
     misfit = 4 / np.maximum(count * delta**2, 1) + _MISFIT * np.arange(lengths) ** 2
-    return Moments(values, 2 / pairs + 0.3 / count**2, misfit, basis)
+    # Where cycles are many, walks share their edges, and more of them bring no more news.
+    return Moments(values, 2 / pairs + (0.003 if walks.tree_like else 0.3) / count**2, misfit, basis)
 
 
 def fit_spectra(moments: Moments, lean: float, delta: float = 1.0) -> list[Spectrum]:

@@ -51,6 +51,17 @@ def own_weight(explained: float) -> float:
     return float(np.clip(1.3 - 1.75 * explained, 0.5, 1))
 
 
+def excess_agreement(beliefs: np.ndarray, likelihood: np.ndarray) -> float:
+    """How many times better guesses agree with their neighbours than they could by being right; at least 1.
+
+    Both are [k, count]: the `beliefs` that neighbours give, and the `likelihood` of each node's own guess. Any excess
+    comes from errors that neighbours share, which the graph cannot correct.
+    """
+    surprise = (beliefs * likelihood).sum(0) / (beliefs.mean(1) @ likelihood) - 1
+    information = surprise @ surprise + 1e-12
+    return max(1, float(surprise.sum() / information - 2 / information**0.5))
+
+
 def _slope(beside: Beside, k: int) -> tuple[float, float]:
     """δ and its standard error: the slope of the guesses on the labels, whatever classes wrong guesses favour."""
     shares = np.bincount(beside.labels, minlength=k) / max(len(beside.labels), 1)

@@ -13,12 +13,14 @@ from wmp_torch.fit.folds import is_large
 from wmp_torch.graph import Graph
 from wmp_torch.problem import Problem
 
-_LENGTHS = range(3, 7)
+_LENGTHS, _TREE_LENGTH = range(3, 7), 10
 # On a large graph, walks grow no longer than it takes to expect this many pairs for each class.
 _ENOUGH_PAIRS = 250
 _SAMPLED_NODES = 5000
 # Closed walks of length 3 and 4 for each arc, below which a graph looks like a tree.
 _FEW_CYCLES, _EXCESS_CYCLES = 0.3, 1.3
+# In a smaller graph that count is mostly noise.
+_TREE_NODES = 1000
 
 
 class Walks(NamedTuple):
@@ -59,21 +61,27 @@ def count_walks(problem: Problem, nodes: Tensor, labels: Tensor, group: Tensor, 
     stride = max(1, graph.all_nodes // _SAMPLED_NODES)
     sampled = slice(-graph.first_node % stride, None, stride)
 
-    probes: list[Tensor] = []
+    longer, probes = islice(walk_sums(graph, start, problem.backend), 1, None), []
     found, every, latest = [], [], deque[Tensor](maxlen=2)
-    for walks in islice(walk_sums(graph, start, problem.backend), 1, _longest(graph, k, strength) + 1):
-        latest.append(walks[sampled])
-        found.append(walks.index_select(0, nodes))
-        every.append(walks[:, -2].sum())
-        if len(probes) < 2:
-            probes.append(walks[:, -1].contiguous())
+
+    def walk_on(steps: int) -> None:
+        for walks in islice(longer, steps):
+            latest.append(walks[sampled])
+            found.append(walks.index_select(0, nodes))
+            every.append(walks[:, -2].sum())
+            probes.extend([walks[:, -1].contiguous()] if len(every) <= 2 else [])
+
+    walk_on(_longest(graph, k, strength))
+    meetings = [*((probe * probes[1]).sum() for probe in probes), every[1]]
+    triangles, squares, single = graph.total(torch.stack(meetings).double()).tolist()
+    closed = np.array([triangles, squares - single])
+    tree_like = graph.all_nodes >= _TREE_NODES and closed.sum() < _FEW_CYCLES * graph.all_arcs
+    if tree_like and not is_large(graph):
+        # Near the threshold the signal outgrows the noise slowly, and here there are no cycles to bend it.
+        walk_on(_TREE_LENGTH - len(found))
     ends = start.new_zeros(len(found), groups * k, sources + 2, dtype=torch.float64)
     ends.transpose(0, 1).index_put_((cell,), torch.stack(found, dim=1).double(), accumulate=True)
-    meetings = [(probe * probes[1]).sum() for probe in probes]
-    pairs, (*counts, triangles, squares) = (
-        graph.total(ends).cpu().numpy(),
-        graph.total(torch.stack(every + meetings).double()).tolist(),
-    )
+    pairs, counts = graph.total(ends).cpu().numpy(), graph.total(torch.stack(every).double()).tolist()
 
     ends_of = pairs[:, :, -2].clip(min=0)
     expected = ends_of[:, :, None] * ends_of[:, None, :] / np.maximum(counts, 1)[:, None, None]
@@ -85,17 +93,14 @@ def count_walks(problem: Problem, nodes: Tensor, labels: Tensor, group: Tensor, 
     branching = (max(counts[-1], 0) / max(counts[-3], 1)) ** 0.5
     # Walks that cannot branch only go round, and where they happen to be says nothing.
     lean = _lean(graph, torch.stack(list(latest)), graph.degree[sampled, None].double(), k)
-    closed, noise = (
-        np.array([triangles, squares - counts[1]]),
-        np.sqrt(2 * max(counts[2], 0) * np.array([1, branching])),
-    )
+    noise = np.sqrt(2 * max(counts[2], 0) * np.array([1, branching]))
     return Walks(
         excess + excess.transpose(0, 3, 4, 1, 2),
         between + between.transpose(0, 2, 1),
         branching,
         1 + (lean - 1) * min(max(2 * branching - 2, 0), 1),
         closed - 2 * noise,
-        closed.sum() < _FEW_CYCLES * graph.all_arcs,
+        tree_like,
     )
 
 
