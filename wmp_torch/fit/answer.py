@@ -103,7 +103,7 @@ def _calibrate(
         # A label is a guess that cannot be wrong.
         known = np.concatenate([np.eye(k)[:, folds.labels], softmax(own, axis=0)], axis=1)
         blend = fit_blend(names, np.concatenate([on_labels, on_guesses], axis=2), known, odds, noisy=True)
-        kept = 1 / excess_agreement(np.exp(blend.held[:, count:]), known[:, count:])
+        kept = excess_agreement(np.exp(blend.held[:, count:]), known[:, count:]) ** -2
         # The shares and the node's own guess are all that is left where nothing else can be trusted.
         plain = np.isin(names, ["shares", "guess"])
         weights = kept * blend.weights + (1 - kept) * plain

@@ -50,11 +50,13 @@ def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | N
         spectra, branching, tree_like = [model.spectrum] * folds.runs, model.branching, True
     theta = spectra[-1].theta.numpy()
     snr = branching * theta[0] ** 2
-    odds = np.zeros(4) if model else blend.prior_odds(walks.lean, tree_like and snr > 1, len(folds.labels))
+    block_like = tree_like and snr > 1
+    odds = np.zeros(4) if model else blend.prior_odds(walks.lean, block_like, len(folds.labels))
     # A large graph has time for one deep flow, unless it is unclear which.
-    blocks_alone = model is not None or (large and tree_like and snr > 1)
+    blocks_alone = model is not None or (large and block_like)
     no_blocks = not blocks_alone and (walks.clustered(theta) or (large and snr <= 1))
-    degrees = given_degrees(graph, model, folds.runs) if model else fit_degrees(problem, folds, around=not blocks_alone)
+    # In a block model the neighbours' degrees say nothing that their classes do not.
+    degrees = given_degrees(graph, model, folds.runs) if model else fit_degrees(problem, folds, around=not block_like)
 
     community, block = None if blocks_alone else flows.community_flow(problem, folds, census, guesses), None
     if blocks_alone:
