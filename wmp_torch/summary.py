@@ -97,6 +97,9 @@ def _heldout(
         ("", f"log-loss {heldout.log_loss:.3f} (class shares alone {heldout.baseline_log_loss:.3f}){auc}"),
         ("recall", _recall(heldout, classes)),
     ]
+    if untested := int(heldout.recall.isnan().sum()):
+        classes_left = _count(untested, "class", "classes")
+        lines.append(("note", f"these scores leave out {classes_left} with too few labels to hold one out"))
     if record.guesses and not record.validation_labels:
         lines.append(
             ("note", "held-out nodes were scored without their own guess, which may have been trained on them")

@@ -65,9 +65,8 @@ def collect(problem: Problem, folds: Folds, census: Census, guesses: Guesses | N
         odds[blend.BLOCKS] = -np.inf
     elif no_blocks and large and theta.min() > _DISASSORTATIVE:
         odds[blend.BLOCKS] = -np.inf
-        block = flows.block_flow(
-            problem, folds, guesses, spectra, min(flows.NEAR, problem.depth or flows.NEAR), None, True
-        )
+        depth = min(flows.NEAR, problem.depth or flows.NEAR)
+        block = flows.block_flow(problem, folds, guesses, spectra, depth, None, near=True)
     else:
         share = (folds.counts.sum() + (0 if guesses is None else guesses.count * guesses.delta**2)) / graph.all_nodes
         depth = problem.depth or flows.block_depth(graph, spectra[-1], branching, tree_like, share)

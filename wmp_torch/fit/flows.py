@@ -168,8 +168,8 @@ def block_depth(graph: Graph, spectrum: Spectrum, branching: float, tree_like: b
 
 
 def _community_depth(graph: Graph) -> int:
-    least = 6 if is_large(graph) else 12
-    return min(max(least, _DEPTH_BY_DEGREE * graph.all_nodes // max(graph.all_arcs, 1)), 2 * least)
+    least, most = (6, 16) if is_large(graph) else (12, 24)
+    return min(max(least, _DEPTH_BY_DEGREE * graph.all_nodes // max(graph.all_arcs, 1)), most)
 
 
 def _evidence(

@@ -87,6 +87,8 @@ def fit_spectra(moments: Moments, lean: float, delta: float = 1.0) -> list[Spect
     # evenly, so the margin goes where walks alternate.
     margin = (1 + 3 / directions) * np.clip(0.8 + 3 * lean, 0, 1)
     doubt = (1 / information).sum((1, 2)) * margin + directions * _NEGLIGIBLE**2
+    # A class that happens to have more labels than its share seems to have a larger θ.
+    doubt += (directions**2 - 1) * theta.mean(1) ** 2 * misfit[:, 0] / 4
     kept = np.maximum(0, 1 - doubt / (np.square(rest).sum((1, 2)) + 1e-12))
     theta, turn = np.linalg.eigh(mean * identity + kept[:, None, None] * rest)
     phi = moments.basis.phi.numpy() @ rotation @ turn

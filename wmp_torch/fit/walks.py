@@ -120,11 +120,13 @@ def _longest(graph: Graph, k: int, strength: float) -> int:
 
 def _lean(graph: Graph, walks: Tensor, degree: Tensor, k: int) -> float:
     """The cosine between the classes' walks at two lengths in a row [2, n, columns], less what all walks share."""
-    walks = walks.double() * degree.clamp(min=1).rsqrt()
-    by_class, every = walks[..., :-2].unflatten(2, (-1, k)).sum(2), walks[..., -2:-1]
-    along = graph.total((torch.cat([by_class, every], dim=2) * every).sum(1, keepdim=True))
-    rest = by_class - every * (along[..., :-1] / along[..., -1:].clamp(min=1e-30))
-    short, long = rest.square().sum(2)
+    column = torch.arange(walks.shape[2] - 2, device=walks.device) % k
+    merge = torch.nn.functional.one_hot(torch.cat([column, column.new_tensor([k, k + 1])]))[:, :-1].double()
+    merged = (merge.T @ walks.double().mT).mul_(degree.clamp(min=1).rsqrt().T)
+    by_class, every = merged[:, :-1], merged[:, -1:]
+    along = graph.total(merged @ every.mT)
+    rest = by_class - every * (along[:, :-1] / along[:, -1:].clamp(min=1e-30))
+    short, long = rest.square().sum(1)
     sums = [(rest[0] * rest[1]).sum(), (short * long).sqrt().sum(), short.sum(), long.sum()]
     product, overlap, *squares = graph.total(torch.stack(sums)).tolist()
     scale = (squares[0] * squares[1]) ** 0.5 + 1e-9
