@@ -1,6 +1,6 @@
 """Reading an edge file against pandas, and the `wmp classify` command from file to file.
 
-    python benchmarks/files.py --rows 20000000 --folder /tmp/wmp-files
+    python benchmarks/files.py --rows 20000000 --folder data/files
 
 Each figure is the better of two fresh processes, so that its peak memory is its own.
 Files already in the folder are reused.
