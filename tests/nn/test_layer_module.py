@@ -1,6 +1,7 @@
 """The layer among torch's other machinery."""
 
 import copy
+import gc
 import io
 import math
 import multiprocessing
@@ -161,6 +162,10 @@ def train_on_one_rank(rank, folder):
         model.zero_grad()
         model(*batch_of(rank)).square().sum().backward()
     torch.save([parameter.grad for parameter in conv.parameters()], f"{folder}/{rank}.pt")
+    # If the wrapper outlives the group, it joins Gloo's threads with the GIL held, and they may be waiting for it.
+    del model
+    gc.collect()
+    distributed.barrier()
     distributed.destroy_process_group()
 
 
