@@ -55,7 +55,7 @@ def classify(
         backend: "fused", "scatter" for the portable step, or "auto" for the fastest that applies.
         seed: draws the held-out folds.
     """
-    backends.choose(backend, torch.device("cpu"))
+    backends.check_backend(backend)
     settings = {"delta": delta, "num_classes": num_classes, "class_shares": class_shares, "model": model}
     settings |= {"depth": depth, "backend": backend, "seed": seed}
     return solve(read_problem(graph, labels, mask, val_mask, guesses, edge_weight, device, **settings))

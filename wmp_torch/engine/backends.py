@@ -14,11 +14,15 @@ from wmp_torch.graph import Graph
 BACKENDS = ("auto", "fused", "scatter")
 
 
+def check_backend(backend: str) -> None:
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, got {backend!r}")
+
+
 @cache
 def choose(backend: str, device: torch.device) -> ModuleType:
     """The fastest back end that `backend` allows on `device`."""
-    if backend not in BACKENDS:
-        raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, got {backend!r}")
+    check_backend(backend)
     fused = device.type == "cpu" or (device.type == "cuda" and find_spec("triton") is not None)
     if backend == "fused" and not fused:
         raise ValueError(f"backend='fused' needs the CPU, or CUDA with Triton; on {device} use 'auto' or 'scatter'")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from wmp_torch.engine.layout import SAME_THETA
 from wmp_torch.graph import Graph
 from wmp_torch.spectrum import Spectrum
 
 # The precision of a label that is known for certain.
 TRUSTED = 1e3
 _MAX_RELIABILITY = 0.99
-_SAME_THETA = 1e-7
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Evidence:
         usual = graph.total((uses[:, None, None] * beliefs).sum(0).double()).to(beliefs)
         # Directions with one |θ| share a conductance, and their basis is arbitrary, so they share ρ too.
         size = torch.stack([spectrum.theta for spectrum in spectra]).abs().to(device)
-        alike = (size[:, :, None] - size[:, None, :]).abs() <= _SAME_THETA
+        alike = (size[:, :, None] - size[:, None, :]).abs() <= SAME_THETA
         reliability = ((alike * reliability[:, None, :]).sum(2) / alike.sum(2)).clamp(max=_MAX_RELIABILITY).to(mean)
 
         scale, leaning = (1 / (1 - reliability)).expand_as(mean), (beliefs - usual).argmax(2)

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 _GROUPS = (16, 8, 4, 2)
-_SAME_THETA = 1e-7
+# Directions whose |θ| differ by no more than this share a conductance.
+SAME_THETA = 1e-7
 
 
 class Lanes(NamedTuple):
@@ -87,7 +88,7 @@ class Layout:
     @staticmethod
     def for_theta(theta: np.ndarray) -> "Layout":
         """For θ [runs, directions]. Neighbouring directions share a conductance if every run gives them one |θ|."""
-        breaks = np.flatnonzero((abs(np.diff(abs(theta))) > _SAME_THETA).any(0)) + 1
+        breaks = np.flatnonzero((abs(np.diff(abs(theta))) > SAME_THETA).any(0)) + 1
         return Layout.for_blocks(np.diff([0, *breaks, theta.shape[1]]).tolist(), len(theta))
 
     @staticmethod

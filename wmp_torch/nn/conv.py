@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
 
-from wmp_torch.engine.backends import BACKENDS
+from wmp_torch.engine.backends import check_backend
 from wmp_torch.graph import Graph
 from wmp_torch.nn.checks import check_device, checked_precision
 from wmp_torch.nn.functional import propagate
@@ -75,8 +75,7 @@ class WMPConv(Module):
             raise ValueError(f"learn must be one of {', '.join(map(repr, _LEARN))}, got {learn!r}")
         if learn == "transition" and channels is None:
             raise ValueError("learn='transition' needs the number of channels: pass channels=")
-        if backend not in BACKENDS:
-            raise ValueError(f"backend must be one of {', '.join(map(repr, BACKENDS))}, got {backend!r}")
+        check_backend(backend)
         self.depth, self.strength, self.backend = operator.index(depth), float(strength), backend
         self.channels, self.learn = channels, learn
         self._start: Any = start.tolist()  # a float, or a list of them
