@@ -14,9 +14,9 @@ from wmp_torch.nn import WMPConv, prepare
 PATH = torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]])
 
 
-@pytest.fixture(params=[None, "theta"])
+@pytest.fixture(params=[None, "theta", "depths"])
 def conv(request, device):
-    """The two fused routes."""
+    """The two fused routes, and several depths at once."""
     torch.manual_seed(0)
     return WMPConv(theta=0.9, learn=request.param).to(device)
 
@@ -114,7 +114,8 @@ def test_no_edges(shape, weighted, conv, device):
     out.sum().backward()
     assert_close(out, x)
     assert_close(x.grad, torch.ones_like(x))
-    assert all(each.grad is None or each.grad.abs() < 1e-5 for each in conv.parameters())
+    assert conv.raw_theta is None or conv.raw_theta.grad is None or conv.raw_theta.grad.abs() < 1e-5
+    assert all(each.grad is None or each.grad.isfinite().all() for each in conv.parameters())
 
 
 def test_no_precision_anywhere_and_a_theta_pushed_to_its_end(device):
@@ -184,6 +185,7 @@ X = torch.ones(3, 2)
         (lambda: WMPConv(theta=[0, 0], channels=3), "one for each channel"),
         (lambda: WMPConv(channels=0), "channels must be at least 1"),
         (lambda: WMPConv(strength=0), "strength must be positive"),
+        (lambda: WMPConv(dropout=1), "dropout must be at least 0 and below 1"),
         (lambda: WMPConv(learn=True), "learn must be one of"),
         (lambda: WMPConv(learn="transition"), "pass channels="),
         (lambda: WMPConv(backend="gpu"), "backend must be one of"),

@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader
 from wmp_torch import Graph
 from wmp_torch.nn import WMPConv
 
-SETTINGS = [{}, {"learn": "theta"}, {"theta": [0.5, -0.5, 0.1], "learn": "transition"}]
+SETTINGS = [{}, {"learn": "theta"}, {"theta": [0.5, -0.5, 0.1], "learn": "transition"}, {"learn": "depths"}]
 needs_fork = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
 
 
@@ -38,6 +38,8 @@ def results(conv, function, *args, **named):
         ({"learn": "theta"}, {"raw_theta": ()}),
         ({"learn": "theta", "channels": 4}, {"raw_theta": (4,)}),
         ({"learn": "transition", "channels": 4}, {"raw_theta": (4,), "rotation": (6,)}),
+        ({"learn": "depths", "dropout": 0.5}, {"raw_mix": (4,)}),
+        ({"learn": "depths", "depth": 2, "theta": [0.1, 0.2]}, {"raw_mix": (3, 2)}),
     ],
 )
 def test_the_stored_format_holds_only_what_is_learned(settings, shapes):
@@ -54,6 +56,10 @@ def test_the_stored_format_keeps_its_meaning():
     basis = torch.tensor([[0.6, 0, -0.8], [0, 1, 0], [0.8, 0, 0.6]])
     assert_close(conv.theta, theta)
     assert_close(conv.transition, basis @ theta.diag() @ basis.T)
+
+    conv = WMPConv(learn="depths")
+    conv.load_state_dict({"raw_mix": torch.tensor([0.5, -0.25, 0.0, 0.5])})
+    assert dict(zip(conv.depths, conv.mix.tolist(), strict=True)) == {0: 2.5, 1: -1.25, 2: 0, 10: 3.5}
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
@@ -75,7 +81,7 @@ def test_copies_checkpoints_and_reset(settings, device):
     assert all(torch.equal(each(x, edge_index), trained) for each in copies)
 
 
-@pytest.mark.parametrize("learn", [None, "transition"])
+@pytest.mark.parametrize("learn", [None, "transition", "depths"])
 def test_built_on_the_meta_device(learn):
     with torch.device("meta"):
         conv = WMPConv(theta=[0.5, -0.25], learn=learn)
@@ -104,7 +110,7 @@ def test_compiled_whole_then_on_a_graph_of_another_size(settings, compiler, devi
             compiled(x, graph, None, -precision)
 
 
-@pytest.mark.parametrize("learn", [None, "theta"])
+@pytest.mark.parametrize("learn", [None, "theta", "depths"])
 def test_compiled_by_inductor(learn, compiler, device):
     conv, x = WMPConv(4, theta=0.9, learn=learn).to(device), torch.randn(9, 3, device=device, requires_grad=True)
     graph = Graph(random_arcs(9, 18).to(device), 9)
@@ -121,7 +127,7 @@ def test_compiled_on_an_edge_index(compiler, device):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("learn", [None, "theta"])
+@pytest.mark.parametrize("learn", [None, "theta", "depths"])
 def test_recorded_as_a_cuda_graph(learn):
     conv, graph = WMPConv(theta=0.9, learn=learn).cuda(), Graph(random_arcs(301, 600, hub=300).cuda(), 301)
     sample, x = (torch.randn(301, 3, device="cuda", requires_grad=True) for _ in range(2))

@@ -174,9 +174,9 @@ def test_opcheck(device):
         assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("learn", [None, "theta"])
-def test_nothing_of_arcs_by_channels_is_saved(learn, device):
-    nodes, channels, saved = 60, 30, []
+@pytest.mark.parametrize(("learn", "channels"), [(None, 30), ("theta", 30), ("depths", 40)])
+def test_nothing_of_arcs_by_channels_is_saved(learn, channels, device):
+    nodes, saved = 60, []
     graph = Graph(torch.ones(nodes, nodes).nonzero().T.to(device))
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.numel()), lambda _: None):
         WMPConv(learn=learn).to(device)(torch.randn(nodes, channels, device=device, requires_grad=True), graph)

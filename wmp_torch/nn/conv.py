@@ -7,18 +7,22 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.nn import Module, Parameter
+from torch.nn import Module, Parameter, functional
 
 from wmp_torch.engine.backends import check_backend
 from wmp_torch.graph import Graph
 from wmp_torch.nn.checks import check_device, checked_precision
-from wmp_torch.nn.functional import propagate
+from wmp_torch.nn.functional import alone, propagate
 from wmp_torch.nn.prepare import prepare
 from wmp_torch.spectrum import MAX_THETA
 
 # Part of the stored format: θ = _BOUND · tanh(raw_theta), which stays short of 1 however far training pushes it.
 _BOUND = 0.999
-_LEARN = (None, "theta", "transition")
+# Also stored: a depth's weight is its start + _MIX_PACE · raw_mix. At a network's usual learning rate, the weights can
+# then change sign before the network has memorised its labels.
+_MIX_PACE = 5.0
+_NEAR_DEPTHS = 3
+_LEARN = (None, "theta", "transition", "depths")
 
 
 class WMPConv(Module):
@@ -38,13 +42,16 @@ class WMPConv(Module):
         theta: the correlation between neighbours, from −0.99 to 0.99; one number, or one for each channel.
             It is negative where neighbours differ, and at 0 the layer does nothing. A learned θ starts here.
         strength: how much a node's own x counts against its neighbours'.
-        channels: gives each of this many channels a θ of its own.
-        learn: "theta" to learn θ, or "transition" to learn K = Φ diag(θ) Φᵀ between the channels, Φ orthogonal.
+        dropout: in training, the chance that an entry of x is zeroed before it is propagated.
+        channels: gives each of this many channels a θ, or learned weights, of its own.
+        learn: "depths" to learn a signed weight for the outputs at depths 0, 1, 2 and `depth`, which suits graphs of
+            any kind; "theta" to learn θ; or "transition" to learn K = Φ diag(θ) Φᵀ between the channels, Φ orthogonal.
         backend: "auto", "fused" or "scatter".
     """
 
     raw_theta: Parameter | None
     rotation: Parameter | None
+    raw_mix: Parameter | None
     _fixed_theta: Tensor | None
 
     def __init__(
@@ -53,8 +60,9 @@ class WMPConv(Module):
         *,
         theta: float | Sequence[float] | Tensor = MAX_THETA,
         strength: float = 0.3,
+        dropout: float = 0.0,
         channels: int | None = None,
-        learn: Literal["theta", "transition"] | None = None,
+        learn: Literal["theta", "transition", "depths"] | None = None,
         backend: str = "auto",
     ) -> None:
         super().__init__()
@@ -71,25 +79,30 @@ class WMPConv(Module):
             raise ValueError(f"theta must lie between -{MAX_THETA} and {MAX_THETA}, got {start.tolist()}")
         if not 0 < strength < math.inf:
             raise ValueError(f"strength must be positive and finite, got {strength}")
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and below 1, got {dropout}")
         if learn not in _LEARN:
             raise ValueError(f"learn must be one of {', '.join(map(repr, _LEARN))}, got {learn!r}")
         if learn == "transition" and channels is None:
             raise ValueError("learn='transition' needs the number of channels: pass channels=")
         check_backend(backend)
         self.depth, self.strength, self.backend = operator.index(depth), float(strength), backend
-        self.channels, self.learn = channels, learn
+        self.dropout, self.channels, self.learn = float(dropout), channels, learn
         self._start: Any = start.tolist()  # a float, or a list of them
 
         shape = () if channels is None else (channels,)
-        pairs = math.comb(channels or 0, 2)
-        self.register_parameter("raw_theta", Parameter(torch.empty(shape)) if learn else None)
+        pairs, learns_theta = math.comb(channels or 0, 2), learn in ("theta", "transition")
+        mix = Parameter(torch.empty(min(self.depth, _NEAR_DEPTHS) + 1, *shape)) if learn == "depths" else None
+        self.register_parameter("raw_theta", Parameter(torch.empty(shape)) if learns_theta else None)
         self.register_parameter("rotation", Parameter(torch.empty(pairs)) if learn == "transition" else None)
-        self.register_buffer("_fixed_theta", torch.empty(shape) if start.ndim and not learn else None, persistent=False)
+        self.register_parameter("raw_mix", mix)
+        fixed_theta = torch.empty(shape) if start.ndim and not learns_theta else None
+        self.register_buffer("_fixed_theta", fixed_theta, persistent=False)
         self.reset_parameters()
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        """Go back to the θ that was given, and to Φ = I."""
+        """Go back to the θ that was given, to Φ = I, and to all the weight on the last depth."""
         start = torch.tensor(self._start, dtype=torch.float64, device="cpu")
         if self.raw_theta is not None:
             self.raw_theta.copy_(torch.atanh(start / _BOUND))
@@ -97,6 +110,20 @@ class WMPConv(Module):
             self._fixed_theta.copy_(start)
         if self.rotation is not None:
             self.rotation.zero_()
+        if self.raw_mix is not None:
+            self.raw_mix.zero_()
+
+    @property
+    def depths(self) -> list[int]:
+        """The depths whose outputs are added up."""
+        return [*range(0 if self.raw_mix is None else len(self.raw_mix) - 1), self.depth]
+
+    @property
+    def mix(self) -> Tensor:
+        """The weight of each of `depths`, [depths] or [depths, channels]."""
+        return (
+            torch.ones(1) if self.raw_mix is None else self._mix(torch.promote_types(self.raw_mix.dtype, torch.float))
+        )
 
     @property
     def theta(self) -> Tensor:
@@ -133,15 +160,25 @@ class WMPConv(Module):
         values = x.to(torch.promote_types(x.dtype, torch.float32))
         if precision is not None:
             precision = self._checked_precision(precision, values)
-        if self.rotation is None:
-            return self._propagate(values, edge_index, edge_weight, precision).to(x.dtype)
-        with torch.autocast(x.device.type, enabled=False):
-            basis = self._basis(values.dtype)
-            return (self._propagate(values @ basis, edge_index, edge_weight, precision) @ basis.T).to(x.dtype)
+        sent = functional.dropout(values, self.dropout, self.training)
+        if self.rotation is not None:
+            with torch.autocast(x.device.type, enabled=False):
+                basis = self._basis(values.dtype)
+                (turned,) = self._propagate(sent @ basis, edge_index, edge_weight, precision, self.depths)
+                return (turned @ basis.T).to(x.dtype)
+        if self.raw_mix is None:
+            return self._propagate(sent, edge_index, edge_weight, precision, self.depths)[0].to(x.dtype)
+        # Depth 0 is spared the dropout, so training sees the neighbours as the noisier witnesses.
+        own, *weights = self._mix(values.dtype)
+        out = own * alone(values, precision, self._theta(values.dtype), self.strength)
+        parts = self._propagate(sent, edge_index, edge_weight, precision, self.depths[1:])
+        for weight, part in zip(weights, parts, strict=True):
+            out = out.addcmul(weight, part)
+        return out.to(x.dtype)
 
     def _propagate(
-        self, x: Tensor, edges: Tensor | Graph, edge_weight: Tensor | None, precision: Tensor | None
-    ) -> Tensor:
+        self, x: Tensor, edges: Tensor | Graph, edge_weight: Tensor | None, precision: Tensor | None, depths: list[int]
+    ) -> list[Tensor]:
         theta, table = self._theta(x.dtype), x
         if x.ndim > 2:
             # Leading axes share the graph, so they are further channels.
@@ -152,9 +189,11 @@ class WMPConv(Module):
                 precision = precision.repeat(1, copies)
         graph, weights = prepare(edges, edge_weight, table)
         if not table.shape[1]:
-            return x.clone()
-        out = propagate(table, graph, weights, precision, theta, self.strength, self.depth, self.backend)
-        return out if x.ndim == 2 else out.unflatten(1, (*x.shape[:-2], x.shape[-1])).movedim(0, -2).contiguous()
+            return [x.clone() for _ in depths]
+        outs = propagate(table, graph, weights, precision, theta, self.strength, depths, self.backend)
+        if x.ndim == 2:
+            return outs
+        return [out.unflatten(1, (*x.shape[:-2], x.shape[-1])).movedim(0, -2).contiguous() for out in outs]
 
     def _checked_precision(self, precision: Tensor, x: Tensor) -> Tensor:
         nodes, channels = x.shape[-2:]
@@ -176,6 +215,11 @@ class WMPConv(Module):
             return _BOUND * self.raw_theta.to(dtype).tanh()
         return self._start if self._fixed_theta is None else self._fixed_theta.to(dtype)
 
+    def _mix(self, dtype: torch.dtype) -> Tensor:
+        assert self.raw_mix is not None
+        change = _MIX_PACE * self.raw_mix.to(dtype)
+        return torch.cat([change[:-1], change[-1:] + 1])
+
     def _basis(self, dtype: torch.dtype) -> Tensor:
         """Φ = (I + S)⁻¹ (I − S), for the skew-symmetric S whose upper triangle is `rotation`, row by row."""
         assert self.rotation is not None and self.channels is not None
@@ -187,5 +231,5 @@ class WMPConv(Module):
 
     def extra_repr(self) -> str:
         settings = {"depth": self.depth, "theta": self._start, "strength": self.strength}
-        settings |= {"channels": self.channels, "learn": self.learn}
+        settings |= {"dropout": self.dropout or None, "channels": self.channels, "learn": self.learn}
         return ", ".join(f"{name}={value!r}" for name, value in settings.items() if value is not None)

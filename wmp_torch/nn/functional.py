@@ -3,6 +3,7 @@
 Precisions are in units of 1 / (1−θ²), as in `engine.adjoint`.
 """
 
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import torch
@@ -18,40 +19,50 @@ from wmp_torch.nn.checks import checked_weights
 _BLOCK_LANES = 16
 # With everything fixed, the linear map depends on the graph alone. Each graph keeps those of its last few settings.
 _SETTINGS_KEPT = 2
-_maps: WeakKeyDictionary[Graph, dict[tuple, tuple[Tensor, Tensor, Tensor]]] = WeakKeyDictionary()
+_LinearMap = tuple[Tensor, Tensor, Tensor]
+_maps: WeakKeyDictionary[Graph, dict[tuple, list[_LinearMap]]] = WeakKeyDictionary()
 
 
 def propagate(
     x: Tensor, graph: Graph, weights: Tensor | None, precision: Tensor | None, theta: float | Tensor, strength: float,
-    depth: int, backend: str,
-) -> Tensor:  # fmt: skip
-    """The layer on checked inputs of one dtype: x [n, channels], precision [n, 1 or channels], θ [] or [channels]."""
+    depths: Sequence[int], backend: str,
+) -> list[Tensor]:  # fmt: skip
+    """The layer at each depth. Inputs are checked and of one dtype: x [n, channels], precision [n, 1 or channels]."""
     fused = _is_fused(backend, x.device) and not _is_transformed()
     if fused and isinstance(theta, float) and weights is None and precision is None and not _is_recorded(x):
-        return ops.carry(graph.rowptr, graph.col, *_fixed_map(x, graph, theta, strength, depth), x, False)
+        maps = _fixed_maps(x, graph, theta, strength, depths)
+        return [ops.carry(graph.rowptr, graph.col, *linear_map, x, False) for linear_map in maps]
 
     theta, weights, precision = _as_tensors(x, graph, theta, weights, precision)
     shared = theta.ndim == 0 and precision.shape[1] == 1
     learning = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (theta, weights, precision))
     if fused and shared and not learning:
-        linear_map = _linear_map(graph, theta, weights, precision, strength, depth)
-        return ops.carry(graph.rowptr, graph.col, *linear_map, x, False)
+        maps = [_linear_map(graph, theta, weights, precision, strength, depth) for depth in depths]
+        return [ops.carry(graph.rowptr, graph.col, *linear_map, x, False) for linear_map in maps]
 
     channels = x.shape[1]
     group = _lanes_for(channels + 1) if shared else 2
     gain = _pack((theta * theta).view(1, -1), theta.expand(1, channels), group)[:, 0]
     evidence = _pack(strength * precision, precision * x, group)
-    if fused:
-        keep = learning or (torch.is_grad_enabled() and x.requires_grad)
-        totals = ops.flow(graph.rowptr, graph.col, weights, gain, evidence, group, depth, keep)[0]
-    else:
-        totals = adjoint.forward_portable(ops.arcs_of(graph.rowptr, graph.col, weights), gain, evidence, group, depth)
-    conductance, current = totals.transpose(0, 1).flatten(1).unflatten(1, (-1, group)).split([1, group - 1], dim=2)
-    scale = _readout(conductance[:, : 1 if shared else channels, 0], theta, strength)
-    return current.flatten(1)[:, :channels] * scale
+    keep, results = learning or (torch.is_grad_enabled() and x.requires_grad), []
+    for depth in depths:
+        if fused:
+            totals = ops.flow(graph.rowptr, graph.col, weights, gain, evidence, group, depth, keep)[0]
+        else:
+            arcs = ops.arcs_of(graph.rowptr, graph.col, weights)
+            totals = adjoint.forward_portable(arcs, gain, evidence, group, depth)
+        conductance, current = totals.transpose(0, 1).flatten(1).unflatten(1, (-1, group)).split([1, group - 1], dim=2)
+        scale = _readout(conductance[:, : 1 if shared else channels, 0], theta, strength)
+        results.append(current.flatten(1)[:, :channels] * scale)
+    return results
 
 
-def _readout(conductance: Tensor, theta: Tensor, strength: float) -> Tensor:
+def alone(x: Tensor, precision: Tensor | None, theta: float | Tensor, strength: float) -> Tensor:
+    """The layer at depth 0."""
+    return x if precision is None else x * (precision * _readout(strength * precision, theta, strength))
+
+
+def _readout(conductance: Tensor, theta: float | Tensor, strength: float) -> Tensor:
     """1 / (1 + C), scaled so that a node alone keeps its x."""
     loss = 1 - theta * theta
     return (loss + strength) / (loss + conductance)
@@ -70,19 +81,20 @@ def _as_tensors(
 
 def _linear_map(
     graph: Graph, theta: Tensor, weights: Tensor | None, precision: Tensor, strength: float, depth: int
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> _LinearMap:
     """The arguments of `ops.carry`."""
     factors, conductance = ops.transmissions(graph.rowptr, graph.col, weights, theta, strength * precision[:, 0], depth)
     return factors, precision[:, 0], _readout(conductance, theta, strength)
 
 
-def _fixed_map(x: Tensor, graph: Graph, theta: float, strength: float, depth: int) -> tuple[Tensor, Tensor, Tensor]:
-    known, settings = _maps.setdefault(graph, {}), (theta, strength, depth, x.dtype)
+def _fixed_maps(x: Tensor, graph: Graph, theta: float, strength: float, depths: Sequence[int]) -> list[_LinearMap]:
+    known, settings = _maps.setdefault(graph, {}), (theta, strength, *depths, x.dtype)
     if (found := known.get(settings)) is None:
         if len(known) >= _SETTINGS_KEPT:
             known.clear()
         with torch.inference_mode(False):
-            found = known[settings] = _linear_map(graph, *_as_tensors(x, graph, theta), strength, depth)
+            inputs = _as_tensors(x, graph, theta)
+            found = known[settings] = [_linear_map(graph, *inputs, strength, depth) for depth in depths]
     return found
 
 
