@@ -114,7 +114,7 @@ def test_demo(wmp):
 
 def test_under_torchrun_the_arguments_go_to_the_distributed_command(wmp, monkeypatch):
     seen = []
-    monkeypatch.setitem(sys.modules, "wmp_torch.distributed.command", types.SimpleNamespace(run=seen.append))
+    monkeypatch.setitem(sys.modules, "wmp_torch.cli.cluster.command", types.SimpleNamespace(run=seen.append))
     for name in ("RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"):
         monkeypatch.setenv(name, "1")
     assert wmp("classify shards labels.csv --timeout 5") == (0, "", "")

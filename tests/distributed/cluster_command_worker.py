@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from wmp_torch.cli import main
-from wmp_torch.distributed import command
+from wmp_torch.cli.cluster import command
 
 os.chdir(sys.argv[1])
 rank, write_table = int(os.environ["RANK"]), command.write_table

@@ -18,7 +18,7 @@ PASSED_ON += ["guesses", "class_shares", "probabilities", "depth", "delta", "dev
 
 def run(args: Namespace) -> int | None:
     if all(name in os.environ for name in ("RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID")):
-        return import_module("wmp_torch.distributed.command").run(args)
+        return import_module("wmp_torch.cli.cluster.command").run(args)
     started = time.perf_counter()
 
     def say(text: str) -> None:

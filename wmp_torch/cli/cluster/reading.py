@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wmp_torch.cli.cluster.shards import Shards
 from wmp_torch.distributed.ranks import Ranks
-from wmp_torch.distributed.shards import Shards
 from wmp_torch.inputs import MAX_CLASSES
 from wmp_torch.tables import lookalikes
 from wmp_torch.tables.column import Column, union

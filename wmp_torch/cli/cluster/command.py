@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from wmp_torch.cli.cluster.reading import read_share
 from wmp_torch.distributed.api import classify
 from wmp_torch.distributed.ranks import Ranks
-from wmp_torch.distributed.reading import read_share
 from wmp_torch.tables.job import predictions
 from wmp_torch.tables.paths import format_suffix
 from wmp_torch.tables.write import whole_file, write_table
