@@ -52,6 +52,10 @@ LAYERS: dict[str, Callable[[Tensor, int, int], Layer]] = {
     "WMPConv, edge index": lambda index, n, k: on(WMPConv(DEPTH), index.device, index),
     "WMPConv, Graph": lambda index, n, k: on(WMPConv(DEPTH), index.device, wmp.Graph(index, n)),
     "WMPConv, new edge index each call": lambda index, n, k: lambda x: WMPConv(DEPTH)(x, index.clone()),
+    "WMPConv, learned depths": lambda index, n, k: on(WMPConv(DEPTH, learn="depths"), index.device, index),
+    "WMPConv, learned depths, dropout": lambda index, n, k: on(
+        WMPConv(DEPTH, learn="depths", dropout=0.5), index.device, index
+    ),
     "WMPConv, learned θ": lambda index, n, k: on(WMPConv(DEPTH, learn="theta"), index.device, index),
     "WMPConv, learned K": lambda index, n, k: on(WMPConv(DEPTH, channels=k, learn="transition"), index.device, index),
     "WMPConv, learned edge weights": lambda index, n, k: on(

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+from torch.testing import assert_close
 
 from wmp_torch.nn import WMPConv
 
@@ -79,3 +80,25 @@ def assert_matches_reference(case, device="cpu", backend="auto", nodes=24, hub=0
     tolerance = 1e-10 if case.dtype == torch.float64 else 1e-4
     for found, wanted in zip(results(conv, case.dtype), expected, strict=True):
         assert (found - wanted).abs().max() <= tolerance * wanted.abs().max(), case
+
+
+def trained(device, *args, **settings):
+    conv = WMPConv(*args, learn="depths", **settings).to(device, torch.float64)
+    torch.nn.init.normal_(conv.raw_mix)
+    return conv
+
+
+def values(device, *shape):
+    return (torch.rand(shape, dtype=torch.float64, device=device) + 0.1).requires_grad_()
+
+
+def assert_mix_matches_reference(depth, depths, theta=0.99, weighted=False, device="cpu"):
+    conv, edge_index, x = trained(device, depth, theta=theta), random_arcs(10, 20).to(device), values(device, 10, 3)
+    given = [values(device, edge_index.shape[1]), values(device, 10)] if weighted else []
+    assert conv.depths == depths
+    wanted = sum(
+        weight * reference(x, edge_index, *given, theta=theta, depth=each)
+        for weight, each in zip(conv.mix, depths, strict=True)
+    )
+    found, leaves = conv(x, edge_index, *given), [x, conv.raw_mix, *given]
+    assert_close(*([out, *torch.autograd.grad(out.square().sum(), leaves)] for out in (found, wanted)))

@@ -2,13 +2,14 @@
 
 import pytest
 import torch
-from layer_cases import random_arcs, reference
+from layer_cases import assert_mix_matches_reference, random_arcs, reference, trained, values
 from torch.autograd import gradcheck, gradgradcheck
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from wmp_torch import BlockModel, Graph
+from wmp_torch.engine import linear
 from wmp_torch.nn import WMPConv
 
 
@@ -17,31 +18,19 @@ def seeded():
     torch.manual_seed(0)
 
 
-def trained(device, *args, **settings):
-    conv = WMPConv(*args, learn="depths", **settings).to(device, torch.float64)
-    torch.nn.init.normal_(conv.raw_mix)
-    return conv
-
-
-def values(device, *shape):
-    return (torch.rand(shape, dtype=torch.float64, device=device) + 0.1).requires_grad_()
-
-
-@pytest.mark.parametrize(
-    ("depth", "depths"), [(0, [0]), (1, [0, 1]), (2, [0, 1, 2]), (3, [0, 1, 2, 3]), (7, [0, 1, 2, 7])]
-)
+@pytest.mark.parametrize(("depth", "depths"), [(1, [0, 1]), (2, [0, 1, 2]), (3, [0, 1, 2, 3]), (7, [0, 1, 2, 7])])
 @pytest.mark.parametrize("theta", [0.99, [0.5, -0.25, 0.75]], ids=str)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_it_is_a_weighted_sum_of_the_layer_at_each_depth(depth, depths, theta, weighted, device):
-    conv, edge_index, x = trained(device, depth, theta=theta), random_arcs(10, 20).to(device), values(device, 10, 3)
-    given = [values(device, edge_index.shape[1]), values(device, 10)] if weighted else []
-    assert conv.depths == depths
-    wanted = sum(
-        weight * reference(x, edge_index, *given, theta=theta, depth=each)
-        for weight, each in zip(conv.mix, depths, strict=True)
-    )
-    found, leaves = conv(x, edge_index, *given), [x, conv.raw_mix, *given[depth == 0 :]]
-    assert_close(*([out, *torch.autograd.grad(out.square().sum(), leaves)] for out in (found, wanted)))
+    assert_mix_matches_reference(depth, depths, theta, weighted, device)
+
+
+def test_several_passes_and_a_depth_that_was_lowered(monkeypatch, device):
+    monkeypatch.setattr(linear, "_STATE_BYTES", 0)
+    conv, edge_index, x = trained(device), random_arcs(10, 20).to(device), values(device, 10, 35)
+    conv.depth = 1
+    wanted = conv.mix[0] * x + conv.mix[1:].sum() * reference(x, edge_index, depth=1)
+    assert_close(*([out, *torch.autograd.grad(out.square().sum(), x)] for out in (conv(x, edge_index), wanted)))
 
 
 def test_it_starts_as_the_fixed_layer(device):

@@ -97,9 +97,11 @@ def test_half_precision_is_summed_in_float32(dtype, conv, device):
     assert float(x.grad[:, 0].double().sum()) == pytest.approx(hub, rel=1e-2)
 
 
-def test_autocast_leaves_a_learned_transition_in_float32(device):
-    conv, x = WMPConv(theta=[0.1, 0.5], learn="transition").to(device), torch.randn(3, 2, device=device)
-    torch.nn.init.normal_(conv.rotation)
+@pytest.mark.parametrize("learn", ["transition", "depths"])
+def test_autocast_leaves_what_is_learned_in_float32(learn, device):
+    conv, x = WMPConv(theta=[0.1, 0.5], learn=learn).to(device), torch.randn(3, 2, device=device)
+    for parameter in conv.parameters():
+        torch.nn.init.normal_(parameter)
     with torch.autocast(device.type, torch.bfloat16):
         out = conv(x, PATH.to(device))
     assert torch.equal(out, conv(x, PATH.to(device)))
@@ -186,6 +188,7 @@ X = torch.ones(3, 2)
         (lambda: WMPConv(channels=0), "channels must be at least 1"),
         (lambda: WMPConv(strength=0), "strength must be positive"),
         (lambda: WMPConv(dropout=1), "dropout must be at least 0 and below 1"),
+        (lambda: WMPConv(0, learn="depths"), "needs a depth of 1 or more"),
         (lambda: WMPConv(learn=True), "learn must be one of"),
         (lambda: WMPConv(learn="transition"), "pass channels="),
         (lambda: WMPConv(backend="gpu"), "backend must be one of"),

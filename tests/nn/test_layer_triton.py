@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from layer_cases import CASES, HEAVY, assert_matches_reference, random_arcs
+from layer_cases import CASES, HEAVY, assert_matches_reference, assert_mix_matches_reference, random_arcs
 
 from wmp_torch.engine import adjoint, linear, linear_cpu
-from wmp_torch.nn import WMPConv
+from wmp_torch.nn import WMPConv, functional
 
 pytest.importorskip("triton")
 
@@ -22,6 +22,7 @@ def take_cuda_route(patch):
     from wmp_torch.engine import adjoint_cuda
 
     patch.setattr(adjoint, "kernels_for", lambda device: adjoint_cuda)
+    patch.setattr(functional, "_CPU_BLOCK_LANES", functional._BLOCK_LANES)
     patch.setattr(linear_cpu, "fill_factors", linear.fill_factors)
     return use_triton(patch)
 
@@ -30,7 +31,7 @@ def test_interpreted_kernels_follow_the_equations():
     environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, Path(__file__)], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("matches") == len(CASES + HEAVY) + 1
+    assert done.stdout.count("matches") == len(CASES + HEAVY) + 2
 
 
 @pytest.mark.parametrize(
@@ -52,6 +53,8 @@ def test_the_backward_kernel_compiles_for_sm90(channels, each, dtype, monkeypatc
 
 if __name__ == "__main__":
     take_cuda_route(pytest.MonkeyPatch())
+    assert_mix_matches_reference(4, [0, 1, 2, 4])
+    print("a mix of depths matches")
     for case in CASES + HEAVY:
         assert_matches_reference(case)
         print(case, "matches")

@@ -166,7 +166,8 @@ def test_opcheck(device):
     gain, x, evidence = (values(*shape).requires_grad_() for shape in [(2, 4), (10, 3), (2, 10, 4)])
     for op, args in [
         (ops.transmissions, (*rows, weights, values(), values(10), 3)),
-        (ops.carry, (*rows, values(3, 2, graph.num_arcs), values(10), values(10), x, False)),
+        (ops.carry, (*rows, values(3, 2, graph.num_arcs), values(10), values(2, 10), [1, 3], x, False)),
+        (ops.carry, (*rows, values(3, 2, graph.num_arcs), values(10), values(2, 10), [1, 3], evidence, True)),
         (ops.flow, (*rows, weights.clone().requires_grad_(), gain, evidence, 4, 3, True)),
         (ops.flow_backward, (*rows, weights, values(2, 4), values(2, 3, 10, 4), values(2, 10, 4), 4, True)),
         (checks.checked_copy, (x, 1.0, "x", "at most 1")),

@@ -1,7 +1,7 @@
 """The bare recursion and its backward pass, for any θ, precision and weights.
 
 Conductances and currents are in units of 1 / (1−θ²), so a message is w · gain · cavity / (1 + C′). The lanes come in
-blocks that do not interact, one cache line wide at most, and are run a block at a time.
+blocks that do not interact, a cache line or two wide, and are run a block at a time.
 
 The forward pass keeps only the node totals of each step. The backward pass is a pull like the fused step, from the
 last step to the first: the slot of u in row v replays its edge's exchange from those totals to find the two cavities

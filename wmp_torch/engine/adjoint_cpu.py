@@ -49,6 +49,7 @@ class PullBack:
 @cache
 def _pull_back(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kernel:
     opens_group = (np.arange(width) % group == 0).astype(dtype)
+    line = 64 // dtype.itemsize
 
     @kernel(dtype, width, group, weighted)
     def pull_back(
@@ -61,6 +62,10 @@ def _pull_back(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kerne
             damping = 1 / (1 + leaders(cavity, group))
             direct, plain = upstream * gain * damping, cavity * damping
             return direct - first * group_sums(direct * plain, group), plain
+
+        def fetch(tables: ndarray, offset: int) -> None:
+            for lane in range(0, width, line):
+                prefetch(tables, offset + lane)
 
         depth, table, last = len(history), history.shape[1] * width, len(col) - 1
         gain, first, spare = load(gains, 0, width), load(opens_group, 0, width), np.empty(width, gains.dtype)
@@ -75,17 +80,17 @@ def _pull_back(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kerne
                     inward = outward = gain
                     if weighted:
                         inward, outward = gain * weight_in[np.uint64(slot)], gain * weight_out[np.uint64(slot)]
-                    prefetch(theirs, soon)
+                    fetch(theirs, soon)
                     cavity = load(history, own, width) if turn % 2 else zero
                     for earlier in range(turn % 2, turn, 2):
-                        prefetch(history, earlier * table + soon)
+                        fetch(history, earlier * table + soon)
                         message = _message(cavity, leaders(cavity, group), outward, 1)
                         cavity = load(history, earlier * table + neighbour, width) - message
                         message = _message(cavity, leaders(cavity, group), inward, 1)
                         cavity = load(history, (earlier + 1) * table + own, width) - message
                     upstream = load(theirs, neighbour, width)
                     if turn < depth:
-                        prefetch(history, turn * table + soon)
+                        fetch(history, turn * table + soon)
                         later = load(ours, own, width)
                         if turn + 1 < depth:
                             later -= load(slots, slot * width, width)

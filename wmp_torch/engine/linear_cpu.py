@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-import torch
 from numpy import ndarray
 from torch import Tensor
 
@@ -13,16 +12,14 @@ from wmp_torch.native import memory, threads
 from wmp_torch.native.jit import Kernel, kernel
 
 
-def fill_factors(arcs: Arcs, theta: Tensor, precision: Tensor, factors: Tensor) -> Tensor:
+def fill_factors(arcs: Arcs, theta: Tensor, factors: Tensor, totals: Tensor) -> None:
     rowptr, col = arcs.rowptr.numpy(), arcs.col.numpy()
     weight_in, weight_out = (None if weight is None else weight.numpy() for weight in arcs[2:])
-    own, rate = precision.numpy(), theta.numpy()[()]
-    sent = memory.empty((2, len(col)), precision.dtype).zero_().numpy()
-    conduct, bounds, totals = _conduct(own.dtype, weight_in is not None), row_bounds(rowptr, 2), own.copy()
-    for factor in factors.numpy():
-        earlier, totals = totals, own.copy()
-        threads.run(conduct, bounds, rowptr, col, weight_in, weight_out, rate, earlier, *sent, *factor, totals)
-    return torch.from_numpy(totals)
+    tables, rate = totals.numpy(), theta.numpy()[()]
+    sent = memory.empty((2, len(col)), totals.dtype).zero_().numpy()
+    conduct, bounds = _conduct(tables.dtype, weight_in is not None), row_bounds(rowptr, 2)
+    for factor, earlier, later in zip(factors.numpy(), tables[:-1], tables[1:], strict=True):
+        threads.run(conduct, bounds, rowptr, col, weight_in, weight_out, rate, earlier, *sent, *factor, later)
 
 
 @cache

@@ -85,6 +85,8 @@ class WMPConv(Module):
             raise ValueError(f"learn must be one of {', '.join(map(repr, _LEARN))}, got {learn!r}")
         if learn == "transition" and channels is None:
             raise ValueError("learn='transition' needs the number of channels: pass channels=")
+        if learn == "depths" and depth < 1:
+            raise ValueError("learn='depths' needs a depth of 1 or more")
         check_backend(backend)
         self.depth, self.strength, self.backend = operator.index(depth), float(strength), backend
         self.dropout, self.channels, self.learn = float(dropout), channels, learn
@@ -116,7 +118,8 @@ class WMPConv(Module):
     @property
     def depths(self) -> list[int]:
         """The depths whose outputs are added up."""
-        return [*range(0 if self.raw_mix is None else len(self.raw_mix) - 1), self.depth]
+        near = range(0 if self.raw_mix is None else len(self.raw_mix) - 1)
+        return [min(depth, self.depth) for depth in (*near, self.depth)]
 
     @property
     def mix(self) -> Tensor:
@@ -161,24 +164,26 @@ class WMPConv(Module):
         if precision is not None:
             precision = self._checked_precision(precision, values)
         sent = functional.dropout(values, self.dropout, self.training)
-        if self.rotation is not None:
+        if self.raw_mix is not None:
+            # Depth 0 is spared the dropout, so training sees the neighbours as the noisier witnesses.
+            own = alone(values, precision, self._theta(values.dtype), self.strength)
+            parts = self._propagate(sent, edge_index, edge_weight, precision, self.depths[1:])
+            mix = self._mix(values.dtype).unflatten(0, (-1, *[1] * (x.ndim + 1 - self.raw_mix.ndim)))
+            out = (mix[1:] * parts).sum(0).addcmul(mix[0], own)
+        elif self.rotation is not None:
             with torch.autocast(x.device.type, enabled=False):
                 basis = self._basis(values.dtype)
-                (turned,) = self._propagate(sent @ basis, edge_index, edge_weight, precision, self.depths)
-                return (turned @ basis.T).to(x.dtype)
-        if self.raw_mix is None:
-            return self._propagate(sent, edge_index, edge_weight, precision, self.depths)[0].to(x.dtype)
-        # Depth 0 is spared the dropout, so training sees the neighbours as the noisier witnesses.
-        own, *weights = self._mix(values.dtype)
-        out = own * alone(values, precision, self._theta(values.dtype), self.strength)
-        parts = self._propagate(sent, edge_index, edge_weight, precision, self.depths[1:])
-        for weight, part in zip(weights, parts, strict=True):
-            out = out.addcmul(weight, part)
+                out = (
+                    self._propagate(sent @ basis, edge_index, edge_weight, precision, self.depths).squeeze(0) @ basis.T
+                )
+        else:
+            out = self._propagate(sent, edge_index, edge_weight, precision, self.depths).squeeze(0)
         return out.to(x.dtype)
 
     def _propagate(
         self, x: Tensor, edges: Tensor | Graph, edge_weight: Tensor | None, precision: Tensor | None, depths: list[int]
-    ) -> list[Tensor]:
+    ) -> Tensor:
+        """[depths, *x.shape]."""
         theta, table = self._theta(x.dtype), x
         if x.ndim > 2:
             # Leading axes share the graph, so they are further channels.
@@ -189,11 +194,9 @@ class WMPConv(Module):
                 precision = precision.repeat(1, copies)
         graph, weights = prepare(edges, edge_weight, table)
         if not table.shape[1]:
-            return [x.clone() for _ in depths]
-        outs = propagate(table, graph, weights, precision, theta, self.strength, depths, self.backend)
-        if x.ndim == 2:
-            return outs
-        return [out.unflatten(1, (*x.shape[:-2], x.shape[-1])).movedim(0, -2).contiguous() for out in outs]
+            return torch.stack([x] * len(depths))
+        out = propagate(table, graph, weights, precision, theta, self.strength, depths, self.backend)
+        return out if x.ndim == 2 else out.unflatten(2, (*x.shape[:-2], x.shape[-1])).movedim(1, -2).contiguous()
 
     def _checked_precision(self, precision: Tensor, x: Tensor) -> Tensor:
         nodes, channels = x.shape[-2:]

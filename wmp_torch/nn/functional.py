@@ -3,7 +3,6 @@
 Precisions are in units of 1 / (1−θ²), as in `engine.adjoint`.
 """
 
-from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import torch
@@ -17,28 +16,32 @@ from wmp_torch.nn import ops
 from wmp_torch.nn.checks import checked_weights
 
 _BLOCK_LANES = 16
+# The backward pass waits on a chain of divisions, and a CPU can run two vectors of them side by side.
+_CPU_BLOCK_LANES = 32
 # With everything fixed, the linear map depends on the graph alone. Each graph keeps those of its last few settings.
 _SETTINGS_KEPT = 2
 _LinearMap = tuple[Tensor, Tensor, Tensor]
-_maps: WeakKeyDictionary[Graph, dict[tuple, list[_LinearMap]]] = WeakKeyDictionary()
+_maps: WeakKeyDictionary[Graph, dict[tuple, _LinearMap]] = WeakKeyDictionary()
 
 
 def propagate(
     x: Tensor, graph: Graph, weights: Tensor | None, precision: Tensor | None, theta: float | Tensor, strength: float,
-    depths: Sequence[int], backend: str,
-) -> list[Tensor]:  # fmt: skip
-    """The layer at each depth. Inputs are checked and of one dtype: x [n, channels], precision [n, 1 or channels]."""
+    depths: list[int], backend: str,
+) -> Tensor:  # fmt: skip
+    """[depths, n, channels]: the layer at ascending depths.
+
+    The inputs are checked and of one dtype: x [n, channels], precision [n, 1 or channels], θ [] or [channels].
+    """
     fused = _is_fused(backend, x.device) and not _is_transformed()
     if fused and isinstance(theta, float) and weights is None and precision is None and not _is_recorded(x):
-        maps = _fixed_maps(x, graph, theta, strength, depths)
-        return [ops.carry(graph.rowptr, graph.col, *linear_map, x, False) for linear_map in maps]
+        return ops.carry(graph.rowptr, graph.col, *_fixed_map(x, graph, theta, strength, depths), depths, x, False)
 
     theta, weights, precision = _as_tensors(x, graph, theta, weights, precision)
     shared = theta.ndim == 0 and precision.shape[1] == 1
     learning = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (theta, weights, precision))
     if fused and shared and not learning:
-        maps = [_linear_map(graph, theta, weights, precision, strength, depth) for depth in depths]
-        return [ops.carry(graph.rowptr, graph.col, *linear_map, x, False) for linear_map in maps]
+        linear_map = _linear_map(graph, theta, weights, precision, strength, depths)
+        return ops.carry(graph.rowptr, graph.col, *linear_map, depths, x, False)
 
     channels = x.shape[1]
     group = _lanes_for(channels + 1) if shared else 2
@@ -54,7 +57,7 @@ def propagate(
         conductance, current = totals.transpose(0, 1).flatten(1).unflatten(1, (-1, group)).split([1, group - 1], dim=2)
         scale = _readout(conductance[:, : 1 if shared else channels, 0], theta, strength)
         results.append(current.flatten(1)[:, :channels] * scale)
-    return results
+    return torch.stack(results) if len(results) > 1 else results[0].unsqueeze(0)
 
 
 def alone(x: Tensor, precision: Tensor | None, theta: float | Tensor, strength: float) -> Tensor:
@@ -80,21 +83,21 @@ def _as_tensors(
 
 
 def _linear_map(
-    graph: Graph, theta: Tensor, weights: Tensor | None, precision: Tensor, strength: float, depth: int
+    graph: Graph, theta: Tensor, weights: Tensor | None, precision: Tensor, strength: float, depths: list[int]
 ) -> _LinearMap:
     """The arguments of `ops.carry`."""
-    factors, conductance = ops.transmissions(graph.rowptr, graph.col, weights, theta, strength * precision[:, 0], depth)
-    return factors, precision[:, 0], _readout(conductance, theta, strength)
+    own = strength * precision[:, 0]
+    factors, totals = ops.transmissions(graph.rowptr, graph.col, weights, theta, own, depths[-1])
+    return factors, precision[:, 0], _readout(torch.stack([totals[depth] for depth in depths]), theta, strength)
 
 
-def _fixed_maps(x: Tensor, graph: Graph, theta: float, strength: float, depths: Sequence[int]) -> list[_LinearMap]:
+def _fixed_map(x: Tensor, graph: Graph, theta: float, strength: float, depths: list[int]) -> _LinearMap:
     known, settings = _maps.setdefault(graph, {}), (theta, strength, *depths, x.dtype)
     if (found := known.get(settings)) is None:
         if len(known) >= _SETTINGS_KEPT:
             known.clear()
         with torch.inference_mode(False):
-            inputs = _as_tensors(x, graph, theta)
-            found = known[settings] = [_linear_map(graph, *inputs, strength, depth) for depth in depths]
+            found = known[settings] = _linear_map(graph, *_as_tensors(x, graph, theta), strength, depths)
     return found
 
 
@@ -102,7 +105,7 @@ def _pack(conductance: Tensor, current: Tensor, group: int) -> Tensor:
     """[blocks, rows, lanes] from currents [rows, channels], and one conductance for all or, in pairs, one for each."""
     rows, channels = current.shape
     groups = -(-channels // (group - 1))
-    lanes = _lanes_for(groups * group)
+    lanes = _lanes_for(groups * group, _CPU_BLOCK_LANES if current.is_cpu and group == 2 else _BLOCK_LANES)
     blocks = -(-groups * group // lanes)
     room = blocks * lanes // group
     conductance = conductance.expand(rows, room) if conductance.shape[1] == 1 else pad(conductance, (0, room - groups))
@@ -111,10 +114,10 @@ def _pack(conductance: Tensor, current: Tensor, group: int) -> Tensor:
     return torch.cat(list(parts), dim=3).flatten(2)
 
 
-def _lanes_for(count: int) -> int:
+def _lanes_for(count: int, block: int = _BLOCK_LANES) -> int:
     """The power of two that holds `count` lanes, or a full block."""
     lanes = 2
-    while lanes < _BLOCK_LANES and lanes < count:
+    while lanes < block and lanes < count:
         lanes *= 2
     return lanes
 

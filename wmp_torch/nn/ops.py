@@ -27,31 +27,35 @@ def transmissions(
 
 @transmissions.register_fake
 def _(rowptr: Tensor, col: Tensor, weights: Any, theta: Tensor, precision: Tensor, depth: int) -> tuple[Tensor, Tensor]:
-    return precision.new_empty(depth, 2, col.shape[0]), precision.new_empty(precision.shape)
+    return precision.new_empty(depth, 2, col.shape[0]), precision.new_empty(depth + 1, *precision.shape)
 
 
 @custom_op("wmp::carry", mutates_args=())
 def carry(
-    rowptr: Tensor, col: Tensor, factors: Tensor, before: Tensor, after: Tensor, x: Tensor, transposed: bool
-) -> Tensor:
-    """`linear.carry`, with a gradient for `x` only. That gradient is `carry` again, so it has derivatives too."""
+    rowptr: Tensor, col: Tensor, factors: Tensor, before: Tensor, after: Tensor, depths: list[int], x: Tensor,
+    transposed: bool,
+) -> Tensor:  # fmt: skip
+    """`linear.carry` or its transpose, with a gradient for `x` only. Each is the other's, to any order."""
+    run = linear.carry_back if transposed else linear.carry
     # A large result is a view of raw memory, and autograd would refuse to let a view be changed in place.
-    return linear.carry(Arcs(rowptr, col), factors.contiguous(), before, after, x, transposed).data
+    return run(Arcs(rowptr, col), factors.contiguous(), depths, before, after, x).data
 
 
 @carry.register_fake
-def _(rowptr: Tensor, col: Tensor, factors: Tensor, before: Tensor, after: Tensor, x: Tensor, _: bool) -> Tensor:
-    return x.new_empty(x.shape)
+def _(
+    rowptr: Tensor, col: Tensor, factors: Tensor, before: Tensor, after: Tensor, depths: list[int], x: Tensor,
+    transposed: bool,
+) -> Tensor:  # fmt: skip
+    return x.new_empty(x.shape[1:] if transposed else (len(depths), *x.shape))
 
 
 def _save_carry(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    *constants, _, ctx.transposed = inputs
+    *constants, ctx.depths, _, ctx.transposed = inputs
     ctx.save_for_backward(*constants)
 
 
 def _carry_back(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-    rowptr, col, factors, before, after = ctx.saved_tensors
-    return None, None, None, None, None, carry(rowptr, col, factors, after, before, upstream, not ctx.transposed), None
+    return *(None,) * 6, carry(*ctx.saved_tensors, ctx.depths, upstream, not ctx.transposed), None
 
 
 carry.register_autograd(_carry_back, setup_context=_save_carry)
