@@ -184,12 +184,18 @@ def test_nothing_of_arcs_by_channels_is_saved(learn, channels, device):
     assert 0 < sum(saved) < graph.num_arcs * channels
 
 
-@pytest.mark.parametrize("learn", [None, "theta"])
-def test_a_large_graph_gives_the_same_bits_twice_and_the_portable_answer(learn, device):
-    edge_index, x = random_arcs(9000, 30000, hub=3000).to(device), torch.randn(9000, 18, device=device)
+@pytest.mark.parametrize(
+    ("learn", "channels"), [(None, 18), ("theta", 18), ("transition", 18), ("depths", 18), ("depths", 3)]
+)
+def test_a_large_graph_gives_the_same_bits_twice_and_the_portable_answer(learn, channels, device):
+    edge_index, x = random_arcs(9000, 36000, hub=3000).to(device), torch.randn(9000, channels, device=device)
+    settings = {"learn": learn, "channels": channels if learn == "transition" else None}
+    theta = torch.linspace(-0.5, 0.9, channels) if learn == "transition" else 0.9
 
     def results(backend, dtype):
-        conv, leaf = WMPConv(6, theta=0.9, learn=learn, backend=backend).to(device, dtype), x.to(dtype).clone()
+        conv, leaf = WMPConv(6, theta=theta, backend=backend, **settings).to(device, dtype), x.to(dtype).clone()
+        if conv.raw_mix is not None:
+            torch.nn.init.constant_(conv.raw_mix, 0.25)
         out = conv(leaf.requires_grad_(), edge_index.clone())
         return [out, *torch.autograd.grad(out.square().sum(), [leaf, *conv.parameters()])]
 

@@ -173,9 +173,8 @@ class WMPConv(Module):
         elif self.rotation is not None:
             with torch.autocast(x.device.type, enabled=False):
                 basis = self._basis(values.dtype)
-                out = (
-                    self._propagate(sent @ basis, edge_index, edge_weight, precision, self.depths).squeeze(0) @ basis.T
-                )
+                turned = self._propagate(sent @ basis, edge_index, edge_weight, precision, self.depths)
+                out = turned.squeeze(0) @ basis.T
         else:
             out = self._propagate(sent, edge_index, edge_weight, precision, self.depths).squeeze(0)
         return out.to(x.dtype)
