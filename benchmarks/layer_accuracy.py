@@ -9,6 +9,7 @@ DATA holds NAME.npz for each graph: `edges` [2, m] with each edge once, `y`, the
 import argparse
 import json
 import math
+import re
 import statistics
 import warnings
 from collections.abc import Callable
@@ -27,32 +28,53 @@ from tqdm import tqdm
 
 from wmp_torch.nn import WMPConv
 
-PUBLIC = ["cora", "citeseer"]
+CITATIONS = ["cora", "citeseer"]
+# One fixed split is a small sample, so the citation graphs are also split at random, to the same sizes.
+RESPLIT = ", random"
 HETEROPHILOUS = ["texas", "wisconsin", "actor", "chameleon_filtered", "minesweeper"]
 
 HIDDEN, DROPOUT, RATE, DECAY = 64, 0.5, 0.01, 5e-4
 EPOCHS, CHECK_EVERY, PATIENCE = 500, 5, 100
 
+
+class APPNPAfterDropout(nn.Module):
+    """WMPConv's kind of dropout helps APPNP more than its own, whose losses of arcs compound from step to step."""
+
+    def __init__(self, alpha: float, dropout: float) -> None:
+        super().__init__()
+        self.dropout, self.conv = nn.Dropout(dropout), APPNP(10, alpha, cached=True)
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        return self.conv(self.dropout(x), edge_index)
+
+
 # Each setting makes a layer from the number of classes.
-SETTINGS: dict[str, Callable[[int], nn.Module | None]] = {
-    "MLP": lambda classes: None,
-    "APPNP 0.05": lambda classes: APPNP(10, 0.05, cached=True),
-    "APPNP 0.1": lambda classes: APPNP(10, 0.1, cached=True),
-    "APPNP 0.2": lambda classes: APPNP(10, 0.2, cached=True),
-    "APPNP 0.5": lambda classes: APPNP(10, 0.5, cached=True),
-    "APPNP 0.9": lambda classes: APPNP(10, 0.9, cached=True),
-    "WMP default": lambda classes: WMPConv(),
-    "WMP strength 0.5": lambda classes: WMPConv(strength=0.5),
-    "WMP local": lambda classes: WMPConv(theta=0.9, strength=0.1),
-    "WMP K": lambda classes: WMPConv(2, theta=0, channels=classes, learn="transition"),
-    "WMP gentle K": lambda classes: WMPConv(2, theta=0, strength=3, channels=classes, learn="transition"),
+Setting = Callable[[int], nn.Module | None]
+SETTINGS: dict[str, Setting] = {
+    "MLP": lambda _: None,
+    # With θ = 0 no message passes, which leaves what the learned weights do to the MLP itself.
+    "no graph": lambda _: WMPConv(2, theta=0, learn="depths", dropout=0.5),
+    **{
+        f"APPNP α {alpha}, dropout {dropout}": lambda _, settings=(alpha, dropout): APPNPAfterDropout(*settings)
+        for alpha, dropout in product((0.05, 0.1, 0.2, 0.5, 0.9), (0, 0.5))
+    },
+    "WMP default": lambda _: WMPConv(),
+    "WMP dropout": lambda _: WMPConv(dropout=0.5),
+    "WMP adaptive": lambda _: WMPConv(learn="depths", dropout=0.5),
+    "WMP shallow, dropout": lambda _: WMPConv(2, learn="depths", dropout=0.5),
+    "WMP shallow, no dropout": lambda _: WMPConv(2, learn="depths"),
+    "learned K": lambda classes: WMPConv(2, theta=0, channels=classes, learn="transition"),
 }
-# A column chooses on validation nodes among the settings whose names begin so.
-COLUMNS = {
+# A row chooses on validation nodes among the settings whose names match.
+ROWS = {
     "MLP": "MLP",
-    "APPNP, α = 0.1": "APPNP 0.1",
-    "APPNP, α chosen": "APPNP",
+    "MLP, learned scale": "no graph",
+    "APPNP, α = 0.1": "APPNP α 0.1, dropout 0$",
+    "APPNP, α chosen": "APPNP.*dropout 0$",
+    "APPNP, α and dropout chosen": "APPNP",
     "WMPConv, default": "WMP default",
+    "WMPConv, learned K": "learned K",
+    "WMPConv, adaptive": "WMP adaptive",
     "WMPConv, chosen": "WMP",
 }
 
@@ -66,28 +88,37 @@ class Data(NamedTuple):
     edge_index: Tensor
     y: Tensor
     masks: list[np.ndarray] | None
+    resplit: bool
+
+    @property
+    def public(self) -> bool:
+        return self.masks is not None and not self.resplit
 
 
-def load(path: Path, device: str) -> Data:
+def load(folder: Path, name: str, device: str) -> Data:
     """Features are scaled to sum to 1 in each row. `order` takes their values to those of their transpose."""
-    file = np.load(path)
+    file = np.load(folder / f"{name.removesuffix(RESPLIT)}.npz")
     x = sp.csr_matrix((file["x_data"], file["x_indices"], file["x_indptr"]), tuple(file["x_shape"]), dtype=np.float32)
     x = sp.csr_matrix(x.multiply(1 / np.maximum(x.sum(1), 1e-30)))
     order = torch.from_numpy(np.argsort(x.indices, kind="stable")).to(device)
-    edges, y = (torch.from_numpy(file[name]).long().to(device) for name in ("edges", "y"))
+    edges, y = (torch.from_numpy(file[key]).long().to(device) for key in ("edges", "y"))
     masks = [file[f"{part}_mask"] for part in ("train", "val", "test")] if "train_mask" in file else None
-    return Data(
-        torch_csr(x, device), torch_csr(x.T.tocsr(), device), order, torch.cat([edges, edges.flip(0)], 1), y, masks
-    )
+    features = torch_csr(x, device), torch_csr(x.T.tocsr(), device), order
+    return Data(*features, torch.cat([edges, edges.flip(0)], 1), y, masks, name.endswith(RESPLIT))
 
 
 def split(data: Data, seed: int) -> list[Tensor]:
-    """Training, validation and test nodes: the public split, or a random 60/20/20."""
-    if data.masks is not None:
-        parts = [np.flatnonzero(mask) for mask in data.masks]
-    else:
-        nodes = np.random.default_rng(seed).permutation(len(data.y))
+    """Training, validation and test nodes: the public split, a random one of its sizes, or a random 60/20/20."""
+    nodes, y = np.random.default_rng(seed).permutation(len(data.y)), data.y.cpu().numpy()
+    if data.masks is None:
         parts = np.split(nodes, [int(0.6 * len(nodes)), int(0.8 * len(nodes))])
+    elif data.resplit:
+        counts, validating, testing = np.bincount(y[data.masks[0]]), *(mask.sum() for mask in data.masks[1:])
+        training = np.concatenate([nodes[y[nodes] == label][:count] for label, count in enumerate(counts)])
+        rest = nodes[~np.isin(nodes, training) & (y[nodes] >= 0)]
+        parts = [training, rest[:validating], rest[validating : validating + testing]]
+    else:
+        parts = [np.flatnonzero(mask) for mask in data.masks]
     return [torch.from_numpy(part).to(data.y.device) for part in parts]
 
 
@@ -128,7 +159,7 @@ def validation(run: Run) -> tuple[float, float]:
     return run["val"], -run["loss"]
 
 
-def train(data: Data, make_conv: Callable[[int], nn.Module | None], seed: int) -> dict[str, float]:
+def train(data: Data, make_conv: Setting, seed: int) -> dict[str, float]:
     """The scores at the check with the best validation score."""
     torch.manual_seed(seed)
     train_nodes, val_nodes, test_nodes = split(data, seed)
@@ -163,29 +194,32 @@ def choose(runs: list[Run], seeds: range, public: bool) -> list[Run]:
 
 
 def report(runs: list[Run], graphs: dict[str, Data], seeds: range) -> None:
-    print("| graph |", " | ".join(COLUMNS), "| WMPConv's commonest choice |")
-    print("|---" * (len(COLUMNS) + 2) + "|")
-    means = {}
-    for name, data in graphs.items():
-        own = [run for run in runs if run["graph"] == name and run["seed"] in seeds]
-        chosen = [
-            choose([run for run in own if run["setting"].startswith(start)], seeds, data.masks is not None)
-            for start in COLUMNS.values()
-        ]
-        scores = np.array([[run["test"] for run in column] for column in chosen])
-        means[name] = scores.mean(1)
-        cells = [f"{column.mean():.1f} ± {column.std():.1f}" for column in scores]
-        print(f"| {name} |", " | ".join(cells), "|", statistics.mode(run["setting"] for run in chosen[-1])[4:], "|")
-    if means.keys() >= set(HETEROPHILOUS):
-        cells = [f"{mean:.1f}" for mean in np.mean([means[name] for name in HETEROPHILOUS], axis=0)]
-        print("| mean of the last five |", " | ".join(cells), "| |")
+    """One table for the citation graphs, and one with a mean for the rest."""
+    for averaged in (False, True):
+        names = [name for name in graphs if (name in HETEROPHILOUS) == averaged]
+        if not names:
+            continue
+        print("\n| |", " | ".join(names + ["mean"] * averaged), "|")
+        print("|---" * (1 + len(names) + averaged) + "|")
+        for label, pattern in ROWS.items():
+            matching = [run for run in runs if run["seed"] in seeds and re.match(pattern, run["setting"])]
+            chosen = [
+                choose([run for run in matching if run["graph"] == name], seeds, graphs[name].public) for name in names
+            ]
+            scores = np.array([[run["test"] for run in each] for each in chosen])
+            cells = [f"{each.mean():.1f} ± {each.std():.1f}" for each in scores] + [f"{scores.mean():.1f}"] * averaged
+            print(f"| {label} |", " | ".join(cells), "|")
+        commonest = [statistics.mode(run["setting"] for run in each).removeprefix("WMP ") for each in chosen]
+        print("| its commonest choice |", " | ".join(commonest + [""] * averaged), "|")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--graphs", nargs="+", default=PUBLIC + HETEROPHILOUS)
+    parser.add_argument(
+        "--graphs", nargs="+", default=CITATIONS + [name + RESPLIT for name in CITATIONS] + HETEROPHILOUS
+    )
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--cache", type=Path, help="a file that keeps each run, so that the table can be resumed")
     args = parser.parse_args()
@@ -195,7 +229,7 @@ def main() -> None:
     lines = args.cache.read_text().splitlines() if args.cache and args.cache.exists() else []
     runs = [json.loads(line) for line in lines]
     done = {(run["seed"], run["graph"], run["setting"]) for run in runs}
-    graphs = {name: load(args.data / f"{name}.npz", args.device) for name in args.graphs}
+    graphs = {name: load(args.data, name, args.device) for name in args.graphs}
     # Seed 0 would repeat the draw that placed Minesweeper's mines, and put them all among the training nodes.
     seeds = range(1, args.seeds + 1)
     for seed, name, setting in tqdm([job for job in product(seeds, graphs, SETTINGS) if job not in done]):
