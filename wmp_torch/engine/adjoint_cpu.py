@@ -18,7 +18,7 @@ from wmp_torch.native.simd import full_like, group_sums, leaders, load, prefetch
 _message = inline(arithmetic.message)
 
 # A slot reads several of its neighbour's totals, so they are asked for later than in the forward step.
-_AHEAD = 8
+_AHEAD = 24
 _BLOCK = 1024
 
 
