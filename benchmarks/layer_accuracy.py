@@ -21,6 +21,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
+from labelled_graphs import load_file
 from peers import torch_csr
 from torch import Tensor, nn
 from torch_geometric.nn import APPNP
@@ -97,14 +98,14 @@ class Data(NamedTuple):
 
 def load(folder: Path, name: str, device: str) -> Data:
     """Features are scaled to sum to 1 in each row. `order` takes their values to those of their transpose."""
-    file = np.load(folder / f"{name.removesuffix(RESPLIT)}.npz")
-    x = sp.csr_matrix((file["x_data"], file["x_indices"], file["x_indptr"]), tuple(file["x_shape"]), dtype=np.float32)
+    graph = load_file(folder / f"{name.removesuffix(RESPLIT)}.npz")
+    x = graph.features.astype(np.float32)
     x = sp.csr_matrix(x.multiply(1 / np.maximum(x.sum(1), 1e-30)))
     order = torch.from_numpy(np.argsort(x.indices, kind="stable")).to(device)
-    edges, y = (torch.from_numpy(file[key]).long().to(device) for key in ("edges", "y"))
-    masks = [file[f"{part}_mask"] for part in ("train", "val", "test")] if "train_mask" in file else None
+    edge_index, y = (torch.from_numpy(each).long().to(device) for each in (np.stack(graph.matrix.nonzero()), graph.y))
+    masks = [graph.masks[part] for part in ("train", "val", "test")] if graph.masks else None
     features = torch_csr(x, device), torch_csr(x.T.tocsr(), device), order
-    return Data(*features, torch.cat([edges, edges.flip(0)], 1), y, masks, name.endswith(RESPLIT))
+    return Data(*features, edge_index, y, masks, name.endswith(RESPLIT))
 
 
 def split(data: Data, seed: int) -> list[Tensor]:

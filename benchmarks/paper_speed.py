@@ -5,9 +5,9 @@ python benchmarks/paper_speed.py [algorithm2] [functions] [sampler] [--device cu
 
 import argparse
 import resource
-import time
 
 import torch
+from measure import once
 
 from wmp_torch import BlockModel, Graph, paper
 
@@ -19,11 +19,8 @@ def timed(call, device, repeats=3):
     times = []
     for _ in range(repeats):
         result = None  # so that two results are never held at once
-        start = time.perf_counter()
-        result = call()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
+        seconds, result = once(call, device)
+        times.append(seconds)
     return min(times), result
 
 

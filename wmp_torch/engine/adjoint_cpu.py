@@ -13,7 +13,7 @@ from wmp_torch.engine.cpu import row_bounds
 from wmp_torch.graph import Arcs
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
-from wmp_torch.native.simd import full_like, group_sums, leaders, load, prefetch, store
+from wmp_torch.native.simd import full_like, group_sums, leaders, load, prefetch_vector, store
 
 _message = inline(arithmetic.message)
 
@@ -49,7 +49,6 @@ class PullBack:
 @cache
 def _pull_back(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kernel:
     opens_group = (np.arange(width) % group == 0).astype(dtype)
-    line = 64 // dtype.itemsize
 
     @kernel(dtype, width, group, weighted)
     def pull_back(
@@ -62,10 +61,6 @@ def _pull_back(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kerne
             damping = 1 / (1 + leaders(cavity, group))
             direct, plain = upstream * gain * damping, cavity * damping
             return direct - first * group_sums(direct * plain, group), plain
-
-        def fetch(tables: ndarray, offset: int) -> None:
-            for lane in range(0, width, line):
-                prefetch(tables, offset + lane)
 
         depth, table, last = len(history), history.shape[1] * width, len(col) - 1
         gain, first, spare = load(gains, 0, width), load(opens_group, 0, width), np.empty(width, gains.dtype)
@@ -80,17 +75,17 @@ def _pull_back(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kerne
                     inward = outward = gain
                     if weighted:
                         inward, outward = gain * weight_in[np.uint64(slot)], gain * weight_out[np.uint64(slot)]
-                    fetch(theirs, soon)
+                    prefetch_vector(theirs, soon, width)
                     cavity = load(history, own, width) if turn % 2 else zero
                     for earlier in range(turn % 2, turn, 2):
-                        fetch(history, earlier * table + soon)
+                        prefetch_vector(history, earlier * table + soon, width)
                         message = _message(cavity, leaders(cavity, group), outward, 1)
                         cavity = load(history, earlier * table + neighbour, width) - message
                         message = _message(cavity, leaders(cavity, group), inward, 1)
                         cavity = load(history, (earlier + 1) * table + own, width) - message
                     upstream = load(theirs, neighbour, width)
                     if turn < depth:
-                        fetch(history, turn * table + soon)
+                        prefetch_vector(history, turn * table + soon, width)
                         later = load(ours, own, width)
                         if turn + 1 < depth:
                             later -= load(slots, slot * width, width)

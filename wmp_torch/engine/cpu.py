@@ -12,7 +12,7 @@ from wmp_torch.engine.cpu_nodes import settle, tally
 from wmp_torch.engine.fused import FusedStep
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
-from wmp_torch.native.simd import full_like, leaders, load, prefetch, store
+from wmp_torch.native.simd import CACHE_LINE, full_like, leaders, load, prefetch_vector, store
 
 __all__ = ["Step", "settle", "tally"]
 
@@ -63,7 +63,7 @@ class Step(FusedStep):
 
 @cache
 def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool, replay: bool) -> Kernel:
-    line = 64 // dtype.itemsize
+    line = CACHE_LINE // dtype.itemsize
 
     @kernel(dtype, length, whole, group, weighted, replay)
     def pull(
@@ -84,15 +84,13 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
                     for slot in range(block, min(block + _BLOCK, end)):
                         soon = col[np.uint64(min(slot + ahead, last))] * width + lane
                         if not whole and (read or write):
-                            for offset in range(0, length, line):
-                                prefetch(slots, (slot + ahead) * width + lane + offset)
+                            prefetch_vector(slots, (slot + ahead) * width + lane, length)
                         neighbour = col[np.uint64(slot)] * width + lane
                         message = load(slots, slot * width + lane, length) if read else zero
                         inward = gain * weight_in[np.uint64(slot)] if weighted else gain
                         outward = gain * weight_out[np.uint64(slot)] if weighted else gain
                         for turn in range(exchanges):
-                            for offset in range(0, length, line):
-                                prefetch(theirs, turn * table + soon + offset)
+                            prefetch_vector(theirs, turn * table + soon, length)
                             if turn >= late:
                                 cavity = load(ours, (turn - late) * table + row * width + lane, length) - message
                                 message = _message(cavity, leaders(cavity, group), outward, loss)

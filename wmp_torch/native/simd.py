@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+CACHE_LINE = 64
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -111,17 +112,32 @@ def tile(_: Any, vector: Any, times: Any) -> Any:
     return longer(vector, times), lambda context, builder, signature, args: _shuffle(builder, args[0], lanes)
 
 
+def _ask_for(builder: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for a cache line. An address outside the array is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, ir.IntType(8))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+        _ask_for(builder, _address(context, builder, signature, args, ir.IntType(8)))
 
     return types.void(array, offset), generate
+
+
+@intrinsic(prefer_literal=True)
+def prefetch_vector(_: Any, array: Any, offset: Any, length: Any) -> Any:
+    """Ask for the cache lines that `load` is going to read with the same arguments."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = _address(context, builder, signature, args, ir.IntType(8))
+        for byte in range(0, length.literal_value * array.dtype.bitwidth // 8, CACHE_LINE):
+            _ask_for(builder, builder.gep(first, [_I64(byte)]))
+
+    return types.void(array, offset, length), generate
 
 
 @intrinsic

@@ -124,21 +124,19 @@ class WMPConv(Module):
     @property
     def mix(self) -> Tensor:
         """The weight of each of `depths`, [depths] or [depths, channels]."""
-        return (
-            torch.ones(1) if self.raw_mix is None else self._mix(torch.promote_types(self.raw_mix.dtype, torch.float))
-        )
+        return torch.ones(1) if self.raw_mix is None else self._mix(_precise_dtype(self.raw_mix))
 
     @property
     def theta(self) -> Tensor:
         """θ as it stands, [] or [channels]."""
-        return torch.as_tensor(self._theta(self._precise_dtype()))
+        return torch.as_tensor(self._theta(_precise_dtype(self.raw_theta)))
 
     @property
     def transition(self) -> Tensor:
         """K = Φ diag(θ) Φᵀ: what a node's channels say about its neighbours'. It is [1, 1] without `channels`."""
         if self.rotation is None:
             return torch.diag(self.theta.expand(self.channels or 1))
-        basis = self._basis(self._precise_dtype())
+        basis = self._basis(_precise_dtype(self.raw_theta))
         return (basis * self.theta) @ basis.T
 
     def forward(
@@ -160,7 +158,7 @@ class WMPConv(Module):
             return self.forward(x[:, None], edge_index, edge_weight, precision)[:, 0]
         if self.channels is not None and x.shape[-1] != self.channels:
             raise ValueError(f"this layer has {self.channels} channels, but x has shape {list(x.shape)}")
-        values = x.to(torch.promote_types(x.dtype, torch.float32))
+        values = x.to(_precise_dtype(x))
         if precision is not None:
             precision = self._checked_precision(precision, values)
         sent = functional.dropout(values, self.dropout, self.training)
@@ -209,9 +207,6 @@ class WMPConv(Module):
         precision = checked_precision(precision.to(x.dtype))
         return precision[:, None] if precision.ndim == 1 else precision
 
-    def _precise_dtype(self) -> torch.dtype:
-        return torch.float32 if self.raw_theta is None else torch.promote_types(self.raw_theta.dtype, torch.float32)
-
     def _theta(self, dtype: torch.dtype) -> float | Tensor:
         if self.raw_theta is not None:
             return _BOUND * self.raw_theta.to(dtype).tanh()
@@ -235,3 +230,7 @@ class WMPConv(Module):
         settings = {"depth": self.depth, "theta": self._start, "strength": self.strength}
         settings |= {"dropout": self.dropout or None, "channels": self.channels, "learn": self.learn}
         return ", ".join(f"{name}={value!r}" for name, value in settings.items() if value is not None)
+
+
+def _precise_dtype(values: Tensor | None) -> torch.dtype:
+    return torch.float32 if values is None else torch.promote_types(values.dtype, torch.float32)
