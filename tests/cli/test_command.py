@@ -66,6 +66,7 @@ def test_a_csv_of_predictions_holds_no_formula_and_reads_back_as_labels(wmp):
         ("edges.csv labels.csv --weight target -o out.csv", "edges.csv"),
         ("edges.csv labels.csv --depth -1 -o out.csv", "depth"),
         ("edges.csv labels.csv --device abacus -o out.csv", "abacus"),
+        ("edges.csv labels.csv --device cuda:99 -o out.csv", "cuda"),
         ("edges.csv labels.csv --class-shares no=1", "'=yes'"),
     ],
 )
