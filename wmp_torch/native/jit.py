@@ -5,19 +5,19 @@ from typing import Any
 
 import numba
 
+from wmp_torch.native.cache import KernelCache
+
 Kernel = Callable[..., Any]
 
 
 def kernel(*variant: object) -> Callable[[Kernel], Kernel]:
-    """Compile a function that releases the GIL.
-
-    `variant` lists the constants that a closure was built for. Each variant gets cache files of its own,
-    because Numba does not lock them against two processes that compile different variants at once.
-    """
+    """Compile a function that releases the GIL. `variant` lists every constant that a closure was built for."""
 
     def compile_(function: Kernel) -> Kernel:
         function.__qualname__ = "_".join([function.__name__, *map(str, variant)])
-        return numba.njit(nogil=True, cache=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        dispatcher._cache = KernelCache(function)
+        return dispatcher
 
     return compile_
 
