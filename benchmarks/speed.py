@@ -24,7 +24,8 @@ from torch import Tensor
 from torch_geometric.nn import LabelPropagation
 
 import wmp_torch as wmp
-from wmp_torch.engine import Evidence, Recursion, backends, portable
+from wmp_torch.engine import Evidence, Recursion, backends
+from wmp_torch.engine.backends import portable
 
 DEPTH = 8
 FIELDS = ["input", "arcs", "classes", "method", "seconds", "least", "most", "peak", "accuracy", "bandwidth_share"]

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 
 
 def random_model(seed):

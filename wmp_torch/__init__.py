@@ -8,15 +8,21 @@ if TYPE_CHECKING:
     import wmp_torch.nn as nn
     import wmp_torch.paper as paper
     from wmp_torch.api import classify
+    from wmp_torch.blockmodel import BlockModel
     from wmp_torch.graph import Graph
-    from wmp_torch.model import BlockModel
     from wmp_torch.result import Result
     from wmp_torch.tables import classify_table
 
 __all__ = ["BlockModel", "Graph", "Result", "classify", "classify_table", "distributed", "nn", "paper"]
 __version__ = "0.1.0"
 
-_HOMES = {"BlockModel": "model", "Graph": "graph", "Result": "result", "classify": "api", "classify_table": "tables"}
+_HOMES = {
+    "BlockModel": "blockmodel",
+    "Graph": "graph",
+    "Result": "result",
+    "classify": "api",
+    "classify_table": "tables",
+}
 
 
 def __getattr__(name: str) -> Any:

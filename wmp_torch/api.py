@@ -5,15 +5,15 @@ from typing import Any
 import torch
 
 from wmp_torch import given
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import backends, readout
 from wmp_torch.fit.answer import Fitted
 from wmp_torch.fit.classes import fit_present_classes
 from wmp_torch.fit.folds import guessed_nodes
-from wmp_torch.inputs import read_problem
-from wmp_torch.model import BlockModel
-from wmp_torch.problem import Problem
+from wmp_torch.fit.problem import Problem
+from wmp_torch.inputs.checked import read_problem
 from wmp_torch.result import Result
-from wmp_torch.summary import Record
+from wmp_torch.result.summary import Record
 
 
 def classify(

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import Evidence, Recursion
 from wmp_torch.engine.evidence import noisy_beliefs
 from wmp_torch.engine.readout import class_scores, energy
 from wmp_torch.fit.answer import Fitted, fitted_delta
 from wmp_torch.fit.degrees import poisson_slopes
 from wmp_torch.fit.flows import Route
-from wmp_torch.model import BlockModel
-from wmp_torch.problem import Problem
+from wmp_torch.fit.problem import Problem
 
 
 def run(problem: Problem) -> Fitted:

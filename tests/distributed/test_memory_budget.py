@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import wmp_torch as wmp
-from wmp_torch import inputs
 from wmp_torch.engine import budget
-from wmp_torch.engine.fused import FusedStep
+from wmp_torch.engine.backends.fused import FusedStep
 from wmp_torch.graph import merge
+from wmp_torch.inputs import checked
 from wmp_torch.native import memory
 
 # Its arc state is 2 × 1.2 million × 256 bytes, and a table of its nodes is 5 MB.
@@ -40,7 +40,7 @@ def test_a_job_that_does_not_fit_replays_and_gives_the_same_answer(job, device, 
 @pytest.mark.parametrize("options", [{"model": MODEL, "depth": 8}, {}], ids=["given", "fitted"])
 def test_a_job_that_cannot_fit_is_refused_before_its_graph_is_built(job, options, monkeypatch):
     monkeypatch.setattr(memory, "available", lambda device: 2 * 10**7)
-    monkeypatch.setattr(inputs.Graph, "__init__", lambda *args, **options: pytest.fail("the graph was built"))
+    monkeypatch.setattr(checked.Graph, "__init__", lambda *args, **options: pytest.fail("the graph was built"))
     with pytest.raises(MemoryError, match=r"needs 0\.\d+ GB .* wmp\.distributed\.classify"):
         wmp.classify(*job, **options)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 
 from wmp_torch import Graph
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import Evidence, Recursion
-from wmp_torch.spectrum import Spectrum
 
 
 class Case(NamedTuple):

@@ -9,11 +9,13 @@ import torch
 from step_cases import CASES, Case, assert_matches_portable, recursion_for
 
 from wmp_torch import Graph
-from wmp_torch.engine import Evidence, Recursion, backends, cpu_narrow, cpu_nodes, neighbour_sum, portable, readout
+from wmp_torch.blockmodel.spectrum import Spectrum
+from wmp_torch.engine import Evidence, Recursion, backends, neighbour_sum, readout
+from wmp_torch.engine.backends import cpu, portable
+from wmp_torch.engine.backends.cpu import narrow
 from wmp_torch.engine.layout import Lanes
 from wmp_torch.graph import Arcs
 from wmp_torch.native import memory, openmp
-from wmp_torch.spectrum import Spectrum
 
 BARE = {"centring": 0, "deflation": False, "saturation": False, "dtype": torch.float64}
 
@@ -58,8 +60,8 @@ def test_fused_step_matches_the_portable_one(case, device):
 
 @pytest.mark.parametrize("case", [CASES[0], CASES[2]._replace(planted=True), Case(2, True, 2, True, False)], ids=str)
 def test_narrow_rows_side_by_side_match_the_portable_step(case, monkeypatch):
-    monkeypatch.setattr(cpu_narrow, "MIN_SLOTS", 0)
-    monkeypatch.setattr(cpu_nodes, "MIN_ROWS_ABREAST", 0)
+    monkeypatch.setattr(narrow, "MIN_SLOTS", 0)
+    monkeypatch.setattr(cpu.nodes, "MIN_ROWS_ABREAST", 0)
     assert_matches_portable(case, nodes=3001, depth=7)
 
 
@@ -72,7 +74,7 @@ def test_shallow_runs_keep_enough_state(depth, replay, device):
 @pytest.mark.parametrize("narrow_from", [0, 10**9])
 def test_heavy_weights_do_not_amplify_rounding(narrow_from, device, monkeypatch):
     """On separate edges the echo cancels exactly, so each end hears the same at every depth."""
-    monkeypatch.setattr(cpu_narrow, "MIN_SLOTS", narrow_from)
+    monkeypatch.setattr(narrow, "MIN_SLOTS", narrow_from)
     spectrum, nodes = Spectrum.planted(torch.tensor([0.3, 0.7]), 0.95), torch.arange(200, device=device)
     graph = Graph(nodes.view(-1, 2).T)
     arcs = graph.voiced(torch.linspace(1.1, 2, 200, device=device))

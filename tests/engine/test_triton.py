@@ -15,10 +15,11 @@ triton = pytest.importorskip("triton")
 
 
 def use_triton(patch):
-    from wmp_torch.engine import cuda, portable
+    from wmp_torch.engine.backends import cuda, portable
 
-    patch.setattr(backends, "choose", lambda backend, device: portable if backend == "scatter" else cuda)
-    return cuda
+    for module in (backends, backends.choice):
+        patch.setattr(module, "choose", lambda backend, device: portable if backend == "scatter" else cuda)
+    return cuda.launches
 
 
 def test_interpreted_kernels_match_the_portable_step():

@@ -14,8 +14,8 @@ from sklearn.metrics import log_loss, recall_score, roc_auc_score
 import wmp_torch as wmp
 from wmp_torch.fit import blend, folds, strength
 from wmp_torch.fit.heldout import score_heldout
+from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.fit.walks import count_walks
-from wmp_torch.problem import Labelled, Problem
 
 
 def problem_of(edge_index, labels, classes, **options):

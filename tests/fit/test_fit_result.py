@@ -8,7 +8,7 @@ import torch
 from fit_cases import shown, villages
 
 import wmp_torch as wmp
-from wmp_torch import explain
+from wmp_torch.result import explain
 
 
 def test_the_summary_says_what_was_read_and_found():

@@ -9,8 +9,8 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from wmp_torch import BlockModel, Graph
-from wmp_torch.engine import linear
 from wmp_torch.nn import WMPConv
+from wmp_torch.nn.passes import linear
 
 
 @pytest.fixture(autouse=True)

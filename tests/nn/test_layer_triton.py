@@ -9,8 +9,8 @@ import pytest
 import torch
 from layer_cases import CASES, HEAVY, assert_matches_reference, assert_mix_matches_reference, random_arcs
 
-from wmp_torch.engine import adjoint, linear, linear_cpu
 from wmp_torch.nn import WMPConv, functional
+from wmp_torch.nn.passes import adjoint, linear, linear_cpu
 
 pytest.importorskip("triton")
 
@@ -19,9 +19,9 @@ def take_cuda_route(patch):
     patch.syspath_prepend(Path(__file__).parents[1] / "engine")
     from test_triton import use_triton
 
-    from wmp_torch.engine import adjoint_cuda
+    from wmp_torch.nn.passes import adjoint_cuda
 
-    patch.setattr(adjoint, "kernels_for", lambda device: adjoint_cuda)
+    patch.setattr(adjoint, "pull_back_for", lambda device: adjoint_cuda.CudaPullBack)
     patch.setattr(functional, "_CPU_BLOCK_LANES", functional._BLOCK_LANES)
     patch.setattr(linear_cpu, "fill_factors", linear.fill_factors)
     return use_triton(patch)

@@ -8,8 +8,8 @@ from torch.func import functional_call
 from torch.testing import assert_close
 
 from wmp_torch import Graph
-from wmp_torch.engine import linear
 from wmp_torch.nn import WMPConv, checks, ops
+from wmp_torch.nn.passes import linear
 
 
 @pytest.fixture(autouse=True)

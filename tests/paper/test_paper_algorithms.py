@@ -7,8 +7,8 @@ from torch.testing import assert_close
 from tree_oracles import MIXED, UNEQUAL, all_labellings, printed_algorithm2, random_tree
 
 from wmp_torch import paper
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.graph import Graph
-from wmp_torch.model import BlockModel
 
 PATH = torch.tensor([[0, 1, 2], [1, 2, 3]])
 

@@ -5,7 +5,7 @@ import torch
 from tree_oracles import MIXED, UNEQUAL, all_labellings, parents_and_depths, random_tree
 
 from wmp_torch import paper
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 
 
 def enumerated_posterior(tree, labels, model, delta):

@@ -6,9 +6,9 @@ import torch
 from torch.testing import assert_close
 
 from wmp_torch import paper
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import Evidence, Recursion
 from wmp_torch.graph import Graph
-from wmp_torch.model import BlockModel
 
 
 def bare_engine(forest, labels, model, backend):

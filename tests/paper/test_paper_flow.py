@@ -6,7 +6,7 @@ import torch
 from tree_oracles import parents_and_depths, random_tree, solve_network
 
 from wmp_torch import paper
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 
 
 @pytest.mark.parametrize("children, theta, depth", [(3, 0.9, 9), (2, -0.5, 6), (4, 0.5, 4), (5, 1.0, 3)])

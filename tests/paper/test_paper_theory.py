@@ -6,7 +6,7 @@ import torch
 from tree_oracles import MIXED
 
 from wmp_torch import paper
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 
 
 def nested(inside, between):

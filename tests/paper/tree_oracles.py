@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.paper import Forest
 
 # Unequal classes of one mean degree (4), and three classes with eigenvalues of both signs.

@@ -7,7 +7,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from wmp_torch.tables.problem import Options, read_network, read_problem
+from wmp_torch.tables.named import Options, read_named, read_network
 
 pytest.importorskip("igraph")
 nx = pytest.importorskip("networkx")
@@ -47,7 +47,7 @@ def known(problem):
 
 
 def test_gml_with_repeated_arcs(tmp_path):
-    problem = read_problem(save(tmp_path, "g.gml", GML), None, None, None, Options(label_column="value"))
+    problem = read_named(save(tmp_path, "g.gml", GML), None, None, None, Options(label_column="value"))
     assert problem.edge_index.tolist() == [[0, 0, 2], [1, 1, 3]]
     assert problem.weights.tolist() == [1, 1, 2.5]
     assert known(problem) == {10: 0, 20: 0, 40: 1}
@@ -57,20 +57,20 @@ def test_titles_are_not_classes(tmp_path):
     graph = nx.karate_club_graph()
     nx.write_gml(graph, tmp_path / "g.gml")
     with pytest.raises(ValueError, match="'label' has 34 different values.*among 'club' with --label-column"):
-        read_problem(tmp_path / "g.gml", None, None, None, Options())
+        read_named(tmp_path / "g.gml", None, None, None, Options())
 
 
 def test_a_label_table_picks_the_id_attribute(tmp_path):
     files = save(tmp_path, "g.gml", GML), save(tmp_path, "y.csv", "id,label\nAé,x\nB&C,y\n")
-    assert known(read_problem(*files, None, None, Options())) == {"Aé": "x", "B&C": "y"}
+    assert known(read_named(*files, None, None, Options())) == {"Aé": "x", "B&C": "y"}
 
 
 def test_two_attributes_that_both_fit_the_labels_are_asked_about(tmp_path):
     nx.write_gml(nx.path_graph([2, 0, 1]), tmp_path / "g.gml")
     files = tmp_path / "g.gml", save(tmp_path, "y.csv", "id,label\n2,x\n1,y\n")
     with pytest.raises(ValueError, match="--id-attribute"):
-        read_problem(*files, None, None, Options())
-    assert read_problem(*files, None, None, Options(id_attribute="label")).labels.tolist() == [0, -1, 1]
+        read_named(*files, None, None, Options())
+    assert read_named(*files, None, None, Options(id_attribute="label")).labels.tolist() == [0, -1, 1]
 
 
 def test_graphml_keeps_missing_booleans_unknown_and_long_numbers_whole(tmp_path):
@@ -79,7 +79,7 @@ def test_graphml_keeps_missing_booleans_unknown_and_long_numbers_whole(tmp_path)
     nx.set_node_attributes(graph, {name: 2**62 + i for i, name in enumerate("abc")}, "account")
     nx.write_graphml(graph, tmp_path / "g.graphml.gz")
     options = Options(label_column="spam", id_attribute="account")
-    problem = read_problem(tmp_path / "g.graphml.gz", None, None, None, options)
+    problem = read_named(tmp_path / "g.graphml.gz", None, None, None, options)
     assert {node: label.lower() for node, label in known(problem).items()} == {
         str(2**62): "true",
         str(2**62 + 2): "false",
@@ -88,7 +88,7 @@ def test_graphml_keeps_missing_booleans_unknown_and_long_numbers_whole(tmp_path)
 
 
 def test_pajek_project_with_a_partition(tmp_path):
-    problem = read_problem(save(tmp_path, "g.paj", PAJEK), None, None, None, Options())
+    problem = read_named(save(tmp_path, "g.paj", PAJEK), None, None, None, Options())
     assert known(problem) == {"Al B": "1", "Di": "2"}
     assert problem.edge_index.tolist() == [[0, 1], [1, 2]]
     assert problem.weights.tolist() == [4, 1]

@@ -8,7 +8,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from wmp_torch.tables.problem import Options, read_network, read_problem
+from wmp_torch.tables.named import Options, read_named, read_network
 
 EDGES = [("ann", "bob"), ("bob", "cy"), ("cy", "ann"), ("cy", "di"), ("di", "ed")]
 LABELS = [("ann", "red"), ("bob", ""), ("cy", "red"), ("ed", "blue")]
@@ -40,7 +40,7 @@ def labels_of(tmp_path):
             save(tmp_path, "edges.csv", edges or rows([("source", "target"), *EDGES])),
             save(tmp_path, "labels.csv", text),
         )
-        problem = read_problem(*files, None, None, Options(**options))
+        problem = read_named(*files, None, None, Options(**options))
         return {node: problem.classes[y] for node, y in zip(problem.nodes, problem.labels, strict=True) if y >= 0}
 
     return read

@@ -9,7 +9,7 @@ from dataclasses import fields
 from importlib import import_module
 
 from wmp_torch.tables import classify_table
-from wmp_torch.tables.problem import Options
+from wmp_torch.tables.named import Options
 from wmp_torch.tables.write import check_outputs, print_table, whole_file, write_table
 
 PASSED_ON = [field.name for field in fields(Options)]

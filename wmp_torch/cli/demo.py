@@ -6,7 +6,7 @@ from argparse import Namespace
 import torch
 from torch import Tensor
 
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 
 
 def draw(args: Namespace) -> tuple[BlockModel, Tensor, Tensor, Tensor]:

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.distributed.owners import Owners
 from wmp_torch.distributed.ranks import Ranks
+from wmp_torch.fit.problem import Labelled
 from wmp_torch.graph.formats import as_tensor
-from wmp_torch.inputs import Known, read_known
-from wmp_torch.model import BlockModel
-from wmp_torch.problem import Labelled
+from wmp_torch.inputs.checked import Known, read_known
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import torch
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine.layout import Layout
-from wmp_torch.model import BlockModel
 from wmp_torch.native import memory
 
 # Below this many bytes, asking for the free memory is not worth its time.

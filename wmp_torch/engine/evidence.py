@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine.layout import SAME_THETA
 from wmp_torch.graph import Graph
-from wmp_torch.spectrum import Spectrum
 
 # The precision of a label that is known for certain.
 TRUSTED = 1e3

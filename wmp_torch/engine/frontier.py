@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from wmp_torch.engine.backends.portable import send
 from wmp_torch.engine.layout import Corrections, Lanes
-from wmp_torch.engine.portable import send
 from wmp_torch.graph import Arcs, Graph
 
 MAX_EXTRA_STEPS = 1000

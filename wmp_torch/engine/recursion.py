@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel.spectrum import MAX_THETA, Spectrum
 from wmp_torch.engine import backends
 from wmp_torch.engine.deflation import Deflation
 from wmp_torch.engine.evidence import Evidence
@@ -13,7 +14,6 @@ from wmp_torch.engine.frontier import extend
 from wmp_torch.engine.layout import Corrections, Layout
 from wmp_torch.graph import Arcs, Graph
 from wmp_torch.native.rows import any_nonzero
-from wmp_torch.spectrum import MAX_THETA, Spectrum
 
 
 class Recursion:

@@ -7,6 +7,7 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.fit.blend import BLOCKS, COMMUNITIES, Blend, fit_blend
 from wmp_torch.fit.census import Census, take_census
 from wmp_torch.fit.channels import Collected, collect
@@ -14,10 +15,9 @@ from wmp_torch.fit.flows import Channel, Flow, Route
 from wmp_torch.fit.folds import Folds, draw_folds, gather_held
 from wmp_torch.fit.guesses import read_guesses
 from wmp_torch.fit.heldout import Heldout, score_heldout
+from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.strength import excess_agreement, own_weight
 from wmp_torch.native import memory
-from wmp_torch.problem import Problem
-from wmp_torch.spectrum import Spectrum
 
 _MOST_DOUBT = 0.02
 # Floats in a chunk of scores that stays in a processor's cache.

@@ -8,7 +8,7 @@ from scipy.special import gammaln, softmax
 
 from wmp_torch.fit.folds import Folds
 from wmp_torch.fit.guesses import Guesses
-from wmp_torch.problem import Problem
+from wmp_torch.fit.problem import Problem
 
 # The guesses' class shares count as at most this many labels.
 _GUESSED_LABELS = 50

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.fit import blend, flows
 from wmp_torch.fit.census import Census
 from wmp_torch.fit.degrees import fit_degrees, given_degrees
@@ -14,9 +15,8 @@ from wmp_torch.fit.folds import Folds, is_large, sample_rows
 from wmp_torch.fit.guesses import Guesses
 from wmp_torch.fit.moments import fit_spectra, moments_of
 from wmp_torch.fit.polish import polish
+from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.walks import Walks, count_walks
-from wmp_torch.problem import Problem
-from wmp_torch.spectrum import Spectrum
 
 # A mean θ above which a clustered graph needs no block flow, and a least θ above which its first steps will do.
 _ASSORTATIVE, _DISASSORTATIVE = 0.45, -0.15

@@ -5,9 +5,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.fit.answer import Fitted, fit
-from wmp_torch.problem import Labelled, Problem
-from wmp_torch.spectrum import Spectrum
+from wmp_torch.fit.problem import Labelled, Problem
 
 
 def fit_present_classes(problem: Problem) -> Fitted:

@@ -7,11 +7,11 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import neighbour_sum
 from wmp_torch.fit.folds import Folds, is_large
+from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
-from wmp_torch.model import BlockModel
-from wmp_torch.problem import Problem
 
 # The share of a trait's variance that lies between the classes.
 _SHARES = np.array([0.003, 0.01, 0.03, 0.06, 0.12, 0.2, 0.3, 0.45, 0.6, 0.75])[:, None, None]

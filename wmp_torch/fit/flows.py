@@ -13,14 +13,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import Evidence, Recursion, readout
 from wmp_torch.engine.evidence import TRUSTED
 from wmp_torch.fit.census import Census
 from wmp_torch.fit.folds import Folds, is_large
 from wmp_torch.fit.guesses import Guesses
+from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
-from wmp_torch.problem import Problem
-from wmp_torch.spectrum import Spectrum
 
 _COMMUNITY_THETA = 0.93
 _COMMUNITY_PRECISION = 1.2 / (1 - _COMMUNITY_THETA**2)

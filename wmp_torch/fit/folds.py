@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.layout import padded
+from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
-from wmp_torch.problem import Problem
 
 # From this many arcs on, the fit is held to about the time of one run of label propagation.
 LARGE_ARCS = 800_000

@@ -8,13 +8,13 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import Evidence
 from wmp_torch.fit.folds import FEW_HELD_OUT, Folds, guessed_nodes, is_large, sample_rows, uniform
 from wmp_torch.fit.moments import Moments, fit_delta, moments_of
+from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.fit.strength import LEAST_DELTA, MOST_DELTA, Beside, delta_from_labels, power_from_labels
 from wmp_torch.fit.walks import Walks, count_walks
-from wmp_torch.problem import Labelled, Problem
-from wmp_torch.spectrum import Spectrum
 
 # Walks are made long enough for guesses this weak.
 _WEAK_DELTA = 0.2

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.fit.walks import Walks
-from wmp_torch.spectrum import Spectrum
 
 _THETAS = np.linspace(-0.98, 0.98, 99)
 _PRIOR_THETA, _PRIOR_SPREAD, _PRIOR_MIXING = 0.75, 0.25, 0.35

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import neighbour_sum
 from wmp_torch.fit.census import Census
 from wmp_torch.fit.degrees import Degrees
 from wmp_torch.fit.folds import Folds
 from wmp_torch.fit.guesses import Guesses
+from wmp_torch.fit.problem import Problem
 from wmp_torch.native.sums import long_product
-from wmp_torch.problem import Problem
-from wmp_torch.spectrum import Spectrum
 
 # No edge is taken to be impossible.
 _RAREST = 0.03

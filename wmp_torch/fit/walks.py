@@ -10,8 +10,8 @@ from torch import Tensor
 
 from wmp_torch.engine.walks import walk_sums
 from wmp_torch.fit.folds import is_large
+from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
-from wmp_torch.problem import Problem
 
 _LENGTHS, _TREE_LENGTH = range(3, 7), 10
 # On a large graph, walks grow no longer than it takes to expect this many pairs for each class.

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import Module, Parameter, functional
 
+from wmp_torch.blockmodel.spectrum import MAX_THETA
 from wmp_torch.engine.backends import check_backend
 from wmp_torch.graph import Graph
 from wmp_torch.nn.checks import check_device, checked_precision
 from wmp_torch.nn.functional import alone, propagate
 from wmp_torch.nn.prepare import prepare
-from wmp_torch.spectrum import MAX_THETA
 
 # Part of the stored format: θ = _BOUND · tanh(raw_theta), which stays short of 1 however far training pushes it.
 _BOUND = 0.999

@@ -10,10 +10,12 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn.functional import pad
 
-from wmp_torch.engine import adjoint, backends, portable
+from wmp_torch.engine import backends
+from wmp_torch.engine.backends import portable
 from wmp_torch.graph import Graph
 from wmp_torch.nn import ops
 from wmp_torch.nn.checks import checked_weights
+from wmp_torch.nn.passes import adjoint
 
 _BLOCK_LANES = 16
 # The backward pass waits on a chain of divisions, and a CPU can run two vectors of them side by side.

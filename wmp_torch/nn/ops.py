@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from wmp_torch.engine import adjoint, linear
 from wmp_torch.graph import Arcs
+from wmp_torch.nn.passes import adjoint, linear
 
 
 def arcs_of(rowptr: Tensor, col: Tensor, weights: Tensor | None) -> Arcs:

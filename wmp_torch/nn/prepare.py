@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from wmp_torch.engine.adjoint import reverse_slots
 from wmp_torch.graph import Graph
 from wmp_torch.nn.checks import check_device, checked_weights
+from wmp_torch.nn.passes.adjoint import reverse_slots
 
 # A data set held in memory must not keep a prepared copy of every graph in it.
 _REMEMBERED = 4

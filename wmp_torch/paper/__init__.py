@@ -1,15 +1,6 @@
 """The algorithms and bounds of Cai, Liang and Rakhlin (JMLR 21, 2020), in the paper's own terms."""
 
-from wmp_torch.paper.algorithms import Messages, algorithm1, algorithm2
-from wmp_torch.paper.belief import belief_propagation, log_odds_message, tree_posterior
-from wmp_torch.paper.experiment import PUBLISHED_ERRORS, experiment
-from wmp_torch.paper.flow import Flow, branching_number, min_energy_flow, uniform_flow, unit_flow
-from wmp_torch.paper.forest import Forest
-from wmp_torch.paper.simulate import broadcast, galton_watson, noisy_labels, partial_labels, regular_trees
-from wmp_torch.paper.spectral import spectral
-from wmp_torch.paper.trees import build_trees, tree_chunks
-from wmp_torch.paper.walks import amp
-from wmp_torch.theory import (
+from wmp_torch.blockmodel.theory import (
     concentration_bound,
     identifiable_sets,
     many_class_floor,
@@ -20,6 +11,15 @@ from wmp_torch.theory import (
     two_class_bound,
     two_class_floor,
 )
+from wmp_torch.paper.algorithms import Messages, algorithm1, algorithm2
+from wmp_torch.paper.belief import belief_propagation, log_odds_message, tree_posterior
+from wmp_torch.paper.experiment import PUBLISHED_ERRORS, experiment
+from wmp_torch.paper.flow import Flow, branching_number, min_energy_flow, uniform_flow, unit_flow
+from wmp_torch.paper.forest import Forest
+from wmp_torch.paper.simulate import broadcast, galton_watson, noisy_labels, partial_labels, regular_trees
+from wmp_torch.paper.spectral import spectral
+from wmp_torch.paper.trees import build_trees, tree_chunks
+from wmp_torch.paper.walk_counts import amp
 
 __all__ = [
     "PUBLISHED_ERRORS",

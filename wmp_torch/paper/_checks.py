@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor
-from wmp_torch.model import BlockModel
 
 Device = torch.device | str | None
 

@@ -7,8 +7,7 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from wmp_torch import theory
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel, theory
 from wmp_torch.paper._checks import (
     as_graph,
     as_labels,

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.paper._checks import as_graph, as_labels, check_count, check_delta, check_model
 from wmp_torch.paper.forest import Forest
 

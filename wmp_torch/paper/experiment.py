@@ -9,7 +9,7 @@ from torch import Tensor
 from wmp_torch.graph import Graph
 from wmp_torch.paper._checks import as_graph, as_labels, check_count
 from wmp_torch.paper.simulate import partial_labels
-from wmp_torch.paper.walks import label_signs
+from wmp_torch.paper.walk_counts import label_signs
 
 # The paper's table for the political blogs: median error in percent, by δ.
 PUBLISHED_ERRORS = {

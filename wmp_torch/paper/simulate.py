@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.model import BlockModel
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.paper._checks import Device, as_labels, check_count, check_delta, check_model
 from wmp_torch.paper.forest import Forest
 from wmp_torch.paper.trees import MEMORY, check_fit

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
 from wmp_torch.paper._checks import as_graph, as_labels
-from wmp_torch.paper.walks import label_signs
+from wmp_torch.paper.walk_counts import label_signs
 
 
 def spectral(graph: Any, labels: Any) -> Tensor:

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from wmp_torch.tables.column import NUMBER, Column, flags
+from wmp_torch.tables.dialect import COMMENT, Dialect, find_dialect, quotes_are_paired, respace, split
 from wmp_torch.tables.header import Expected, has_header
-from wmp_torch.tables.layout import COMMENT, Layout, find_layout, quotes_are_paired, respace, split
 from wmp_torch.tables.lookalikes import CELL_ERROR
 from wmp_torch.tables.paths import open_bytes
 from wmp_torch.tables.sheet import Sheet, listing, show
@@ -41,32 +41,32 @@ def _read(path: Path, expected: Expected) -> Sheet:
     lines = _first_lines(path, expected.encoding)
     if expected.is_edges and lines and re.match(r"% *bip\b", lines[0]):
         raise ValueError(f"{path}: a KONECT bipartite file numbers both sides from 1; give them distinct ids first")
-    layout = find_layout(lines, (lambda cell: False) if expected.is_edges else expected.is_known)
-    if layout is None:
+    dialect = find_dialect(lines, (lambda cell: False) if expected.is_edges else expected.is_known)
+    if dialect is None:
         raise ValueError(f"{path}: the file has no rows")
-    if layout.width < 2:
-        example = show(layout.first[0])
-        raise ValueError(f"{path}, row {layout.first_line}: {example} is one column, and two or more are needed")
-    names = layout.first + [""] * (layout.width - len(layout.first))
+    if dialect.width < 2:
+        example = show(dialect.first[0])
+        raise ValueError(f"{path}, row {dialect.first_line}: {example} is one column, and two or more are needed")
+    names = dialect.first + [""] * (dialect.width - len(dialect.first))
     wanted = [i for i, name in enumerate(names) if not expected.is_edges or is_edge_column(i, name, expected.names)]
 
-    cells, rows, ragged = _parse(path, layout, wanted, expected.encoding)
-    unread_quotes = layout.delimiter and not layout.quoted and _has_quotes(cells, ragged)
-    if unread_quotes and not _quote_is_open(path, expected.encoding, layout):
-        layout = replace(layout, quoted=True)  # the first quoted cell lay below the sample
-        cells, rows, ragged = _parse(path, layout, wanted, expected.encoding)
-    if layout.spaces_for_tabs:
-        ragged = [(number, respace(row, layout.width, expected.is_known)) for number, row in ragged]
-    header = has_header(layout, cells, expected)
+    cells, rows, ragged = _parse(path, dialect, wanted, expected.encoding)
+    unread_quotes = dialect.delimiter and not dialect.quoted and _has_quotes(cells, ragged)
+    if unread_quotes and not _quote_is_open(path, expected.encoding, dialect):
+        dialect = replace(dialect, quoted=True)  # the first quoted cell lay below the sample
+        cells, rows, ragged = _parse(path, dialect, wanted, expected.encoding)
+    if dialect.spaces_for_tabs:
+        ragged = [(number, respace(row, dialect.width, expected.is_known)) for number, row in ragged]
+    header = has_header(dialect, cells, expected)
     if header is None:
         raise ValueError(
-            f"{path}, row {layout.first_line}: {listing(layout.first[:2])} could be column names or an edge; "
+            f"{path}, row {dialect.first_line}: {listing(dialect.first[:2])} could be column names or an edge; "
             "say which with --edge-header yes or --edge-header no"
         )
     if not header:
-        names = [str(i + 1) for i in range(layout.width)]
-        wanted = [i for i in wanted if i < layout.width]
-        ragged.insert(0, (layout.first_line, layout.first))
+        names = [str(i + 1) for i in range(dialect.width)]
+        wanted = [i for i in wanted if i < dialect.width]
+        ragged.insert(0, (dialect.first_line, dialect.first))
     cells, rows = _add_ragged(path, {i: cells[i] for i in wanted}, rows, ragged, len(names), expected)
     cells, rows = _drop_non_data(cells, rows, expected)
 
@@ -74,8 +74,8 @@ def _read(path: Path, expected: Expected) -> Sheet:
         columns = dict(zip(wanted, pool.map(lambda i: Column.of_text(cells.pop(i)), wanted), strict=True))
     pa.default_memory_pool().release_unused()
     sheet = Sheet(str(path), names, [columns.get(i) for i in range(len(names))], rows, header)
-    if layout.titles:
-        sheet.note(f"skipped above the table: {listing([title.strip(' ,;') for title in layout.titles], 3)}")
+    if dialect.titles:
+        sheet.note(f"skipped above the table: {listing([title.strip(' ,;') for title in dialect.titles], 3)}")
     return sheet
 
 
@@ -94,24 +94,24 @@ def _first_lines(path: Path, encoding: str) -> list[str]:
     return [line.rstrip("\n") for line in lines]
 
 
-def _parse(path: Path, layout: Layout, wanted: list[int], encoding: str) -> tuple[Cells, np.ndarray, Ragged]:
+def _parse(path: Path, dialect: Dialect, wanted: list[int], encoding: str) -> tuple[Cells, np.ndarray, Ragged]:
     """The rows below the first: those of the usual width as columns with their row numbers, and the others apart."""
     ragged: Ragged = []
     table = pa.table({str(i): pa.array([], pa.string()) for i in wanted})
-    if layout.below and layout.delimiter is None:
-        lines = _arrow_csv(path, layout, encoding, "\x1f", 1, [0], None)["0"]
-        table = _split_at_spaces(lines, layout, wanted, ragged)
-    elif layout.below:
+    if dialect.below and dialect.delimiter is None:
+        lines = _arrow_csv(path, dialect, encoding, "\x1f", 1, [0], None)["0"]
+        table = _split_at_spaces(lines, dialect, wanted, ragged)
+    elif dialect.below:
         # The last column is where an open quote would swallow rows unseen.
-        read = sorted({*wanted, layout.width - 1})
+        read = sorted({*wanted, dialect.width - 1})
         try:
-            table = _arrow_csv(path, layout, encoding, layout.delimiter, layout.width, read, None)
+            table = _arrow_csv(path, dialect, encoding, dialect.delimiter, dialect.width, read, None)
         except pa.ArrowInvalid:
-            table = _arrow_csv(path, layout, encoding, layout.delimiter, layout.width, read, ragged)
-    rows = np.arange(layout.first_line + 1, layout.first_line + 1 + len(table) + len(ragged), dtype=np.uint32)
-    rows = np.delete(rows, [number - layout.first_line - 1 for number, _ in ragged]) if ragged else rows
+            table = _arrow_csv(path, dialect, encoding, dialect.delimiter, dialect.width, read, ragged)
+    rows = np.arange(dialect.first_line + 1, dialect.first_line + 1 + len(table) + len(ragged), dtype=np.uint32)
+    rows = np.delete(rows, [number - dialect.first_line - 1 for number, _ in ragged]) if ragged else rows
     for column in table.columns:
-        if layout.quoted and _holds(column, b"\n\r") and _quote_is_open(path, encoding, layout):
+        if dialect.quoted and _holds(column, b"\n\r") and _quote_is_open(path, encoding, dialect):
             row = rows[pc.index(pc.match_substring_regex(column, "[\r\n]"), True).as_py()]
             raise ValueError(f"{path}, row {row}: a quote is opened here or below, and not closed")
     return {i: _trim(table[str(i)].fill_null("")) for i in wanted}, rows, ragged
@@ -121,19 +121,25 @@ def _has_quotes(cells: Cells, ragged: Ragged) -> bool:
     return any(_holds(column, b'"') for column in cells.values()) or any('"' in "".join(row) for _, row in ragged)
 
 
-def _quote_is_open(path: Path, encoding: str, layout: Layout) -> bool:
+def _quote_is_open(path: Path, encoding: str, dialect: Dialect) -> bool:
     with io.TextIOWrapper(open_bytes(path), encoding) as text:
-        return not quotes_are_paired(itertools.islice(text, layout.first_line - 1, None), layout.delimiter or " ")
+        return not quotes_are_paired(itertools.islice(text, dialect.first_line - 1, None), dialect.delimiter or " ")
 
 
 def _arrow_csv(
-    path: Path, layout: Layout, encoding: str, delimiter: str | None, width: int, read: list[int], ragged: Ragged | None
+    path: Path,
+    dialect: Dialect,
+    encoding: str,
+    delimiter: str | None,
+    width: int,
+    read: list[int],
+    ragged: Ragged | None,
 ) -> pa.Table:
     """Rows of another width are an error, unless there is a list to put them in. Numbering them takes one thread."""
 
     def set_aside(row: csv.InvalidRow) -> str:
         assert ragged is not None
-        ragged.append((row.number, split(row.text, delimiter, layout.quoted)))
+        ragged.append((row.number, split(row.text, delimiter, dialect.quoted)))
         return "skip"
 
     if ragged is not None and encoding == "utf-8":
@@ -145,14 +151,14 @@ def _arrow_csv(
             csv.ReadOptions(
                 use_threads=ragged is None,
                 block_size=1 << 22,
-                skip_rows=layout.first_line,
+                skip_rows=dialect.first_line,
                 column_names=names,
                 encoding=encoding,
             ),
             csv.ParseOptions(
                 delimiter=delimiter,
-                quote_char='"' if layout.quoted else False,
-                newlines_in_values=layout.quoted,
+                quote_char='"' if dialect.quoted else False,
+                newlines_in_values=dialect.quoted,
                 ignore_empty_lines=False,
                 invalid_row_handler=None if ragged is None else set_aside,
             ),
@@ -164,13 +170,13 @@ def _arrow_csv(
         )
 
 
-def _split_at_spaces(lines: pa.ChunkedArray, layout: Layout, wanted: list[int], ragged: Ragged) -> pa.Table:
+def _split_at_spaces(lines: pa.ChunkedArray, dialect: Dialect, wanted: list[int], ragged: Ragged) -> pa.Table:
     """Short rows are padded here, since with spaces that is the only way to leave a label out."""
-    parts, number = [], layout.first_line + 1
+    parts, number = [], dialect.first_line + 1
     for chunk in lines.chunks:
         words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(chunk))
         counts, starts = words.value_lengths().to_numpy(), words.offsets.to_numpy()[:-1]
-        long = counts > layout.width
+        long = counts > dialect.width
         ragged += [(number + int(row), words[int(row)].as_py()) for row in np.flatnonzero(long)]
         counts, starts = counts[~long], starts[~long]
         parts.append(pa.table({str(i): words.values.take(pa.array(starts + i, mask=counts <= i)) for i in wanted}))

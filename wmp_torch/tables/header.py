@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wmp_torch.tables.column import NUMBER
-from wmp_torch.tables.layout import Layout, names_both_columns, recurs
+from wmp_torch.tables.dialect import Dialect, names_both_columns, recurs
 from wmp_torch.tables.vocabulary import HEADER_WORD, is_named
 
 
@@ -25,9 +25,9 @@ class Expected:
     encoding: str = "utf-8"
 
 
-def has_header(layout: Layout, columns: dict[int, pa.ChunkedArray], expected: Expected) -> bool | None:
+def has_header(dialect: Dialect, columns: dict[int, pa.ChunkedArray], expected: Expected) -> bool | None:
     """None where the row could be either. `columns` holds the rows below the first."""
-    first, below = layout.first, layout.below
+    first, below = dialect.first, dialect.below
     if expected.header is not None:
         return expected.header
     if names_both_columns(first) or not first[0]:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from wmp_torch.tables.labels import PROBABILITY_PREFIX, SOURCES
-from wmp_torch.tables.problem import Options, read_problem
+from wmp_torch.tables.named import Options, read_named
 
 if TYPE_CHECKING:
     import torch
@@ -90,7 +90,7 @@ def classify_table(
         exact=exact,
     )
     say("reading")
-    problem = read_problem(edges, labels, guesses, None if class_shares is None else dict(class_shares), options)
+    problem = read_named(edges, labels, guesses, None if class_shares is None else dict(class_shares), options)
     say(f"classifying {len(problem.nodes):,} nodes")
     # Imported late, so that a fault in a file is reported without waiting for torch.
     from wmp_torch.api import classify

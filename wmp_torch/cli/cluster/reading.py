@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from wmp_torch.cli.cluster.shards import Shards
 from wmp_torch.distributed.ranks import Ranks
-from wmp_torch.inputs import MAX_CLASSES
+from wmp_torch.inputs.checked import MAX_CLASSES
 from wmp_torch.tables import lookalikes
 from wmp_torch.tables.column import Column, union
 from wmp_torch.tables.edges import find_ends, find_weight
@@ -23,7 +23,7 @@ from wmp_torch.tables.labels import (
     read_labels,
     read_probabilities,
 )
-from wmp_torch.tables.problem import shares_by_class
+from wmp_torch.tables.named import shares_by_class
 from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.vocabulary import MAYBE_NODE, NODE
 

@@ -8,16 +8,16 @@ import torch
 from torch.distributed import ProcessGroup
 
 from wmp_torch.api import solve
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.distributed import shares
 from wmp_torch.distributed.owners import Owners
 from wmp_torch.distributed.part import GraphPart
 from wmp_torch.distributed.ranks import Ranks
 from wmp_torch.engine import backends, budget
+from wmp_torch.fit.problem import Problem
 from wmp_torch.graph.formats import read_arcs
-from wmp_torch.inputs import evidence_range, read_settings
-from wmp_torch.model import BlockModel
+from wmp_torch.inputs.checked import evidence_range, read_settings
 from wmp_torch.native import memory
-from wmp_torch.problem import Problem
 from wmp_torch.result import Result
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.spectrum import Spectrum
+from wmp_torch.blockmodel.spectrum import Spectrum
 
 # Eigenvalues, or entries of a unit vector, that differ by less than this differ by rounding.
 TOLERANCE = 1e-8

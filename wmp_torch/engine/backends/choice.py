@@ -1,4 +1,4 @@
-"""The choice of step. A back end is a module with `Step`, `tally` and `settle`, as in `portable`."""
+"""The choice of back end, and the plain sum over neighbours that each can take."""
 
 from functools import cache
 from importlib import import_module
@@ -26,7 +26,7 @@ def choose(backend: str, device: torch.device) -> ModuleType:
     fused = device.type == "cpu" or (device.type == "cuda" and find_spec("triton") is not None)
     if backend == "fused" and not fused:
         raise ValueError(f"backend='fused' needs the CPU, or CUDA with Triton; on {device} use 'auto' or 'scatter'")
-    return import_module(f"wmp_torch.engine.{device.type if fused and backend != 'scatter' else 'portable'}")
+    return import_module(f"wmp_torch.engine.backends.{device.type if fused and backend != 'scatter' else 'portable'}")
 
 
 def neighbour_sum(graph: Graph, values: Tensor, backend: str = "auto", weighted: bool = True) -> Tensor:

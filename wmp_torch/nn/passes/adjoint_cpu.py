@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from wmp_torch.engine import arithmetic
-from wmp_torch.engine.cpu import row_bounds
+from wmp_torch.engine.backends.cpu.wide import row_bounds
 from wmp_torch.graph import Arcs
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
@@ -22,7 +22,7 @@ _AHEAD = 24
 _BLOCK = 1024
 
 
-class PullBack:
+class CpuPullBack:
     """Takes gradients back through one step, and adds those of the arcs v→u to `d_weight` unless that is empty."""
 
     def __init__(self, arcs: Arcs, width: int, group: int, d_weight: Tensor) -> None:

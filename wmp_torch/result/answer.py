@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
-from wmp_torch.explain import Influence, influences
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.flows import Route
 from wmp_torch.fit.heldout import Heldout
 from wmp_torch.graph import Graph
-from wmp_torch.model import BlockModel
-from wmp_torch.summary import Record, summarise
+from wmp_torch.result.explain import Influence, influences
+from wmp_torch.result.summary import Record, summarise
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from wmp_torch.engine.cpu import row_bounds
+from wmp_torch.engine.backends.cpu.wide import row_bounds
 from wmp_torch.graph import Arcs
 from wmp_torch.native import memory, threads
 from wmp_torch.native.jit import Kernel, kernel

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch import theory
-from wmp_torch.spectrum import Spectrum
+from wmp_torch.blockmodel import theory
+from wmp_torch.blockmodel.spectrum import Spectrum
 
 
 class BlockModel:
@@ -154,7 +154,7 @@ class BlockModel:
             edge_index: [2, 2m] int64, both directions of each edge; the second half reverses the first.
             y: [n] int64 classes, in shuffled order.
         """
-        from wmp_torch.sampler import sample_graph  # Numba is slow to import
+        from wmp_torch.blockmodel.sampler import sample_graph  # Numba is slow to import
 
         if not isinstance(seed, Integral) or seed < 0:
             raise ValueError(f"seed must be a whole number that is not negative, got {seed!r}")

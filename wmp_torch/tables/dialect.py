@@ -16,7 +16,7 @@ MOST_TITLE_ROWS = 12
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str | None  # None: any run of spaces and tabs
     quoted: bool
     width: int  # of most rows
@@ -56,8 +56,8 @@ def names_both_columns(cells: list[str]) -> bool:
     )
 
 
-def find_layout(lines: list[str], is_known: Callable[[str], bool]) -> Layout | None:
-    """The layout of a file that begins with these lines, or None if they hold no table."""
+def find_dialect(lines: list[str], is_known: Callable[[str], bool]) -> Dialect | None:
+    """The dialect of a file that begins with these lines, or None if they hold no table."""
     content = [(number, line) for number, line in enumerate(lines, 1) if line.strip(" \t,;")]
     plain = [line for _, line in content if not re.match(COMMENT, line.lstrip(' "'))]
     if not plain:
@@ -79,7 +79,7 @@ def find_layout(lines: list[str], is_known: Callable[[str], bool]) -> Layout | N
     if _lacks_row_name(first, below):
         first = ["", *first]
     titles = [lines[number - 1] for number, _ in table[:start]]
-    return Layout(delimiter, quoted, width, first, table[start][0], below, titles, spaces_for_tabs)
+    return Dialect(delimiter, quoted, width, first, table[start][0], below, titles, spaces_for_tabs)
 
 
 def _usual_width(rows: Iterable[list[str]]) -> tuple[int, int]:

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import budget
+from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor, listed_arcs, stated_size
-from wmp_torch.model import BlockModel
-from wmp_torch.problem import Labelled, Problem
 
 MAX_CLASSES = 1024
 MAX_DEPTH = 10_000

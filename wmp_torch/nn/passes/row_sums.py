@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from wmp_torch.engine.segments import LONGEST
+from wmp_torch.engine.backends.segments import LONGEST
 from wmp_torch.graph import Arcs
 
 

@@ -7,14 +7,12 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from wmp_torch.engine import arithmetic, cpu_narrow
-from wmp_torch.engine.cpu_nodes import settle, tally
-from wmp_torch.engine.fused import FusedStep
+from wmp_torch.engine import arithmetic
+from wmp_torch.engine.backends.cpu import narrow
+from wmp_torch.engine.backends.fused import FusedStep
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
 from wmp_torch.native.simd import CACHE_LINE, full_like, leaders, load, prefetch_vector, store
-
-__all__ = ["Step", "settle", "tally"]
 
 _message = inline(arithmetic.message)
 
@@ -34,7 +32,7 @@ def row_bounds(rowptr: ndarray, width: int) -> list[int]:
     return threads.split(rowptr, max(width, 8))
 
 
-class Step(FusedStep):
+class CpuStep(FusedStep):
     @cached_property
     def _launch(self) -> tuple[Any, ...]:
         rowptr, col = self.arcs.rowptr.numpy(), self.arcs.col.numpy()
@@ -44,9 +42,9 @@ class Step(FusedStep):
         return pull, row_bounds(rowptr, len(gain)), rowptr, col, gain.numpy(), loss.numpy()
 
     @cached_property
-    def _sliced(self) -> cpu_narrow.Sliced | None:
-        pays = not self.replay and cpu_narrow.pays(self.arcs, len(self.lanes.gain))
-        return cpu_narrow.sliced(self.arcs) if pays else None
+    def _sliced(self) -> narrow.Sliced | None:
+        pays = not self.replay and narrow.pays(self.arcs, len(self.lanes.gain))
+        return narrow.sliced(self.arcs) if pays else None
 
     def slot_count(self) -> int:
         return len(self.arcs.col if self._sliced is None else self._sliced.col)

@@ -10,12 +10,12 @@ step's arithmetic bit for bit: a difference in rounding is multiplied by the wei
 """
 
 from importlib import import_module
-from types import ModuleType
 
 import torch
 from torch import Tensor
 
-from wmp_torch.engine import backends, portable
+from wmp_torch.engine import backends
+from wmp_torch.engine.backends import portable
 from wmp_torch.engine.layout import Lanes
 from wmp_torch.graph import Arcs
 from wmp_torch.native import memory
@@ -66,7 +66,7 @@ def backward(
     d_evidence = memory.empty((blocks, rows, width), gain.dtype, gain.device).copy_(upstream)
     tables = [memory.empty((rows, width), gain.dtype, gain.device) for _ in range(2)]
     slots = [memory.empty((len(arcs.col), width), gain.dtype, gain.device) for _ in range(2)]
-    pull_back = kernels_for(gain.device).PullBack(arcs, width, group, d_weight)
+    pull_back = pull_back_for(gain.device)(arcs, width, group, d_weight)
     for block in range(blocks):
         tables[depth % 2].copy_(upstream[block])
         for turn in range(depth, 0, -1):
@@ -76,6 +76,6 @@ def backward(
     return d_gain, d_evidence, d_weight
 
 
-def kernels_for(device: torch.device) -> ModuleType:
-    """A module with `PullBack`, as in `adjoint_cpu`."""
-    return import_module(f"wmp_torch.engine.adjoint_{device.type}")
+def pull_back_for(device: torch.device) -> type:
+    """The device's class of backward steps, as `adjoint_cpu.CpuPullBack`."""
+    return getattr(import_module(f"wmp_torch.nn.passes.adjoint_{device.type}"), f"{device.type.title()}PullBack")

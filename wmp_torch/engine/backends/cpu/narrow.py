@@ -12,8 +12,8 @@ from numpy import ndarray
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from wmp_torch.engine import arithmetic
+from wmp_torch.engine.backends.segments import segments_of
 from wmp_torch.engine.layout import Lanes
-from wmp_torch.engine.segments import segments_of
 from wmp_torch.graph import Arcs
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.folds import FEW_HELD_OUT
 from wmp_torch.fit.heldout import Heldout
 from wmp_torch.graph import Graph
-from wmp_torch.model import BlockModel
 
 _MOST_CLASSES_NAMED = 8
 _NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2

@@ -41,7 +41,7 @@ class Options:
 
 
 @dataclass
-class Problem:
+class NamedInput:
     nodes: pd.Index
     classes: pd.Index
     edge_index: np.ndarray
@@ -79,9 +79,9 @@ def read_network(edges: Any, options: Options, labels: Any = None) -> Network:
     return network_of_sheet(sheet, options.source, options.target, options.weight, options.exact)
 
 
-def read_problem(
+def read_named(
     edges: Any, labels: Any, guesses: Any, class_shares: Mapping[Any, float] | None, options: Options
-) -> Problem:
+) -> NamedInput:
     network = read_network(edges, options, guesses if labels is None else labels)
     known = _read_known(network, labels, guesses is None, options)
     guessed = None if guesses is None else _read_table(network, guesses, options, trusted=False)
@@ -102,7 +102,7 @@ def read_problem(
     if len(classes) < 2:
         raise tables[0].sheet.error(f"every label is {show(classes.cell(0))}, so there is nothing to tell apart")
     arrays = [_spread(*parts, len(nodes), classes) for parts in zip(tables, where, codes, strict=False)]
-    return Problem(
+    return NamedInput(
         nodes,
         classes.values(),
         network.edge_index,

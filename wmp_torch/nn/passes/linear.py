@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from wmp_torch.engine import backends, linear_cpu
+from wmp_torch.engine import backends
 from wmp_torch.engine.layout import Lanes, padded
-from wmp_torch.engine.row_sums import RowSums
 from wmp_torch.graph import Arcs
 from wmp_torch.native import memory
+from wmp_torch.nn.passes import linear_cpu
+from wmp_torch.nn.passes.row_sums import RowSums
 
 # Channels are independent, so they go in passes that keep the arc state below this many bytes.
 _STATE_BYTES = 1 << 29

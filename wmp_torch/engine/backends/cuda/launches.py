@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wmp_torch.engine import cuda_kernels
-from wmp_torch.engine.fused import FusedStep
+from wmp_torch.engine.backends.cuda import kernels
+from wmp_torch.engine.backends.fused import FusedStep
+from wmp_torch.engine.backends.segments import segments_of
 from wmp_torch.engine.layout import Corrections
-from wmp_torch.engine.segments import segments_of
 
 _TALLY_PROGRAMS = 512
 
@@ -27,7 +27,7 @@ def tile(width: int, group: int) -> dict[str, int]:
     return {"ITEMS": vectors // slots // max(1, group // 4), "SLOTS": slots, "num_warps": 4}
 
 
-class Step(FusedStep):
+class CudaStep(FusedStep):
     @cached_property
     def _partial(self) -> Tensor:
         return self.lanes.gain.new_empty(max(1, segments_of(self.arcs.rowptr).pieces), len(self.lanes.gain))
@@ -37,7 +37,7 @@ class Step(FusedStep):
         start, length, row, hubs, hubptr, pieces = segments_of(rowptr)
         width, shape = len(gain), tile(len(gain), group)
         launch(
-            cuda_kernels.pull, (-(-len(row) * (width // group) // shape["ITEMS"]),),
+            kernels.pull, (-(-len(row) * (width // group) // shape["ITEMS"]),),
             start, length, row, col, weight_in, weight_out, gain, loss, theirs, ours, slots, out, self._partial,
             len(row), pieces, theirs.shape[1], len(theirs),
             WIDTH=width, GROUP=group, WEIGHTED=weight_in is not None, REPLAY=len(theirs) > 1,
@@ -45,7 +45,7 @@ class Step(FusedStep):
         )  # fmt: skip
         lanes = min(width, 16)
         grid = (len(hubs), width // lanes)
-        launch(cuda_kernels.join_hubs, grid, hubs, hubptr, self._partial, out, WIDTH=width, PIECES=64, LANES=lanes)
+        launch(kernels.join_hubs, grid, hubs, hubptr, self._partial, out, WIDTH=width, PIECES=64, LANES=lanes)
 
 
 def tally(sums: Tensor, corrections: Corrections) -> Tensor:
@@ -54,7 +54,7 @@ def tally(sums: Tensor, corrections: Corrections) -> Tensor:
     block = 2048 // lanes
     subtotals = sums.new_empty(min(_TALLY_PROGRAMS, -(-rows // block)), width)
     launch(
-        cuda_kernels.tally, (len(subtotals), width // lanes), sums, corrections.region, corrections.gate, subtotals,
+        kernels.tally, (len(subtotals), width // lanes), sums, corrections.region, corrections.gate, subtotals,
         rows, WIDTH=width, ROWS=block, LANES=lanes,
     )  # fmt: skip
     return subtotals.sum(0)
@@ -66,7 +66,7 @@ def settle(sums: Tensor, tallied: Tensor, corrections: Corrections) -> Tensor:
     lanes = 1 << (span - 1).bit_length()
     items = max(1, 1024 // lanes)
     launch(
-        cuda_kernels.settle, (-(-rows * (width // span) // items),), sums, tallied, *tensors, rows,
+        kernels.settle, (-(-rows * (width // span) // items),), sums, tallied, *tensors, rows,
         WIDTH=width, SPAN=span, GROUP=group, GROUPS=lanes // group, ITEMS=items,
     )  # fmt: skip
     return sums

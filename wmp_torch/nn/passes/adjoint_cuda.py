@@ -5,18 +5,19 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from wmp_torch.engine import arithmetic, cuda
-from wmp_torch.engine.cuda_kernels import shared
-from wmp_torch.engine.row_sums import RowSums
+from wmp_torch.engine import arithmetic
+from wmp_torch.engine.backends.cuda import launches
+from wmp_torch.engine.backends.cuda.kernels import shared
 from wmp_torch.graph import Arcs
+from wmp_torch.nn.passes.row_sums import RowSums
 
 _message = shared(arithmetic.message)
 
 _TILE = 512
 
 
-class PullBack:
-    """The contract of `adjoint_cpu.PullBack`."""
+class CudaPullBack:
+    """The contract of `adjoint_cpu.CpuPullBack`."""
 
     def __init__(self, arcs: Arcs, width: int, group: int, d_weight: Tensor) -> None:
         self._arcs, self._rows, self._row_sums, self._d_weight = arcs, arcs.slot_rows().int(), RowSums(arcs), d_weight
@@ -25,7 +26,7 @@ class PullBack:
 
     def __call__(self, gain: Tensor, history: Tensor, turn: int, theirs: Tensor, ours: Tensor, slots: Tensor) -> Tensor:
         _, col, weight_in, weight_out = self._arcs
-        cuda.launch(
+        launches.launch(
             pull_back, (len(self._d_gain),), self._rows, col, weight_in, weight_out, self._d_weight, gain, history,
             theirs, ours, slots, self._d_gain, len(col), len(ours), turn, len(history),
             WEIGHTED=weight_in is not None, WEIGHT_GRADIENT=len(self._d_weight) > 0, **self._shape,

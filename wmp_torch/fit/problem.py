@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from wmp_torch.blockmodel import BlockModel
 from wmp_torch.graph import Graph
-from wmp_torch.model import BlockModel
 
 
 class Labelled(NamedTuple):

@@ -1,0 +1,1 @@
+"""The arguments of `classify`, checked before any work and brought to one form."""

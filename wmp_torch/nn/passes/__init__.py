@@ -1,0 +1,1 @@
+"""The forward and backward passes of the layer, with their own kernels."""
