@@ -5,6 +5,7 @@ python benchmarks/accuracy.py Cora ogbn-arxiv   # by PyG's or OGB's names
 """
 
 import argparse
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from peers import PEERS, predict
 from sklearn.metrics import roc_auc_score
 
 import wmp_torch as wmp
+from wmp_torch.fit import priors
 
 CALIBRATED_FROM = 200
 
@@ -77,6 +79,11 @@ def false_signals(data: LabelledGraph, share: float, seeds: range) -> int:
     return claims
 
 
+def use_priors(table: Path) -> None:
+    priors.TABLE.clear()
+    priors.TABLE.update(json.loads(table.read_text("utf-8")))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sources", nargs="+", help="folders, .npz files, or names of data sets")
@@ -85,6 +92,7 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--root", type=Path, default=Path("data"), help="where named data sets are kept")
     parser.add_argument("--shuffled", action="store_true", help="also count false signals on shuffled labels")
+    parser.add_argument("--priors", type=Path, help="the folder that priors.py --leave-out wrote")
     args = parser.parse_args()
     if args.seeds < 2:
         parser.error("a standard error needs two seeds or more")
@@ -93,6 +101,8 @@ def main() -> None:
     print("| graph | shown | labels | ours | best peer | which | gain | AUC: ours, best peer | held out | ECE |")
     print("|---|--:|--:|--:|--:|---|--:|--:|--:|--:|")
     for data in load_all(args.sources, args.root):
+        if args.priors:
+            use_priors(args.priors / f"{data.name}.json")
         for share in args.shares:
             rows[f"{data.name} at {share:.0%}"] = row = measure(data, share, seeds)
             claims += false_signals(data, share, seeds) if args.shuffled else 0
@@ -107,6 +117,7 @@ def main() -> None:
         parser.error("found no graph")
     ours, peer = np.mean([(row.ours, row.peer) for row in rows.values()], axis=0)
     print(f"| **mean** | | | **{ours:.1f}** | **{peer:.1f}** | | **{ours - peer:+.1f}** | | | |\n")
+    print(f"Median gain: {np.median([row.ours - row.peer for row in rows.values()]):+.2f}")
     behind = [name for name, row in rows.items() if row.ours < row.peer - 1 - 2 * row.error]
     print("Behind by more than 1 point plus two standard errors:", ", ".join(behind) or "none")
     if errors := [(row.calibration_error, name) for name, row in rows.items() if row.labels >= CALIBRATED_FROM]:

@@ -136,7 +136,8 @@ def test_the_heavier_edge_wins_in_every_format(classify, weight, expected):
     data = Data(edge_index=torch.tensor(PATH), edge_weight=torch.tensor(weight))
     forms = [matrix, torch.tensor(matrix.toarray()).to_sparse(), nx.Graph(matrix), data, wmp.Graph(PATH, 3, weight)]
     assert [int(classify(form, [0, -1, 1]).pred[1]) for form in forms] == [expected] * len(forms)
-    assert classify(PATH, [0, -1, 1], edge_weight=weight).pred[1] == expected
+    for graph in (PATH, nx.path_graph(3)):
+        assert classify(graph, [0, -1, 1], edge_weight=weight).pred[1] == expected
 
 
 @pytest.mark.parametrize("weight", [1, 7])
@@ -164,6 +165,7 @@ def test_every_way_to_say_which_labels_are_known(sample):
     expected = wmp.classify(*sample).proba
     ways = [(y, mask.nonzero()[:, 0].flip(0)), (y[:, None].int(), mask.numpy()), (y.where(mask, torch.nan), None)]
     ways.append((np.ma.array(y.numpy(), mask=~mask.numpy()), None))
+    ways += [(torch.eye(3)[y] * mask[:, None], None), (torch.eye(3, dtype=torch.bool)[y] | ~mask[:, None], mask)]
     for labels, selection in ways:
         assert torch.equal(wmp.classify(Data(edge_index=edge_index, y=y * 0), labels, selection).proba, expected)
 
@@ -208,7 +210,7 @@ def test_the_callers_tensors_and_random_state_are_never_changed(sample):
         ({"edge_weight": [1, -2]}, r"edge 1 \(1 -> 2\) has weight -2"),
         ({"edge_weight": [float("nan"), 1]}, "edge 0 .* nan"),
         ({"edge_weight": [1, float("inf")]}, "edge 1 .* inf"),
-        ({"edge_weight": [1]}, "one for each arc"),
+        ({"edge_weight": [1]}, "one for each edge"),
         ({"labels": [0, 1, 0, 1], "mask": [1, 0, 0, 1]}, "flags or node indices"),
         ({"mask": np.ones((3, 10), bool)}, r"mask\[:, 0\]"),
         ({"mask": [0, 3]}, "index 3"),
@@ -219,7 +221,10 @@ def test_the_callers_tensors_and_random_state_are_never_changed(sample):
         ({"labels": [0, 0.5, 1]}, r"labels\[1\] is 0.5"),
         ({"labels": [0, 10**12, 1]}, "0 to 1023"),
         ({"labels": ["a", "b", "a"]}, "classify_table"),
-        ({"labels": np.eye(3)}, "argmax"),
+        ({"labels": [[1, 0], [1, 1], [0, 1]]}, "row 1 .* multi-label"),
+        ({"labels": [[1, 0], [0.5, 0.5], [0, 1]]}, "row 1 .* guesses"),
+        ({"labels": np.array([0, -1, 1]).astype("u1")}, "uint8 and holds 255"),
+        ({"graph": nx.path_graph(3), "edge_weight": [1] * 4}, r"shape \[2\], one for each edge"),
         ({"guesses": [[2.0, -1.0]] * 3}, "softmax"),
         ({"graph": [[0, 1], [1, 10**12]]}, "1000000000000, outside the range 0 to 2"),
         ({"graph": [[0, -1], [1, 2]]}, "-1, outside the range 0 to 2"),

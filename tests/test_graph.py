@@ -34,7 +34,8 @@ def test_weights_add_up_in_one_direction_and_the_larger_counts(seed, both_ways, 
     larger = np.maximum(summed, summed.T)
 
     graph = Graph(index, 40, weight, device=device)
-    np.testing.assert_allclose(dense(graph, graph.weight), 2 * larger / (larger + np.median(larger[larger > 0])), 1e-6)
+    heaviest = larger.max(1)
+    np.testing.assert_allclose(dense(graph, graph.weight), larger / np.sqrt(np.outer(heaviest, heaviest)), 1e-6)
     np.testing.assert_array_equal(dense(graph, graph.given[0]), summed.T)
     np.testing.assert_array_equal(dense(graph, graph.given[1]), summed)
     loop = index[0] == index[1]
@@ -92,7 +93,7 @@ def test_a_shuffled_path_is_one_component(device):
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
 def test_the_scale_of_the_weights_does_not_matter(scale):
     graph = Graph([[0, 1], [1, 2]], edge_weight=[9 * scale, scale])
-    np.testing.assert_allclose(graph.weight, [18 / 14, 18 / 14, 2 / 6, 2 / 6], 1e-6)
+    np.testing.assert_allclose(graph.weight, [1, 1, 1 / 3, 1 / 3], 1e-6)
 
 
 def test_a_huge_id_is_refused_without_allocating():

@@ -4,12 +4,10 @@ from typing import Any
 
 import torch
 
-from wmp_torch import given
 from wmp_torch.blockmodel import BlockModel
-from wmp_torch.engine import backends, readout
-from wmp_torch.fit.answer import Fitted
-from wmp_torch.fit.classes import fit_present_classes
-from wmp_torch.fit.folds import guessed_nodes
+from wmp_torch.engine import backends
+from wmp_torch.fit.absent_classes import fit_present_classes
+from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.problem import Problem
 from wmp_torch.inputs.checked import read_problem
 from wmp_torch.result import Result
@@ -41,7 +39,7 @@ def classify(
     Args:
         graph: an edge index [2, m], a SciPy or torch sparse matrix, a PyG `Data` (its `y` is never read), a networkx
             graph whose nodes are 0 to n−1, or a prepared `Graph`.
-        labels: trusted classes, [n] or [n, 1], with −1 or NaN for unknown.
+        labels: trusted classes [n], with −1 or NaN for unknown; or one-hot rows [n, k], with zeros for unknown.
         mask: booleans or node indices. Labels outside it and `val_mask` have no effect.
         edge_weight: [m], not negative.
         val_mask: labels that choose and calibrate, and are never propagated.
@@ -64,26 +62,16 @@ def classify(
 def solve(problem: Problem) -> Result:
     """Answer a checked problem, on one device or on one rank's part of a graph."""
     with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
-        fitted = fit_present_classes(problem) if problem.model is None or problem.depth is None else given.run(problem)
-        answer = readout.decide(fitted.scores, fitted.reached, fitted.shares, *problem.trusted)
-        if fitted.doubt:
-            doubt = fitted.reached.index_fill(0, problem.trusted.nodes, False).to(answer.proba) * fitted.doubt
-            answer.proba.lerp_(doubt.new_tensor(1 / problem.num_classes), doubt[:, None])
-        graph, model, route = problem.graph, problem.model or _fitted_model(problem, fitted), fitted.route
-        record = _record(problem, fitted)
-        return Result(*answer, fitted.reached, fitted.energy, model, route.depth, fitted.heldout, graph, record, route)
+        fitted, graph = fit_present_classes(problem), problem.graph
+        given = torch.zeros_like(fitted.reached).index_fill_(0, problem.trusted.nodes, True)
+        unreached = int(graph.total(len(given) - fitted.reached.count_nonzero()))
+        named = frozenset(name for name in ("model", "depth", "delta") if getattr(problem, name) is not None)
+        record = Record(fitted.size, unreached, fitted.delta, named, fitted.route, fitted.ledger)
+        model, (pred, proba, reached, energy) = problem.model or _fitted_model(fitted), fitted[:4]
+        return Result(pred, proba, given, reached, energy, model, fitted.route.depth, fitted.heldout, graph, record)
 
 
-def _fitted_model(problem: Problem, fitted: Fitted) -> BlockModel:
-    nodes = problem.graph.all_nodes
+def _fitted_model(fitted: Fitted) -> BlockModel:
+    nodes, arcs = fitted.size[:2]
     sizes = (fitted.shares.cumsum(0) * nodes).round().diff(prepend=fitted.shares.new_zeros(1))
-    return BlockModel.from_spectrum(fitted.spectrum, sizes, problem.graph.all_arcs / nodes)
-
-
-def _record(problem: Problem, fitted: Fitted) -> Record:
-    guessed = 0 if problem.guesses is None else len(guessed_nodes(problem))
-    unreached = len(fitted.reached) - int(fitted.reached.count_nonzero())
-    counts = torch.tensor([len(problem.trusted.nodes), len(problem.validation.nodes), guessed, unreached])
-    labels, validation, guessed, unreached = problem.graph.total(counts).tolist()
-    named = frozenset(name for name in ("model", "depth", "delta") if getattr(problem, name) is not None)
-    return Record(labels, validation, guessed, unreached, fitted.delta, named, fitted.route.voiced)
+    return BlockModel.from_spectrum(fitted.spectrum, sizes, arcs / nodes)

@@ -45,7 +45,7 @@ def recursion_for(case, device="cpu", backend="auto", nodes=160, depth=5):
     known = torch.arange(1, nodes, 2)
     labels = torch.randint(case.classes, (len(known),), generator=generator)
     evidence = Evidence.from_labels(spectra, known.to(device), labels.to(device))
-    arcs = graph.voiced(voice) if case.weighted else None
+    arcs = graph.scaled_by_sender(voice) if case.weighted else None
     return Recursion(graph, evidence, spectra, depth, backend=backend, dtype=case.dtype, replay=case.replay, arcs=arcs)
 
 

@@ -6,7 +6,6 @@ import torch
 
 import wmp_torch as wmp
 from wmp_torch.engine import Evidence, Recursion, frontier
-from wmp_torch.native import rows
 
 NODES = 8000
 MODELS = {
@@ -36,12 +35,3 @@ def test_extra_steps_stop_at_their_cap():
     recursion = Recursion(wmp.Graph(torch.stack([nodes[:-1], nodes[1:]])), evidence, spectra, 3).run(3)
     assert recursion.extend() == frontier.MAX_EXTRA_STEPS
     assert torch.equal(recursion.reached(), nodes <= 3 + frontier.MAX_EXTRA_STEPS)
-
-
-@pytest.mark.parametrize("classes", [2, 5, 33])
-def test_the_readout_is_torchs_argmax_and_softmax(classes):
-    scores = (30 * torch.randn(500, classes, generator=torch.Generator().manual_seed(0))).round()
-    scores[::7, 1:] = -torch.inf
-    best, proba = rows.argmax_and_softmax(scores.clone())
-    assert torch.equal(best, scores.argmax(1)) and not proba[::7, 1:].any()
-    torch.testing.assert_close(proba, scores.softmax(1))

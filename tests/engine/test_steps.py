@@ -10,10 +10,11 @@ from step_cases import CASES, Case, assert_matches_portable, recursion_for
 
 from wmp_torch import Graph
 from wmp_torch.blockmodel.spectrum import Spectrum
-from wmp_torch.engine import Evidence, Recursion, backends, neighbour_sum, readout
+from wmp_torch.engine import Evidence, Recursion, backends, neighbour_sum
 from wmp_torch.engine.backends import cpu, portable
 from wmp_torch.engine.backends.cpu import narrow
 from wmp_torch.engine.layout import Lanes
+from wmp_torch.engine.readout import Readout
 from wmp_torch.graph import Arcs
 from wmp_torch.native import memory, openmp
 
@@ -49,7 +50,7 @@ def test_portable_step_solves_the_resistor_network(seed, scatter):
     graph = Graph(np.stack([parent, np.arange(1, nodes)]))
     recursion = Recursion(graph, evidence, [spectrum], depth, backend="scatter", **BARE).run(depth)
     current, total = (float(values[0]) for values in recursion.read())
-    assert float(readout.energy(recursion)[0]) == pytest.approx(potential[0], rel=1e-8)
+    assert float(Readout(recursion).energy()[0]) == pytest.approx(potential[0], rel=1e-8)
     assert current / total == pytest.approx(theta**-depth * flow @ spectrum.phi[labels, 0].numpy(), rel=1e-8)
 
 
@@ -77,7 +78,7 @@ def test_heavy_weights_do_not_amplify_rounding(narrow_from, device, monkeypatch)
     monkeypatch.setattr(narrow, "MIN_SLOTS", narrow_from)
     spectrum, nodes = Spectrum.planted(torch.tensor([0.3, 0.7]), 0.95), torch.arange(200, device=device)
     graph = Graph(nodes.view(-1, 2).T)
-    arcs = graph.voiced(torch.linspace(1.1, 2, 200, device=device))
+    arcs = graph.scaled_by_sender(torch.linspace(1.1, 2, 200, device=device))
     evidence = Evidence.from_labels([spectrum], nodes, nodes % 3 // 2, precision=0.5)
     recursion = Recursion(graph, evidence, [spectrum], 200, arcs=arcs, **(BARE | {"dtype": torch.float32}))
     first = recursion.run(1).sums.clone()

@@ -2,6 +2,8 @@
 
 import numpy as np
 import torch
+from torch_geometric.nn import LabelPropagation
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 import wmp_torch as wmp
 
@@ -41,3 +43,60 @@ def calibration_error(proba, y):
     confidence, pred = proba.cpu().max(1)
     gaps = np.bincount((confidence * 9.999).long(), confidence - (pred == y).float())
     return abs(gaps).sum() / len(y)
+
+
+def label_propagation(edge_index, labels, weight=None):
+    """PyG's, with α = 0.9 and 50 layers."""
+    both = torch.cat([edge_index, edge_index.flip(0)], dim=1)
+    both, weight = gcn_norm(both, None if weight is None else weight.repeat(2), len(labels), add_self_loops=False)
+    return LabelPropagation(50, 0.9)(labels.clamp(min=0), both, labels >= 0, weight).argmax(1)
+
+
+def some(y, count, seed=0, among=None):
+    """`count` labels at random, perhaps `among` some nodes."""
+    nodes = np.random.default_rng([seed, 1]).permutation(len(y) if among is None else np.flatnonzero(among))[:count]
+    return torch.full_like(y, -1).index_put_((torch.from_numpy(nodes),), y[nodes])
+
+
+def each_of(y, groups, count, seed=0):
+    """`count` labels in each group."""
+    return torch.stack([some(y, count, seed + group, groups == group) for group in range(int(groups.max()) + 1)]).amax(
+        0
+    )
+
+
+def users_and_items(users, items, classes=2, seed=0):
+    """Each user links to six items, of which a share of 0.6 is drawn from the user's own class."""
+    rng, user = np.random.default_rng(seed), np.arange(users).repeat(6)
+    kind = np.where(rng.random(len(user)) < 0.6, user % classes, rng.integers(classes, size=len(user)))
+    item = users + rng.integers(items // classes, size=len(user)) * classes + kind
+    y = np.r_[np.arange(users) % classes, np.arange(items) % classes]
+    return torch.from_numpy(np.stack([user, item])), torch.from_numpy(y)
+
+
+def cliques(count, size):
+    members = torch.arange(count * size).view(count, size)
+    return members[:, torch.combinations(torch.arange(size))].view(-1, 2).T, members
+
+
+def heavy_tailed(nodes=6000, shares=(0.7, 0.3), seed=0):
+    """Villages of one class each, and degrees that follow a power law."""
+    rng = np.random.default_rng(seed)
+    village, appeal = np.arange(nodes) // 100, 1 + rng.pareto(1.5, nodes).clip(max=60)
+    source, stray = rng.choice(nodes, (2, 5 * nodes), p=appeal / appeal.sum())
+    target = np.where(rng.random(len(source)) < 0.7, village[source] * 100 + rng.integers(100, size=len(source)), stray)
+    y = rng.choice(len(shares), village.max() + 1, p=shares)[village]
+    y = np.where(rng.random(nodes) < 0.8 + 0.2 * (appeal > 8), y, rng.choice(len(shares), nodes, p=shares))
+    return torch.from_numpy(np.stack([source, target])), torch.from_numpy(y)
+
+
+def is_honest(result, y, labels):
+    """Whether the summary gives no figure, or the truth lies within two of its errors."""
+    heldout = result.heldout
+    if heldout.unlike:
+        return "cannot tell" in str(result) and "% right" not in str(result)
+    return abs(heldout.accuracy - accuracy(result.pred, y, labels)) < 2 * heldout.accuracy_error
+
+
+def overstatement(result, y, labels):
+    return float(result.proba.amax(1)[labels < 0].mean()) - accuracy(result.pred, y, labels)

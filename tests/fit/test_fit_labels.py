@@ -9,16 +9,6 @@ from torch_geometric.utils import to_undirected
 
 import wmp_torch as wmp
 from wmp_torch import paper
-from wmp_torch.fit import folds
-
-
-@pytest.fixture(params=["small", "large"])
-def size(request, monkeypatch):
-    """Large graphs take a shorter way, which small ones are sent along here."""
-    if request.param == "large":
-        monkeypatch.setattr(folds, "LARGE_ARCS", 0)
-        monkeypatch.setattr(folds, "_LATE_FROM", 200)
-    return request.param
 
 
 @pytest.mark.parametrize("case", [MIXED, UNEQUAL, DISASSORTATIVE], ids=["mixed", "unequal", "disassortative"])
@@ -77,7 +67,7 @@ def test_shuffled_labels_claim_no_signal(size):
     graph, excess = wmp.Graph(edge_index), []
     for seed in range(12):
         result = wmp.classify(graph, np.random.default_rng(seed).permutation(shown(y, 0.3, seed).numpy()))
-        assert not result.heldout.signal and "the graph adds nothing" in str(result)
+        assert not result.heldout.signal and ("the graph adds nothing" if size == "small" else "too few") in str(result)
         excess.append(result.heldout.accuracy - 0.25)
     assert np.mean(excess) < 0.03
 

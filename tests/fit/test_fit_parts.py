@@ -1,21 +1,24 @@
 """The parts of the fit, each against brute force or a peer."""
 
 from collections import Counter
+from itertools import islice
 
 import networkx as nx
 import numpy as np
 import pytest
 import torch
-from fit_cases import shown
+from fit_cases import each_of
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
 import wmp_torch as wmp
-from wmp_torch.fit import blend, folds, strength
-from wmp_torch.fit.heldout import score_heldout
+from wmp_torch.engine.walks import walk_sums
+from wmp_torch.fit import blend, folds, pipeline
+from wmp_torch.fit.estimates import class_shares, delta, selection, vicinity
+from wmp_torch.fit.metrics import score_heldout
 from wmp_torch.fit.problem import Labelled, Problem
-from wmp_torch.fit.walks import count_walks
 
 
 def problem_of(edge_index, labels, classes, **options):
@@ -25,45 +28,73 @@ def problem_of(edge_index, labels, classes, **options):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_walk_counts_match_an_enumeration(seed):
-    graph, rng = nx.gnm_random_graph(14, 24, seed=seed), np.random.default_rng(seed)
-    labels, group = rng.integers(2, size=14), rng.integers(3, size=14)
-    problem = problem_of(torch.tensor(list(graph.edges)).T, torch.from_numpy(labels), 2)
-    walks = count_walks(problem, *problem.trusted, torch.from_numpy(group), 3, 14)
-
-    ends = Counter((u, u, v) for u in graph for v in graph[u])
-    cell = np.eye(6)[group * 2 + labels]
-    for excess in walks.excess:
+def test_walks_match_an_enumeration(seed):
+    network = nx.gnm_random_graph(14, 24, seed=seed)
+    graph, ends = wmp.Graph(network), Counter((u, u, v) for u in network for v in network[u])
+    listed, sums = vicinity.short_walks(graph, np.arange(14), 10**4), walk_sums(graph, torch.eye(14))
+    for length, summed in enumerate(islice(sums, 1, 7)):
         found = np.zeros((14, 14))
         for (start, _, end), count in ends.items():
             found[start, end] += count
-        expected = cell.T @ (found - np.outer(found.sum(1), found.sum(1)) / found.sum()) @ cell
-        np.testing.assert_allclose(excess.reshape(6, 6), expected * np.kron(1 - np.eye(3), np.ones((2, 2))), atol=1e-6)
+        np.testing.assert_array_equal(summed, found)
+        if length < 2:
+            np.testing.assert_array_equal(
+                np.histogram2d(listed[length].start, listed[length].end, np.arange(15))[0], found
+            )
         longer = Counter()
         for (start, before, end), count in ends.items():
-            longer.update({(start, end, after): count for after in graph[end] if after != before})
+            longer.update({(start, end, after): count for after in network[end] if after != before})
         ends = longer
 
 
 @pytest.mark.parametrize(
-    ("graph", "tree_like"),
-    [(nx.gnm_random_graph(20_000, 50_000, seed=0), True), (nx.watts_strogatz_graph(3000, 6, 0.1, seed=0), False)]
-    + [(nx.convert_node_labels_to_integers(nx.grid_2d_graph(60, 60)), False)],
+    ("graph", "tree_like", "branching"),
+    [(nx.gnm_random_graph(20_000, 50_000, seed=0), 1, 5), (nx.watts_strogatz_graph(3000, 6, 0.1, seed=0), 0, 5)]
+    + [(nx.convert_node_labels_to_integers(nx.grid_2d_graph(60, 60)), 0, 3)],
     ids=["random", "triangles", "squares"],
 )
-def test_short_cycles_are_noticed(graph, tree_like):
-    problem = problem_of(torch.tensor(list(graph.edges)).T, shown(torch.arange(len(graph)) % 2, 0.05), 2)
-    walks = count_walks(problem, *problem.trusted, problem.trusted.nodes // 2 % 2, 2, 100)
-    assert walks.tree_like == tree_like
-    assert walks.clustered(np.array([0.5])) != tree_like
+def test_short_cycles_are_noticed(graph, tree_like, branching):
+    found = vicinity.look_around(wmp.Graph(graph), np.random.default_rng(0).permutation(len(graph)), len(graph))
+    assert found.by_chance == pytest.approx(tree_like, abs=0.01) == float(found.meeting < 0.02)
+    assert found.branching == pytest.approx(branching, 0.1)
+
+
+@pytest.mark.parametrize(("classes", "theta", "count"), [(2, 0.5, 4), (2, -0.5, 4), (4, 0.5, 40), (3, 0.1, 3000)])
+def test_theta_is_found_from_few_labels_or_many(classes, theta, count):
+    edge_index, y = wmp.BlockModel.planted(10_000, classes, 10, theta).sample(seed=0)
+    context = pipeline.prepare(problem_of(edge_index, each_of(y, y, count // classes), classes))
+    np.testing.assert_allclose(context.structure.spectra[-1].theta, theta, atol=0.1)
 
 
 def test_folds_split_every_class_evenly_and_keep_a_lone_label():
     labels = torch.tensor([0] * 50 + [1] * 23 + [2] + [-1] * 26)
-    drawn = folds.draw_folds(problem_of(torch.tensor([[0], [1]]), labels, 3))
-    assert np.ptp(drawn.counts, axis=0).max() == 1
-    assert sorted(drawn.held.nodes) == list(range(73))
-    assert not drawn.shown[drawn.label_group[drawn.held.rows], drawn.held.runs].any() and drawn.shown[:, -1].all()
+    drawn = pipeline.prepare(problem_of(torch.tensor([[0], [1]]), labels, 3)).seeds.folds
+    probes = drawn.probes
+    assert np.ptp(drawn.counts, axis=0).max() == 1 and sorted(probes.nodes[probes.held]) == list(range(73))
+    assert not drawn.shown[drawn.label_fold[probes.rows], probes.runs].any() and drawn.shown[:, -1].all()
+
+
+@pytest.mark.parametrize(
+    ("counts", "by_class"),
+    [([20] * 7, True), ([300, 299], True), ([20, 20, 20, 6, 20], True), ([52, 41, 60], False), ([510, 490], False)],
+)
+def test_a_quota_for_each_class_is_noticed(counts, by_class):
+    assert (class_shares.drawn_by_class(np.array(counts)) > 0.5) == by_class
+
+
+def test_the_shares_of_a_known_mixture_are_found():
+    rng = np.random.default_rng(0)
+    features = 2 * np.eye(3)[:, rng.choice(3, 5000, p=[0.7, 0.2, 0.1])] + rng.normal(size=(3, 5000))
+    found = class_shares.shares_of_beliefs(softmax(2 * features, axis=0), np.full(3, 1 / 3), 1000, 0.5)
+    np.testing.assert_allclose(found, [0.7, 0.2, 0.1], atol=0.02)
+
+
+def test_labels_drawn_at_random_are_seldom_taken_for_others():
+    rng = np.random.default_rng(0)
+    for count in (5, 50, 2000):
+        chances = [selection.compare(rng.poisson(3, count), rng.poisson(3, 1000)).chance for _ in range(200)]
+        assert np.mean(chances) < 0.08
+    assert selection.compare(rng.normal(1, 1, 50), rng.normal(size=1000)).higher > 0.99
 
 
 def test_the_hash_is_uniform_and_follows_the_seed():
@@ -77,30 +108,34 @@ def logit_case(count, seed=0):
     rng = np.random.default_rng(seed)
     scores = rng.normal(size=(2, 3, count))
     labels = (1.5 * scores[0] - 0.5 * scores[1] + rng.gumbel(size=(3, count))).argmax(0)
-    return ["far", "near"], scores, np.eye(3)[:, labels], np.array([0, -np.inf, -np.inf, -np.inf])
+    spread = np.diag([0.25, 0.2, 0.25, 0.25, 0.25]) + 0.05
+    return (
+        blend.Prior(np.ones(1), np.array([[0.55, 0.05, 0, 0, 0]]), (spread @ spread)[None]),
+        scores,
+        np.eye(3)[:, labels],
+    )
 
 
 @pytest.mark.parametrize("noisy", [False, True])
 def test_the_blend_finds_the_posterior_mode(noisy):
-    names, scores, likelihood, odds = logit_case(400)
+    prior, scores, likelihood = logit_case(400)
     likelihood = 0.8 * likelihood + 0.2 / 3 if noisy else likelihood
-    mean, spread = np.array([blend.PRIORS[name][0] for name in names] + [(0, 0.25)] * 3).T
 
     def loss(weights):
         proba = softmax(np.tensordot(weights[:2], scores, 1) + weights[2:, None], axis=0)
-        return (((weights - mean) / spread) ** 2).sum() / 2 - np.log((proba * likelihood).sum(0)).sum()
+        log_prior = multivariate_normal.logpdf(weights, prior.mean[0], prior.covariance[0])
+        return -log_prior - blend.credit(400) * np.log((proba * likelihood).sum(0)).sum()
 
-    found = blend.fit_blend(names, scores, likelihood, odds, noisy)
-    np.testing.assert_allclose(np.r_[found.weights, found.biases], minimize(loss, mean).x, atol=3e-3)
+    found = blend.fit_blend(prior, scores, likelihood, noisy)
+    np.testing.assert_allclose(np.r_[found.weights, found.biases], minimize(loss, prior.mean[0]).x, atol=3e-3)
 
 
 def test_held_out_probabilities_are_those_of_a_refit_without_the_node():
-    names, scores, likelihood, odds = logit_case(60)
-    found = blend.fit_blend(names, scores, likelihood, odds)
+    prior, scores, likelihood = logit_case(60)
+    found = blend.fit_blend(prior, scores, likelihood)
     for node in range(10):
-        refit = blend.fit_blend(names, np.delete(scores, node, 2), np.delete(likelihood, node, 1), odds)
-        expected = log_softmax(refit.weights @ scores[:, :, node] + refit.biases)
-        np.testing.assert_allclose(found.held[:, node], expected, atol=0.03)
+        refit = blend.fit_blend(prior, np.delete(scores, node, 2), np.delete(likelihood, node, 1))
+        np.testing.assert_allclose(found.held[:, node], refit.log_proba(scores)[:, node], atol=0.03)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -108,7 +143,7 @@ def test_held_out_scores_match_scikit_learn(classes):
     rng = np.random.default_rng(classes)
     labels = rng.integers(classes, size=300)
     proba = softmax(np.eye(classes)[labels] + rng.integers(3, size=(300, classes)), axis=1)
-    heldout = score_heldout(np.arange(300), labels, proba, np.full(classes, 1 / classes), {})
+    heldout = score_heldout(np.arange(300), labels, proba, np.full(classes, 1 / classes))
     assert heldout.auc == pytest.approx(roc_auc_score(np.eye(classes)[labels], proba))
     assert heldout.log_loss == pytest.approx(log_loss(labels, proba))
     assert heldout.baseline_log_loss == pytest.approx(np.log(classes))
@@ -121,13 +156,13 @@ def test_delta_is_found_whatever_wrong_guesses_favour(noise):
     rng = np.random.default_rng(0)
     labels = rng.choice(3, 5000, p=[0.6, 0.3, 0.1])
     guesses = np.where(rng.random(5000) < 0.4, labels, rng.choice(3, 5000, p=noise))
-    perfect = strength.Beside(labels, labels)
-    assert strength.delta_from_labels(strength.Beside(guesses, labels), perfect, 3) == pytest.approx(0.4, abs=0.03)
+    perfect = delta.Checked(labels, labels)
+    assert delta.delta_from_labels(delta.Checked(guesses, labels), perfect, 3) == pytest.approx(0.4, abs=0.03)
 
 
 @pytest.mark.parametrize("power", [0.3, 4])
 def test_validation_labels_calibrate_probabilities(power):
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(3000, 3))
-    beside = strength.Beside(logits / power, (logits + rng.gumbel(size=(3000, 3))).argmax(1))
-    assert strength.power_from_labels(beside, beside, np.full(3, 1 / 3)) == pytest.approx(power, rel=0.1)
+    checked = delta.Checked(logits / power, (logits + rng.gumbel(size=(3000, 3))).argmax(1))
+    assert delta.power_from_labels(checked, checked, np.full(3, 1 / 3)) == pytest.approx(power, rel=0.1)

@@ -1,6 +1,8 @@
 """The summary and `explain`."""
 
 import pickle
+import subprocess
+import sys
 
 import networkx as nx
 import pytest
@@ -8,6 +10,7 @@ import torch
 from fit_cases import shown, villages
 
 import wmp_torch as wmp
+from wmp_torch.report import render_report
 from wmp_torch.result import explain
 
 
@@ -79,3 +82,57 @@ def test_tables_are_explained_in_their_own_names():
     assert result.explain("c") == [("a", "red", 1.0)]
     with pytest.raises(KeyError, match="nobody"):
         result.explain("nobody")
+
+
+def test_a_flow_with_deflation_is_explained(device):
+    model = wmp.BlockModel([1000] * 3, [[8e-3, 1e-3, 1e-3], [1e-3, 4e-3, 1e-3], [1e-3, 1e-3, 6e-3]])
+    edge_index, y = model.sample(seed=0)
+    for options in ({}, {"model": model, "depth": 6}):
+        result = wmp.classify(edge_index, y, torch.arange(3000) % 5 == 0, device=device, **options)
+        best = max(result.explain(7), key=lambda reason: reason.weight)
+        assert best.weight > 0 and best.node % 5 == 0 and best.label == y[best.node] == result.pred[7]
+
+
+def test_a_hub_whose_guess_was_overruled_is_explained_by_its_leaves():
+    star, model = [[0] * 60, list(range(1, 61))], wmp.BlockModel.planted(100, 2, 3, 0.9)
+    result = wmp.classify(star, [-1] + [1] * 60, guesses=[0] + [-1] * 60, delta=0.5, model=model, depth=1)
+    assert result.given.tolist() == [False] + [True] * 60
+    *leaves, own = result.explain(0, top=None)
+    assert sorted(leaves) == [(leaf, 1, pytest.approx(1 / 60, 0.01)) for leaf in range(1, 61)]
+    assert own[:2] == (0, 0) and own.weight < 0
+
+
+def test_the_report_counts_the_labels_that_were_given_and_says_how_the_depth_is_found():
+    model = wmp.BlockModel.planted(1000, 2, 20, 0.9)
+    edge_index, y = model.sample(seed=0)
+    assert "<b>20</b> labels given" in render_report(
+        wmp.classify(edge_index, y, torch.arange(20), model=model, depth=8)
+    )
+    results = [wmp.classify(edge_index, y, torch.arange(100), seed=seed) for seed in range(3)]
+    assert len({result.depth for result in results}) == 1
+    for text in (
+        render_report(results[0]),
+        subprocess.check_output([sys.executable, "-m", "wmp_torch", "classify", "-h"], text=True),
+    ):
+        assert "size, density and signal" in " ".join(text.split())
+
+
+@pytest.mark.parametrize("hard", [False, True])
+def test_under_a_given_model_the_guesses_beside_labels_change_nothing(hard):
+    model = wmp.BlockModel.planted(600, 3, 5, 0.6)
+    edge_index, y = model.sample(seed=0)
+    noisy, mask = wmp.paper.noisy_labels(y, 0.4, 3), torch.arange(600) % 4 == 0
+    found = []
+    for guesses in (noisy, torch.where(mask, (y + 1) % 3, noisy)):
+        guesses = guesses if hard else 0.4 * torch.eye(3)[guesses] + 0.2
+        found.append(wmp.classify(edge_index, y, mask, guesses=guesses, model=model, depth=5).proba)
+    assert torch.equal(*found)
+
+
+@pytest.mark.parametrize("sizes", [[100, 100, 100], [200, 70, 30]])
+def test_under_a_given_model_a_node_without_edges_keeps_its_guess(sizes):
+    model = wmp.BlockModel(sizes, 0.005 + 0.04 * torch.eye(3))
+    edge_index, y = model.sample(seed=0)
+    guesses = torch.cat([0.4 * torch.eye(3)[y] + 0.2, torch.tensor([[0.05, 0.05, 0.9]])])
+    result = wmp.classify(edge_index, guesses=guesses, model=model, depth=5)
+    assert result.proba[-1].tolist() == pytest.approx([0.05, 0.05, 0.9], abs=2e-3)

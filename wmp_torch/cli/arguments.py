@@ -81,7 +81,7 @@ def _classify_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("running").add_argument
     add("--class-shares", type=_shares, metavar="A=0.9,B=0.1", help="for labels that were not drawn at random")
-    add("--depth", type=int, help="steps of message passing (default: chosen on held-out labels)")
+    add("--depth", type=int, help="steps of message passing (default: from the graph's size, density and signal)")
     add("--delta", type=float, help="how good the guesses are, from 0 to 1 (default: fitted)")
     add("--device", help="cpu, cuda or cuda:N (default: cpu)")
     add("--seed", type=int, default=0, help="for the choice of held-out labels (default: 0)")

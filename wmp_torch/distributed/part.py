@@ -11,8 +11,6 @@ from wmp_torch.graph import Graph
 from wmp_torch.graph.merge import Merged, merge
 from wmp_torch.native import memory
 
-_DIGIT_BITS = 16
-
 
 class GraphPart(Graph):
     """The rows that one rank owns, built from any share of the checked arcs. Its methods are collectives.
@@ -31,12 +29,13 @@ class GraphPart(Graph):
         del arcs, weight
         self._all_arcs, *counts = self.total(torch.tensor([len(col), *counts])).tolist()
         self._adopt(Merged(rowptr, col, given, *counts))
-        self.given = None  # only the layer reads it
 
         self.halo = _renumber(self.col, owners)
         self._incoming = owners.split(self.halo)
         self._outgoing = self.ranks.incoming(self._incoming)
         self._wanted = self.ranks.swap(self.halo, self._incoming, self._outgoing).sub_(self.first_node)
+        self._weigh()
+        self.given = None  # only the layer reads it
 
     @property
     def all_nodes(self) -> int:
@@ -60,10 +59,13 @@ class GraphPart(Graph):
         torch.index_select(table, 0, self._wanted, out=wanted)
         self.ranks.swap(wanted, self._outgoing, self._incoming, out=table[self.num_nodes :])
 
-    def deliver(self, rows: Tensor, payload: Tensor) -> tuple[Tensor, Tensor]:
+    def ids(self, rows: Tensor) -> Tensor:
         nodes, far = rows + self.first_node, rows >= self.num_nodes
         nodes[far] = self.halo[rows[far] - self.num_nodes].to(nodes.dtype)
-        rows, payload = self.owners.send(nodes, payload)
+        return nodes
+
+    def deliver(self, rows: Tensor, payload: Tensor) -> tuple[Tensor, Tensor]:
+        rows, payload = self.owners.send(self.ids(rows), payload)
         return rows, payload
 
     def total(self, values: Tensor) -> Tensor:
@@ -71,22 +73,6 @@ class GraphPart(Graph):
 
     def gather(self, values: Tensor) -> Tensor:
         return self.ranks.gather(values)
-
-    def _extremes(self, values: Tensor) -> list[float]:
-        return super()._extremes(self.gather(torch.stack(torch.aminmax(values)) if len(values) else values))
-
-    def _median(self, values: Tensor) -> float:
-        return sum(self._smallest(values, place) / 2 for place in ((self.all_arcs - 1) // 2, self.all_arcs // 2))
-
-    def _smallest(self, values: Tensor, place: int) -> float:
-        """The value at `place` among all ranks' sorted values. Positive floats sort as their bits do."""
-        bits, found = values.view(torch.int32 if values.dtype == torch.float32 else torch.int64), 0
-        for shift in reversed(range(0, 8 * values.dtype.itemsize, _DIGIT_BITS)):
-            digits = (bits >> shift).bitwise_and_((1 << _DIGIT_BITS) - 1)
-            counts = self.total(torch.bincount(digits, minlength=1 << _DIGIT_BITS))
-            digit = int((counts.cumsum(0) <= place).sum())
-            bits, found, place = bits[digits == digit], found | digit << shift, place - int(counts[:digit].sum())
-        return float(torch.tensor(found, dtype=bits.dtype).view(values.dtype))
 
 
 def _renumber(col: Tensor, owners: Owners) -> Tensor:

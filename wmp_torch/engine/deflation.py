@@ -28,7 +28,8 @@ class Deflation:
     def __init__(self, graph: Graph, layout: Layout, theta: Tensor, stronger: Tensor) -> None:
         self._graph, self._layout, self._stronger = graph, layout, stronger.to(graph.device)
         self._others: tuple[Tensor, Tensor] | None = None
-        above_threshold = theta.detach().square() * (graph.all_arcs / max(graph.all_nodes, 1)) > 1
+        ends, linked = graph.total(torch.stack([graph.strength.sum(), graph.strength.clamp(max=1).sum()])).tolist()
+        above_threshold = theta.detach().square() * ends > linked
         self._max_scale = torch.where(above_threshold, _MAX_BOOST, 1.0).to(graph.device, torch.float64)
         lanes = torch.stack([layout.current_lane[0], layout.conductance_lane[0]])
         self._pick = torch.eye(layout.span, dtype=torch.float64)[lanes].mT.to(graph.device)
@@ -47,6 +48,7 @@ class Deflation:
         # Nearly every node is contested, so the others are blanked for the while, and nothing large is copied.
         owned, (others, gate) = table[:rows], self._uncontested(corrections)
         aside = owned[others]
+        owned = owned.clone() if table.requires_grad else owned
         owned[others] = aside * gate
         products = self._graph.total(long_product(by_run(owned).mT, by_run(owned)))
         pick_current, pick_conductance = self._pick
@@ -66,6 +68,9 @@ class Deflation:
         power = (mix * (gram @ mix)).sum(1)
         scale = (_POWER * calibrated.clamp(min=1e-30) / power.clamp(min=1e-30)).sqrt().minimum(self._max_scale)
         change = (centre @ (mix * scale[:, None] - identity) @ pick_current.T).to(table.dtype)
+        if table.requires_grad:
+            moved = (by_run(owned) @ change).transpose(0, 1).flatten(1)
+            return table + torch.nn.functional.pad(moved, (0, table.shape[1] - runs * span, 0, len(table) - rows))
         for block in owned.split(_BLOCK // table.shape[1]) if table.is_cpu else [owned]:
             by_run(block).add_(by_run(block) @ change)
         owned[others] += aside * (1 - gate)

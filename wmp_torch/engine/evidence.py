@@ -124,11 +124,5 @@ class Evidence:
         return index.index_copy_(0, self.nodes, self.rows.int())
 
 
-def noisy_beliefs(pi: Tensor, delta: float) -> Tensor:
-    """[k, k], row l being the class probabilities of a node whose noisy label of strength δ is l."""
-    joint = pi * (delta * torch.eye(len(pi), dtype=pi.dtype, device=pi.device) + (1 - delta) / len(pi))
-    return joint / joint.sum(1, keepdim=True).clamp(min=1e-30)
-
-
 def _below_nothing(table: Tensor, nothing: int) -> Tensor:
     return torch.cat([table.new_full((1, *table.shape[1:]), nothing), table])

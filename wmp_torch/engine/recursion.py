@@ -11,9 +11,8 @@ from wmp_torch.engine import backends
 from wmp_torch.engine.deflation import Deflation
 from wmp_torch.engine.evidence import Evidence
 from wmp_torch.engine.frontier import extend
-from wmp_torch.engine.layout import Corrections, Layout
+from wmp_torch.engine.layout import Corrections, Layout, leaders
 from wmp_torch.graph import Arcs, Graph
-from wmp_torch.native.rows import any_nonzero
 
 
 class Recursion:
@@ -24,10 +23,11 @@ class Recursion:
         spectra: one for each run.
         depth: the most steps that will be taken.
         centring: the share of the mean current to remove after each step; one number, or one for each run.
+        sides: [n] from −1 to 1. In the directions with θ > 0, centring then takes out the mean on each side.
         deflation: whether to keep strong directions out of weaker ones.
         saturation: whether to hold beliefs within the classes' own range.
         replay: whether to do without arc state; by default only where it would not fit.
-        arcs: the graph's arcs with other weights, as from `graph.voiced`.
+        arcs: the graph's arcs with other weights, as from `graph.scaled_by_sender`.
 
     With the three corrections off this is the bare recursion, which on a tree is the paper's flow.
 
@@ -44,6 +44,7 @@ class Recursion:
         depth: int,
         *,
         centring: float | Sequence[float] = 1.0,
+        sides: Tensor | None = None,
         deflation: bool = True,
         saturation: bool = True,
         backend: str = "auto",
@@ -76,6 +77,7 @@ class Recursion:
         current, strength, reach = per_lane
         index = evidence.index(graph.num_nodes)
         self._corrections = Corrections(index, own, region, gate, current, strength, reach, layout.group, layout.span)
+        self._sides = None if sides is None else sides.to(dtype)[:, None] * gate[region] * (gain > 0)
         self._table = self._step.blank().zero_()
 
     @property
@@ -86,6 +88,8 @@ class Recursion:
         """Go one level deeper. What `read` returned stays valid, and `sums` does not."""
         table, corrections = self._table, self._corrections
         tallied = corrections.gate[0]
+        if self.depth and self._sides is not None:
+            table = self._without_alternation(table, self._sides)
         if self.depth and self._tallies:
             tallied = self.graph.total(self._backend.tally(table, corrections))
         if self.depth and self._deflation is not None:
@@ -94,6 +98,17 @@ class Recursion:
         self.graph.exchange(totals)
         self._table = self._step(totals)
         self.depth += 1
+
+    def _without_alternation(self, table: Tensor, sides: Tensor) -> Tensor:
+        """H − s·C·ΣsH/ΣC. On a two-sided graph this mode grows as fast as the constant one, and floods the rest."""
+        owned = table[: len(sides)]
+        moment, total = self.graph.total(torch.stack([(sides * owned).sum(0), owned.sum(0)]))
+        shift = self._corrections.strength * moment / leaders(total, self.layout.group).clamp(min=1e-30)
+        change = sides * leaders(owned, self.layout.group) * shift
+        if table.requires_grad:
+            return table - change
+        owned.sub_(change)
+        return table
 
     def reveal(self, evidence: Evidence) -> None:
         """Go on from another table of evidence for the same nodes and rows."""
@@ -111,7 +126,11 @@ class Recursion:
 
     def reached(self) -> Tensor:
         """[n] bool: whether the node has evidence of its own or has had a message, in any run."""
-        return any_nonzero(self.sums).index_fill_(0, self.evidence.nodes, True)
+        # Reductions along short rows are slow on the CPU, and one lane settles nearly every node.
+        found = self.sums[:, int(self.layout.current_lane[-1, 0])].bool().index_fill_(0, self.evidence.nodes, True)
+        rest = (~found).nonzero()[:, 0]
+        sizes = self.sums.index_select(0, rest).abs_() @ self.sums.new_ones(self.layout.width)
+        return found.index_copy_(0, rest, sizes.bool())
 
     def totals(self, nodes: Tensor | None = None) -> Tensor:
         """[nodes, width], `sums` plus the nodes' own evidence."""

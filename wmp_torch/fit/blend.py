@@ -1,96 +1,100 @@
-"""Weighs the channels of class scores by how well they predict held-out nodes.
+"""Weighs the terms by how well they predict held-out nodes.
 
-The blend is a conditional logit with one weight for each channel and a bias for each class. Its prior is a mixture
-over four kinds of graph, so that a handful of labels picks among sound defaults and thousands overrule them.
+The blend is a conditional logit, p(c) ∝ exp(Σₜ wₜ scoreₜ(c) + b(c)). Its prior is a mixture over four kinds of graph,
+so that a handful of labels picks among sound defaults and thousands overrule them.
 """
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-COMMUNITIES, BLOCKS, ROLES, NOISE = range(4)
-
-# The mean and the spread of each weight: in a graph of communities, in a block model, where only degrees and the
-# nearest labels tell the classes apart, and where nothing does. docs/accuracy.md says what they were tuned on.
-PRIORS = {
-    "shares": ((0.45, 0.2), (1.0, 0.05), (0.95, 0.1), (1.0, 0.02)),
-    "degrees": ((0.05, 0.25), (0.4, 0.3), (0.95, 0.45), (0.0, 0.02)),
-    "first": ((-0.15, 0.15), (0.0, 0.02), (-0.1, 0.2), (0.0, 0.02)),
-    "near": ((0.05, 0.2), (0.0, 0.02), (0.3, 0.2), (0.0, 0.02)),
-    "near direction": ((0.1, 0.3), (0.0, 0.02), (0.15, 0.13), (0.0, 0.02)),
-    "middle": ((0.2, 0.25), (0.0, 0.02), (0.25, 0.2), (0.0, 0.02)),
-    "middle direction": ((0.45, 0.6), (0.0, 0.02), (0.05, 0.1), (0.0, 0.02)),
-    "far": ((0.55, 0.25), (0.0, 0.05), (-0.05, 0.1), (0.0, 0.02)),
-    "far direction": ((0.6, 0.5), (0.0, 0.02), (0.0, 0.1), (0.0, 0.02)),
-    "block near": ((0.1, 0.1), (0.05, 0.05), (0.05, 0.15), (0.0, 0.02)),
-    "block": ((0.1, 0.1), (1.0, 0.25), (0.0, 0.1), (0.0, 0.02)),
-    "guess": ((1.0, 0.4), (1.0, 0.2), (1.0, 0.3), (1.0, 0.3)),
-}
-_BIAS_SPREAD = (0.25, 0.05, 0.1, 0.02)
-_NOISE_FROM = 50
 _ITERATIONS, _CONVERGED = 25, 1e-3
+# A few labels predict each other, from fewer seeds than the answer has, and err together: n count as n²/(n + 25).
+_ERRING_TOGETHER = 25
+
+
+class Kinds(NamedTuple):
+    """A number for graphs of communities, block models, graphs whose classes are roles, and those that tell nothing."""
+
+    communities: float
+    blocks: float
+    roles: float
+    noise: float
+
+
+class Prior(NamedTuple):
+    """The `chances` [kinds], and each kind's `mean` [kinds, terms + k] and `covariance` of the weights and biases."""
+
+    chances: np.ndarray
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    def of_first(self, terms: int, classes: int) -> "Prior":
+        kept = np.r_[:terms, -classes:0]
+        return Prior(self.chances, self.mean[:, kept], self.covariance[:, kept[:, None], kept])
 
 
 class Blend(NamedTuple):
     """
     Attributes:
-        weights, biases: [channels] and [k].
-        kinds: [4], the probability of each kind of graph.
+        weights, biases: [terms] and [k].
         held: [k, count] log-probabilities of the held-out nodes, each from a blend that was fitted without it.
     """
 
     weights: np.ndarray
     biases: np.ndarray
-    kinds: np.ndarray
+    held: np.ndarray
+
+    def log_proba(self, scores: np.ndarray) -> np.ndarray:
+        return log_softmax(np.tensordot(self.weights, scores, 1) + self.biases[:, None], axis=0)
+
+
+class Mode(NamedTuple):
+    """One kind's posterior by Laplace's method: its mode, the Hessian there, and the log-evidence."""
+
+    weights: np.ndarray
+    hessian: np.ndarray
+    evidence: float
     held: np.ndarray
 
 
-def prior_odds(lean: float, block_like: bool, held: int) -> np.ndarray:
-    """The log-odds of the four kinds, before the `held` labels are looked at. A few cannot show that all is noise."""
-    noise = math.log(min(held / 300, 1)) if held >= _NOISE_FROM else -math.inf
-    return np.array([0.3 + 1.5 * lean + 6 * min(lean, 0), 0.4 - 0.5 * lean + 5 * block_like, 0, noise])
+def credit(count: int) -> float:
+    """The power of the likelihood of so many held-out labels."""
+    return (count + 1e-3) / (count + _ERRING_TOGETHER)
 
 
-def fit_blend(
-    names: Sequence[str], scores: np.ndarray, likelihood: np.ndarray, odds: np.ndarray, noisy: bool = False
-) -> Blend:
-    """Fit to `scores` [channels, k, count], given the `likelihood` [k, count] of what is known of each node.
+def fit_blend(prior: Prior, scores: np.ndarray, likelihood: np.ndarray, noisy: bool = False) -> Blend:
+    """Fit to `scores` [terms, k, count], given the `likelihood` [k, count] of what is known of each node.
 
-    A kind with `odds` of −∞ is left out. The likelihood is one-hot unless it is `noisy`.
+    The likelihood is one-hot unless it is `noisy`.
     """
-    channels, k, _ = scores.shape
-    scores = scores - scores.mean(1, keepdims=True)
-    kinds, fits = np.flatnonzero(np.isfinite(odds)), []
-    for kind in kinds:
-        mean, spread = np.array([PRIORS[name][kind] for name in names] + [(0, _BIAS_SPREAD[kind])] * k).T
-        fits.append(_fit_kind(scores, likelihood, mean, spread**-2, noisy))
-    weights, evidence, held = (np.array(part) for part in zip(*fits, strict=True))
-    evidence += odds[kinds]
-    posterior = np.zeros(len(odds))
-    posterior[kinds] = softmax(evidence)
-    # A kind's evidence without a node is its evidence less its success on that node.
-    without = softmax(evidence[:, None] - np.log((np.exp(held) * likelihood).sum(1) + 1e-300), axis=0)
-    blended = posterior[kinds] @ weights
-    return Blend(
-        blended[:channels], blended[channels:], posterior, log_softmax((without[:, None] * held).sum(0), axis=0)
+    scores, kinds, power = (
+        scores - scores.mean(1, keepdims=True),
+        np.flatnonzero(prior.chances),
+        credit(scores.shape[2]),
     )
+    precision = np.linalg.inv(prior.covariance[kinds]) / power
+    modes = [find_mode(scores, likelihood, *part, noisy) for part in zip(prior.mean[kinds], precision, strict=True)]
+    weights, _, evidence, held = (np.array(part) for part in zip(*modes, strict=True))
+    evidence = power * evidence + np.log(prior.chances[kinds])
+    # A kind's evidence without a node is its evidence less its success on that node.
+    without = softmax(evidence[:, None] - power * np.log((np.exp(held) * likelihood).sum(1) + 1e-300), axis=0)
+    blended = np.split(softmax(evidence) @ weights, [len(scores)])
+    return Blend(blended[0], blended[1], log_softmax((without[:, None] * held).sum(0), axis=0))
 
 
-def _fit_kind(
-    scores: np.ndarray, likelihood: np.ndarray, mean: np.ndarray, precision: np.ndarray, noisy: bool
-) -> tuple[np.ndarray, float, np.ndarray]:
-    """Newton's method. Returns the weights, Laplace's log-evidence, and the leave-one-out log-probabilities."""
-    channels, k, count = scores.shape
-    flat = scores.reshape(channels, k * count)
+def find_mode(scores: np.ndarray, likelihood: np.ndarray, mean: np.ndarray, precision: np.ndarray, noisy: bool) -> Mode:
+    """Newton's method on ½(w − mean)ᵀ·precision·(w − mean) − Σᵢ log Σ_c pᵢ(c)·likelihoodᵢ(c)."""
+    terms, k, count = scores.shape
+    flat = scores.reshape(terms, k * count)
 
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        logits = (weights[:channels] @ flat).reshape(k, count) + weights[channels:, None]
+        logits = (weights[:terms] @ flat).reshape(k, count) + weights[terms:, None]
         proba = np.exp(logits - logits.max(0)) + 1e-100
         proba /= proba.sum(0)
-        return precision @ (weights - mean) ** 2 / 2 - np.log((proba * likelihood).sum(0)).sum(), logits, proba
+        penalty = (weights - mean) @ precision @ (weights - mean) / 2
+        return penalty - np.log((proba * likelihood).sum(0)).sum(), logits, proba
 
     def expectation(proba: np.ndarray) -> np.ndarray:
         return np.concatenate([np.einsum("ckn,kn->cn", scores, proba), proba])
@@ -100,15 +104,15 @@ def _fit_kind(
     for _ in range(_ITERATIONS):
         if noisy:
             slopes = expectation(proba - proba * likelihood / (proba * likelihood).sum(0))
-            curvature = slopes @ slopes.T
+            hessian = precision + slopes @ slopes.T
         else:
             expected, weighted = expectation(proba), scores * proba
-            slopes, curvature = expected - observed, -expected @ expected.T
-            mixed = weighted.sum(2)
-            curvature += np.block([[weighted.reshape(flat.shape) @ flat.T, mixed], [mixed.T, np.diag(proba.sum(1))]])
-        curvature += np.diag(precision)
-        gradient = slopes.sum(1) + precision * (weights - mean)
-        step = np.linalg.solve(curvature, gradient)
+            slopes, hessian, mixed = expected - observed, precision - expected @ expected.T, weighted.sum(2)
+            hessian[:terms, :terms] += weighted.reshape(flat.shape) @ flat.T
+            hessian[:terms, terms:] += mixed
+            hessian[terms:] += np.hstack([mixed.T, np.diag(proba.sum(1))])
+        gradient = slopes.sum(1) + precision @ (weights - mean)
+        step = np.linalg.solve(hessian, gradient)
         if gradient @ step < _CONVERGED:
             break
         while (trial := evaluate(weights - step))[0] > loss and gradient @ step > _CONVERGED:
@@ -116,7 +120,7 @@ def _fit_kind(
         weights, (loss, logits, proba) = weights - step, trial
 
     # Leaving a node out takes one Newton step along its own slope.
-    change = np.linalg.inv(curvature) @ slopes
-    held = logits + np.einsum("ckn,cn->kn", scores, change[:channels]) + change[channels:]
-    evidence = -loss - (np.linalg.slogdet(curvature)[1] - np.log(precision).sum()) / 2
-    return weights - step, evidence, log_softmax(held, axis=0)
+    change = np.linalg.inv(hessian) @ slopes
+    held = logits + np.einsum("ckn,cn->kn", scores, change[:terms]) + change[terms:]
+    evidence = -loss - (np.linalg.slogdet(hessian)[1] - np.linalg.slogdet(precision)[1]) / 2
+    return Mode(weights - step, hessian, evidence, log_softmax(held, axis=0))

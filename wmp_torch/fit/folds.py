@@ -1,4 +1,4 @@
-"""Which labels and guesses each run sees, and which are held out to judge it."""
+"""Which labels and guesses each run sees, and the nodes at which the runs are judged."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,59 +7,68 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.engine.layout import padded
+from wmp_torch.fit.plan import FEW_HELD_OUT, HELD_LABELS, Plan
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
 
-# From this many arcs on, the fit is held to about the time of one run of label propagation.
-LARGE_ARCS = 800_000
-# Floats in one step of all runs together, on smaller graphs.
-_STEP_BUDGET = 10_000_000
-_FEW_LABELS = 40
-# With fewer held-out labels than this, held-out guesses help to calibrate.
-FEW_HELD_OUT = 30
-_HELD_LABELS = 2000
-# On a large graph with this many labels, a tenth can be spared for most of a run, and with more, less will do.
-_LATE_FROM, _LATE_LABELS = 500, 300
+# Held-out guesses say little each, so more are taken, up to this many class scores.
 _HELD_GUESS_SCORES = 100_000
+_GOLDEN = (5**0.5 - 1) / 2
 
 
-class Held(NamedTuple):
-    """Nodes whose evidence some run does not see.
+class Probes(NamedTuple):
+    """Held-out labels, then held-out guesses, then witnesses: unlabelled nodes that stand for all the predicted ones.
 
     Attributes:
-        rows, runs: this rank's nodes, and the run that is blind to each.
-        nodes, all_runs: the same for all ranks, on the host.
+        nodes, all_runs: [count] on the host, every rank's nodes, and the run that each is read from.
+        rows, runs, places: this rank's share of them, and its places in `nodes`.
+        labels: the classes of the held-out labels.
+        population: how many nodes the witnesses stand for.
     """
 
-    rows: Tensor
-    runs: Tensor
     nodes: np.ndarray
     all_runs: np.ndarray
+    rows: Tensor
+    runs: Tensor
+    places: Tensor
+    labels: np.ndarray
+    held: slice
+    guessed: slice
+    witnesses: slice
+    population: int
+
+    def gather(self, graph: Graph, values: Tensor) -> np.ndarray:
+        """[..., count] float64 on the host, from each rank's `values` [..., rows]."""
+        if len(self.rows) < len(self.nodes):
+            values = values.new_zeros(*values.shape[:-1], len(self.nodes)).index_copy_(-1, self.places, values)
+        return graph.total(values).cpu().numpy().astype(np.float64, order="C")
+
+
+class Sample(NamedTuple):
+    """Some nodes of all ranks with their classes, on the host and in random order."""
+
+    nodes: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass(frozen=True)
 class Folds:
-    """Evidence comes in groups. Run r is blind to group r, and the last run, which gives the answer, sees all.
+    """Run r is blind to fold r, and the last run, which gives the answer, sees all.
 
     Attributes:
-        shown: [groups, runs] bool.
-        label_group: [trusted labels].
-        guess_group: [n], or None without guesses. It has one group more, which all runs see.
-        counts: [groups, k] trusted labels, over all ranks.
-        held: the held-out labels, then the held-out guesses; `labels` [count] are the classes of the former.
-        validated: whether those are validation labels, which no run sees.
-        late: whether one run does all, and its held-out labels join too late to return to their own nodes.
+        shown: [folds, runs] bool.
+        label_fold: [trusted labels].
+        guess_fold: [n], or None without guesses. It has one fold more, which all runs see.
+        counts: [folds, k] trusted labels, over all ranks.
+        sample: of the trusted labels, or of the guesses' likeliest classes where those are few.
     """
 
     shown: np.ndarray
-    label_group: Tensor
-    guess_group: Tensor | None
+    label_fold: Tensor
+    guess_fold: Tensor | None
     counts: np.ndarray
-    held: Held
-    labels: np.ndarray
-    validated: bool
-    late: bool
+    probes: Probes
+    sample: Sample
 
     @property
     def runs(self) -> int:
@@ -67,15 +76,11 @@ class Folds:
 
     @property
     def guesses_shown(self) -> Tensor:
-        """[groups + 1, runs] bool, on the work's device."""
-        return torch.from_numpy(np.vstack([self.shown, np.ones(self.runs, bool)])).to(self.label_group.device)
+        """[folds + 1, runs] bool, on the work's device."""
+        return torch.from_numpy(np.vstack([self.shown, np.ones(self.runs, bool)])).to(self.label_fold.device)
 
     def revealed(self) -> "Folds":
         return replace(self, shown=np.ones_like(self.shown))
-
-
-def is_large(graph: Graph) -> bool:
-    return graph.all_arcs >= LARGE_ARCS
 
 
 def uniform(graph: Graph, rows: Tensor, seed: int) -> Tensor:
@@ -86,93 +91,94 @@ def uniform(graph: Graph, rows: Tensor, seed: int) -> Tensor:
     return (state >> 11 & 2**53 - 1).double() / 2**53
 
 
-def draw_folds(problem: Problem) -> Folds:
-    graph, k, (nodes, labels) = problem.graph, problem.num_classes, problem.trusted
-    sizes = graph.total(torch.tensor([len(nodes), len(problem.validation.nodes)]))
-    count, validating = int(sizes[0]), int(sizes[1])
-    groups = max(2, min(count, 10)) if count <= _FEW_LABELS and problem.guesses is None else 5
-    late = is_large(graph) and count >= _LATE_FROM and problem.depth is None and not validating
-    groups = min(max(10, count // _LATE_LABELS), 30) if late else groups
-    blind = 0 if validating else _affordable_folds(problem, groups, count)
-    draw = uniform(graph, nodes, problem.seed)
-
-    # Only a bounded sample is dealt out class by class. The rest is shown in every run.
-    group = groups - 1 - (draw * 2**40).long() % max(1, groups - blind)
-    dealt = (draw * count < _HELD_LABELS * groups).nonzero()[:, 0]
-    ids, classes, order = _gather(graph, nodes[dealt] + graph.first_node, labels[dealt], (draw[dealt] * 2**53).long())
-    dealt_group = _deal(classes, order, k) % groups
-    # A run that has no label of a class would say nothing about how well that class is found.
-    alone = np.bincount(classes, minlength=k)[classes] == 1
-    dealt_group[alone & (dealt_group < blind) & (blind < groups)] = groups - 1
-    group[dealt] = torch.from_numpy(dealt_group[_mine(graph, ids)]).to(graph.device)
-    counts = graph.total(torch.bincount(group * k + labels, minlength=groups * k)).cpu().numpy().reshape(groups, k)
-
-    if validating:
-        rows, truth = problem.validation
-        chosen = sample_rows(problem, rows, 2 * _HELD_LABELS)
-        ids, classes = _gather(graph, rows[chosen] + graph.first_node, truth[chosen])
-        runs = np.zeros_like(ids)
-    else:
-        usable = (dealt_group < blind) & ~alone
-        ids, classes, runs = ids[usable], classes[usable], dealt_group[usable]
-
-    guess_group = None
-    if problem.guesses is not None:
-        guess_group = torch.full((graph.num_nodes,), groups, device=graph.device)
-        if blind and len(ids) < FEW_HELD_OUT:
-            ids, runs = np.concatenate([[ids, runs], _hide_guesses(problem, guess_group, groups, blind)], axis=1)
-    mine = _mine(graph, ids)
-    rows, my_runs = torch.from_numpy(np.stack([ids[mine] - graph.first_node, runs[mine]])).to(graph.device)
-    shown = np.arange(groups)[:, None] != np.array([0] if late else [*range(blind), -1])
-    return Folds(shown, group, guess_group, counts, Held(rows, my_runs, ids, runs), classes, validating > 0, late)
-
-
-def gather_held(graph: Graph, held: Held, values: Tensor) -> np.ndarray:
-    """Values for `held.rows` from every rank, on the host and in the order of `held.nodes`."""
-    by_node = graph.gather(values[held.rows.argsort()]).cpu().numpy()
-    return by_node[held.nodes.argsort().argsort()]
-
-
-def _affordable_folds(problem: Problem, groups: int, count: int) -> int:
-    graph = problem.graph
-    if is_large(graph):
-        return 1
-    step = (graph.all_arcs + 4 * graph.all_nodes) * padded(problem.num_classes)
-    return max(1, min(groups, _STEP_BUDGET // step - 1, _HELD_LABELS * groups // max(count, 1)))
-
-
-def _deal(classes: np.ndarray, order: np.ndarray, k: int) -> np.ndarray:
-    """Each label's place in a line that keeps classes together, and does not depend on how they are numbered."""
-    first = np.full(k, np.iinfo(np.int64).max)
-    np.minimum.at(first, classes, order)
-    return np.lexsort((order, first[classes])).argsort()
-
-
-def _hide_guesses(problem: Problem, group: Tensor, groups: int, blind: int) -> np.ndarray:
-    """Move a bounded sample of guesses into `group`s that a run is blind to. Returns their nodes and those runs."""
-    graph, nodes = problem.graph, guessed_nodes(problem)
-    count, draw = int(graph.total(torch.tensor(len(nodes)))), uniform(graph, nodes, problem.seed)
-    chosen = draw < min(blind / groups, max(_HELD_LABELS, _HELD_GUESS_SCORES // problem.num_classes) / max(count, 1))
-    group[nodes[chosen]] = runs = (draw[chosen] * 2**40).long() % blind
-    return _gather(graph, nodes[chosen] + graph.first_node, runs)
-
-
-def guessed_nodes(problem: Problem) -> Tensor:
-    """The rows whose guess counts. A guess beside a trusted label never does: it may have been trained on it."""
-    assert problem.guesses is not None
-    counts = problem.guesses >= 0 if problem.guesses.ndim == 1 else problem.guesses.any(1)
-    return counts.index_fill_(0, problem.trusted.nodes, False).nonzero()[:, 0]
-
-
 def sample_rows(problem: Problem, rows: Tensor, size: int) -> Tensor:
     """A mask of this rank's part of a sample of about `size` rows, or of all if they are fewer."""
     count = int(problem.graph.total(torch.tensor(len(rows))))
     return uniform(problem.graph, rows, problem.seed) * count < size
 
 
-def _gather(graph: Graph, *columns: Tensor) -> np.ndarray:
-    return graph.gather(torch.stack(columns, dim=1)).cpu().numpy().T
+def draw_sample(problem: Problem, rows: Tensor, labels: Tensor, size: int) -> Sample:
+    graph, count = problem.graph, int(problem.graph.total(torch.tensor(len(rows))))
+    draw = uniform(graph, rows, problem.seed)
+    columns = torch.stack([rows + graph.first_node, labels, (draw * 2**53).long()], dim=1)
+    nodes, classes, order = graph.gather(columns[draw * count < size]).cpu().numpy().T
+    return Sample(*np.stack([nodes, classes])[:, order.argsort()])
 
 
-def _mine(graph: Graph, ids: np.ndarray) -> np.ndarray:
-    return (ids >= graph.first_node) & (ids < graph.first_node + graph.num_nodes)
+def owned(graph: Graph, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
+    """This rank's rows among `nodes`, and their places there."""
+    places = np.flatnonzero((nodes >= graph.first_node) & (nodes < graph.first_node + graph.num_nodes))
+    rows, found = torch.from_numpy(np.stack([nodes[places] - graph.first_node, places])).to(graph.device)
+    return rows, found
+
+
+def draw_folds(problem: Problem, plan: Plan) -> Folds:
+    graph, k, (rows, labels) = problem.graph, problem.num_classes, problem.trusted
+    folds, blind, none = plan.folds, plan.blind_runs, np.zeros(0, np.int64)
+    shown = np.arange(folds)[:, None] != np.array([0] if plan.late else [*range(blind), -1])
+    fold, sample, held, held_runs = torch.zeros_like(rows), Sample(none, none), Sample(none, none), none
+    if plan.calibrated or graph.weight is not None:
+        # Only a bounded sample is dealt out class by class. The rest is shown in every run.
+        fold = folds - 1 - (uniform(graph, rows, problem.seed) * 2**40).long() % max(1, folds - blind)
+        sample = draw_sample(problem, rows, labels, HELD_LABELS * folds)
+        dealt = _deal(sample.labels) % folds
+        # A run that has no label of a class would say nothing about how well that class is found.
+        alone = np.bincount(sample.labels, minlength=k)[sample.labels] == 1
+        dealt[alone & (dealt < blind) & (blind < folds)] = folds - 1
+        mine, places = owned(graph, sample.nodes)
+        fold[torch.searchsorted(rows, mine)] = torch.from_numpy(dealt).to(fold)[places]
+        usable = (dealt < blind) & ~alone
+        held, held_runs = Sample(sample.nodes[usable], sample.labels[usable]), dealt[usable]
+    counts = graph.total(torch.bincount(fold * k + labels, minlength=folds * k)).cpu().numpy().reshape(folds, k)
+    if plan.size.validation_labels and plan.calibrated:
+        held = draw_sample(problem, *problem.validation, 2 * HELD_LABELS)
+        held = Sample(*np.stack(held)[:, held.nodes.argsort()])
+        held_runs = np.zeros_like(held.nodes)
+
+    guess_fold, hidden = None, Sample(none, none)
+    if problem.guesses is not None:
+        guess_fold, guessed = torch.full((graph.num_nodes,), folds, device=graph.device), problem.guessed
+        if plan.size.labels < FEW_HELD_OUT:
+            sample = draw_sample(problem, *guessed, HELD_LABELS * folds)
+        if blind and len(held.nodes) < FEW_HELD_OUT:
+            runs = (uniform(graph, guessed.nodes, problem.seed) * 2**40).long() % blind
+            most = min(plan.size.guesses * blind // folds, max(HELD_LABELS, _HELD_GUESS_SCORES // k))
+            hidden = draw_sample(problem, guessed.nodes, runs, most)
+            mine, places = owned(graph, hidden.nodes)
+            guess_fold[mine] = torch.from_numpy(hidden.labels).to(fold)[places]
+
+    if not plan.calibrated:
+        nowhere, nothing = rows[:0], slice(0)
+        probes = Probes(none, none, nowhere, nowhere, nowhere, none, nothing, nothing, nothing, 0)
+        return Folds(shown, fold, guess_fold, counts, probes, sample)
+    witnesses, population = _witnesses(problem, plan.witnesses)
+    nodes = np.concatenate([held.nodes, hidden.nodes, witnesses])
+    all_runs = np.concatenate([held_runs, hidden.labels, np.arange(len(witnesses)) % max(blind, 1)])
+    (mine, places), first, second = owned(graph, nodes), len(held.nodes), len(nodes) - len(witnesses)
+    parts = slice(first), slice(first, second), slice(second, None), population
+    probes = Probes(nodes, all_runs, mine, torch.from_numpy(all_runs).to(mine)[places], places, held.labels, *parts)
+    return Folds(shown, fold, guess_fold, counts, probes, sample)
+
+
+def _deal(classes: np.ndarray) -> np.ndarray:
+    """Each label's place in a line that keeps classes together, and does not depend on how they are numbered."""
+    _, first, inverse = np.unique(classes, return_index=True, return_inverse=True)
+    return first[inverse].argsort(kind="stable").argsort()
+
+
+def _witnesses(problem: Problem, size: int) -> tuple[np.ndarray, int]:
+    """An even sample of the unlabelled nodes in components that hold evidence, and the number of those."""
+    graph, (component, count) = problem.graph, problem.graph.components
+    seeded = torch.zeros(count, dtype=torch.bool, device=graph.device)
+    seeded[component[problem.trusted.nodes]] = seeded[component[problem.guessed.nodes]] = True
+    eligible = graph.total(seeded).index_select(0, component)
+    eligible[problem.trusted.nodes] = eligible[problem.validation.nodes] = False
+    rows = eligible.nonzero()[:, 0]
+    firsts, sizes = graph.gather(torch.tensor([[graph.first_node, len(rows)]])).numpy().T
+    places = np.arange(min(size, sizes.sum()))
+    if size < sizes.sum():
+        # Multiples of the golden ratio fall into step with no numbering of the nodes.
+        places = np.unique(((places + problem.seed % 2**20) * _GOLDEN % 1 * sizes.sum()).astype(np.int64))
+    places = places - sizes[firsts < graph.first_node].sum()
+    mine = torch.from_numpy(places[(places >= 0) & (places < len(rows))]).to(rows)
+    return graph.gather(rows[mine] + graph.first_node).cpu().numpy(), int(sizes.sum())

@@ -10,98 +10,114 @@ from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import Evidence
-from wmp_torch.fit.folds import FEW_HELD_OUT, Folds, guessed_nodes, is_large, sample_rows, uniform
-from wmp_torch.fit.moments import Moments, fit_delta, moments_of
+from wmp_torch.fit.estimates.delta import LEAST_DELTA, MOST_DELTA, Checked, delta_from_labels, power_from_labels
+from wmp_torch.fit.estimates.pairs import Pairs, count_pairs
+from wmp_torch.fit.estimates.transition import Moments, fit_delta, moments_of, theta_prior
+from wmp_torch.fit.folds import Folds, sample_rows, uniform
+from wmp_torch.fit.plan import FEW_HELD_OUT, Plan
 from wmp_torch.fit.problem import Labelled, Problem
-from wmp_torch.fit.strength import LEAST_DELTA, MOST_DELTA, Beside, delta_from_labels, power_from_labels
-from wmp_torch.fit.walks import Walks, count_walks
 
 # Walks are made long enough for guesses this weak.
 _WEAK_DELTA = 0.2
 # No guess rules a class out: it may be overruled.
 _FLOOR = 1e-3
 _SAMPLED_SCORES = 30_000
+# Guesses that leave their commonest class this much less often than the labels do are all alike, and say nothing.
+_ALL_ALIKE = 0.02
+# A model that is right on the trusted labels this much more often than it claims elsewhere has memorised them.
+_OVERFIT = 0.12
 
 
 @dataclass(frozen=True)
 class Guesses:
     """
     Attributes:
-        nodes: [count], the rows whose guess counts.
         index: [n], each node's row of `log_likelihood`, whose last row is zeros.
         log_likelihood: [table, k].
         shares, pi: [k], the classes' shares of the nodes and of the arc ends.
         delta: the strength of each node's likeliest class, as a noisy label.
-        walks, count: the walks between those labels, and the number of labels.
+        counts, pairs: [k] those labels, and their pairs where anything is fitted from them.
+        overfitted: from 0 to 1, how plainly they were trained on the trusted labels, if nothing else can judge them.
     """
 
-    nodes: Tensor
     index: Tensor
     log_likelihood: Tensor
     shares: np.ndarray
     pi: np.ndarray
     delta: float
-    walks: Walks
-    count: int
+    counts: np.ndarray
+    pairs: Pairs | None
+    overfitted: float
 
     def moments(self) -> Moments:
-        return _moments(self.walks, self.pi, self.count, self.delta)
+        assert self.pairs is not None
+        return _moments(self.pairs, self.pi, self.counts, self.delta)
 
     def evidence(self, problem: Problem, folds: Folds, spectra: Sequence[Spectrum]) -> Evidence:
-        assert problem.guesses is not None and folds.guess_group is not None
-        table, rows, group = self.log_likelihood, self.index[self.nodes], folds.guess_group[self.nodes]
+        assert problem.guesses is not None and folds.guess_fold is not None
+        nodes, table, shown = problem.guessed.nodes, self.log_likelihood, folds.guesses_shown
+        rows, fold = self.index[nodes], folds.guess_fold[nodes]
         beliefs = (table + spectra[-1].pi.clamp(min=1e-30).log().to(table)).softmax(1)
-        shown = folds.guesses_shown
         if problem.guesses.ndim == 2:
-            return Evidence.from_guesses(problem.graph, spectra, self.nodes, beliefs[rows], None, shown[group])
+            return Evidence.from_guesses(problem.graph, spectra, nodes, beliefs[rows], None, shown[fold])
         beliefs, shown = beliefs.repeat(len(shown), 1), shown.repeat_interleave(len(table), dim=0)
-        return Evidence.from_guesses(problem.graph, spectra, self.nodes, beliefs, group * len(table) + rows, shown)
+        return Evidence.from_guesses(problem.graph, spectra, nodes, beliefs, fold * len(table) + rows, shown)
 
 
-def read_guesses(problem: Problem, folds: Folds) -> Guesses:
+def read_guesses(problem: Problem, plan: Plan, folds: Folds) -> Guesses:
     assert problem.guesses is not None
-    graph, guesses, k, nodes = problem.graph, problem.guesses, problem.num_classes, guessed_nodes(problem)
-    soft, degree = guesses.ndim == 2, graph.degree[nodes]
-    labels = guesses[nodes].argmax(1) if soft else guesses[nodes]
-    tallies = degree.new_zeros(k, 2).index_add_(0, labels, torch.stack([torch.ones_like(degree), degree], dim=1))
-    seen = graph.total(tallies).cpu().numpy().T + 1 / k
-    count, seen = round(seen[0].sum()) - 1, seen / seen.sum(1, keepdims=True)
-    groups = 2 if is_large(graph) else 4
-    walks = count_walks(
-        problem, nodes, labels, (uniform(graph, nodes, problem.seed) * groups).long(), groups, count * _WEAK_DELTA**2
-    )
+    graph, k, (nodes, labels), soft = problem.graph, problem.num_classes, problem.guessed, problem.guesses.ndim == 2
+    degree = graph.strength[nodes].double()
+    tallies = degree.new_zeros(k, 2).index_put_((labels,), torch.stack([degree**0, degree], dim=1), accumulate=True)
+    counts, ends = graph.total(tallies).cpu().numpy().T
+    seen = np.stack([(part + 1 / k) / (part.sum() + 1) for part in (counts, ends)])
+    # Where nothing else is fitted, the guesses beside labels are not looked at.
+    validation, trusted = (_checked(problem, part, plan.calibrated) for part in (problem.validation, problem.trusted))
+    from_walks = soft or (problem.delta is None and len(validation.labels) + len(trusted.labels) < FEW_HELD_OUT)
 
-    validation, trusted = _beside(problem, problem.validation), _beside(problem, problem.trusted)
+    pairs, delta = None, problem.delta or 1.0
+    if problem.model is None or (from_walks and (plan.calibrated or not soft)):
+        groups, length = plan.between(2, 4), plan.walk_length(counts.sum() * _WEAK_DELTA**2)
+        group = (uniform(graph, nodes, problem.seed) * groups).long()
+        pairs = count_pairs(problem, folds.probes, problem.guessed, group, groups, range(1, length + 1))
+    if from_walks and pairs is not None:
+        delta = _delta_from_walks(problem, pairs, seen, counts)
+    elif not soft and problem.delta is None:
+        delta = delta_from_labels(validation, trusted, k)
 
     index = torch.full((graph.num_nodes,), len(nodes) if soft else k, device=graph.device)
     index[nodes] = torch.arange(len(nodes), device=graph.device) if soft else labels
     if soft:
-        delta = _delta_from_walks(problem, walks, seen, count)
-        table, shares = _from_probabilities(problem, nodes, degree, validation, trusted)
+        table, shares = _from_probabilities(problem, plan, degree, validation, trusted)
     else:
-        if problem.delta is not None:
-            delta = problem.delta
-        elif len(validation.labels) + len(trusted.labels) < FEW_HELD_OUT:
-            delta = _delta_from_walks(problem, walks, seen, count)
-        else:
-            delta = delta_from_labels(validation, trusted, k)
+        if problem.delta is None:
+            labelled = folds.counts.sum(0)
+            elsewhere = (labelled.sum() - labelled[counts.argmax()] + 1e-9) / (labelled.sum() + 2)
+            delta = max(delta * min(1, (1 - seen[0].max()) / (_ALL_ALIKE * elsewhere)), LEAST_DELTA)
         table, shares = _from_labels(problem, folds, seen, delta)
-    return Guesses(nodes, index, torch.cat([table, table.new_zeros(1, k)]), shares[0], shares[1], delta, walks, count)
+    overfitted = 0.0
+    if soft and problem.delta is None and len(trusted.labels) and not len(validation.labels):
+        stated = float(graph.total(problem.guesses.amax(1)[nodes].sum(dtype=torch.float64))) / max(counts.sum(), 1)
+        overfitted = float(np.clip(((trusted.guesses.argmax(1) == trusted.labels).mean() - stated) / _OVERFIT, 0, 1))
+    table = torch.cat([table, table.new_zeros(1, k)])
+    return Guesses(index, table, shares[0], shares[1], delta, counts, pairs, overfitted)
 
 
 def _from_probabilities(
-    problem: Problem, nodes: Tensor, degree: Tensor, validation: Beside, trusted: Beside
+    problem: Problem, plan: Plan, degree: Tensor, validation: Checked, trusted: Checked
 ) -> tuple[Tensor, np.ndarray]:
-    """Log-likelihoods [count, k], and [2, k] the classes' shares of nodes and of arc ends."""
+    """Log-likelihoods β·log(δq/shares + 1 − δ) [count, k], and [2, k] the classes' shares of nodes and of arc ends."""
     assert problem.guesses is not None
-    beliefs, kept = problem.guesses[nodes], min(problem.delta or 1, 1 - _FLOOR)
-    sums = torch.stack([beliefs.sum(0), (beliefs * degree[:, None]).sum(0)]).double()
+    beliefs, kept = problem.guesses[problem.guessed.nodes], min(problem.delta or 1, 1 - _FLOOR)
+    sums = torch.stack([beliefs.sum(0, dtype=torch.float64), (beliefs * degree[:, None]).sum(0)])
     shares = problem.graph.total(sums).cpu().numpy() + 1 / problem.num_classes
     shares /= shares.sum(1, keepdims=True)
+    if problem.model is not None and not plan.calibrated:
+        shares[0] = problem.model.shares.numpy().clip(min=1e-9)
     table = beliefs.mul_(torch.from_numpy(kept / shares[0]).to(beliefs)).add_(1 - kept).log_()
 
-    def as_likelihood(beside: Beside) -> Beside:
-        return beside._replace(guesses=np.log(beside.guesses * kept / shares[0] + 1 - kept))
+    def as_likelihood(checked: Checked) -> Checked:
+        return checked._replace(guesses=np.log(checked.guesses * kept / shares[0] + 1 - kept))
 
     if problem.delta is None:
         table *= power_from_labels(as_likelihood(validation), as_likelihood(trusted), shares[0])
@@ -120,20 +136,20 @@ def _from_labels(problem: Problem, folds: Folds, seen: np.ndarray, delta: float)
     return torch.from_numpy(table).float().to(problem.graph.device), uniform * options[0] + (1 - uniform) * seen
 
 
-def _delta_from_walks(problem: Problem, walks: Walks, seen: np.ndarray, count: int) -> float:
-    known, delta = None if problem.model is None else problem.model.spectrum, 1.0
+def _delta_from_walks(problem: Problem, pairs: Pairs, seen: np.ndarray, counts: np.ndarray) -> float:
+    known, delta, k = None if problem.model is None else problem.model.spectrum, 1.0, problem.num_classes
     # Uniform noise gives every class a share of (1−δ)/k at least.
-    rarest = seen[0].min() + 3 * (seen[0].min() / max(count, 1)) ** 0.5
-    least = float(np.clip(1 - problem.num_classes * rarest, LEAST_DELTA, MOST_DELTA))
+    rarest = seen[0].min() + 3 * (seen[0].min() / max(counts.sum(), 1)) ** 0.5
+    least = float(np.clip(1 - k * rarest, LEAST_DELTA, MOST_DELTA))
     # The classes' true shares depend on δ, and δ a little on them.
     for _ in range(3):
         pi = _without_noise(seen[1], delta) if known is None else known.pi.numpy().clip(min=1e-9)
-        delta = fit_delta(_moments(walks, pi, count, delta), walks.lean, least, known)
+        delta = fit_delta(_moments(pairs, pi, counts, delta), theta_prior(pairs, 0, k), least, known)
     return delta
 
 
-def _moments(walks: Walks, pi: np.ndarray, count: int, delta: float) -> Moments:
-    return moments_of(walks, np.ones((walks.expected.shape[1], 1), bool), pi, np.array([count]), delta)
+def _moments(pairs: Pairs, pi: np.ndarray, counts: np.ndarray, delta: float) -> Moments:
+    return moments_of(pairs, np.ones((pairs.found.shape[1], 1), bool), pi, counts[None], delta)
 
 
 def _without_noise(seen: np.ndarray, delta: float) -> np.ndarray:
@@ -142,10 +158,10 @@ def _without_noise(seen: np.ndarray, delta: float) -> np.ndarray:
     return shares / shares.sum(-1, keepdims=True)
 
 
-def _beside(problem: Problem, labelled: Labelled) -> Beside:
+def _checked(problem: Problem, labelled: Labelled, wanted: bool) -> Checked:
     assert problem.guesses is not None
-    chosen = sample_rows(problem, labelled.nodes, _SAMPLED_SCORES // problem.num_classes)
+    chosen = sample_rows(problem, labelled.nodes, _SAMPLED_SCORES // problem.num_classes * wanted)
     parts = problem.guesses[labelled.nodes[chosen]], labelled.labels[chosen]
     guesses, labels = (problem.graph.gather(part).cpu().numpy() for part in parts)
     present = guesses >= 0 if guesses.ndim == 1 else guesses.any(1)
-    return Beside(guesses[present], labels[present])
+    return Checked(guesses[present], labels[present])

@@ -1,6 +1,7 @@
 """A checked job: what `classify` hands to the fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from torch import Tensor
@@ -38,3 +39,13 @@ class Problem:
     depth: int | None = None
     backend: str = "auto"
     seed: int = 0
+
+    @cached_property
+    def guessed(self) -> Labelled:
+        """The guesses that count, as their likeliest classes. One beside a label may have been trained on it."""
+        if self.guesses is None:
+            return Labelled(self.trusted.nodes[:0], self.trusted.labels[:0])
+        soft = self.guesses.ndim == 2
+        said = self.guesses.any(1) if soft else self.guesses >= 0
+        nodes = said.index_fill_(0, self.trusted.nodes, False).nonzero()[:, 0]
+        return Labelled(nodes, self.guesses[nodes].argmax(1) if soft else self.guesses[nodes])

@@ -31,6 +31,11 @@ class Arcs(NamedTuple):
             return self
         return self._replace(weight_in=self.weight_in.to(dtype), weight_out=self.weight_out.to(dtype))
 
+    def among(self, slots: Tensor) -> "Arcs":
+        """The same rows, with only some rising `slots`."""
+        weights = (None if weight is None else weight[slots] for weight in self[2:])
+        return Arcs(torch.searchsorted(slots, self.rowptr), self.col[slots], *weights)
+
     def slot_rows(self) -> Tensor:
         """[slots] the row that each slot lies in."""
         return torch.repeat_interleave(self.rowptr.diff(), output_size=self.col.shape[0])

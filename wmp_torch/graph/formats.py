@@ -45,6 +45,11 @@ def read_arcs(graph: Any, num_nodes: int | None = None, edge_weight: Any = None)
     source, target, weight, size = _unpack(graph)
     if edge_weight is not None:
         weight = edge_weight
+    if _is_a(graph, "networkx", "Graph") and not graph.is_directed():
+        mirrored = source != target
+        weight = None if weight is None else _checked_weights(weight, source, target)
+        weight = None if weight is None else torch.cat([weight, weight[mirrored]])
+        source, target = torch.cat([source, target[mirrored]]), torch.cat([target, source[mirrored]])
     if num_nodes is not None:
         num_nodes = operator.index(num_nodes)
         if size is not None and size > num_nodes:
@@ -134,17 +139,13 @@ def _from_networkx(graph: Any) -> tuple[Tensor, Tensor, Any]:
     weight = None
     if any(edge[2] is not None for edge in edges):
         weight = as_tensor([1 if edge[2] is None else edge[2] for edge in edges], "the edges' weight attribute")
-    if not graph.is_directed():
-        mirrored = index[0] != index[1]
-        index = torch.cat([index, index.flip(0)[:, mirrored]], dim=1)
-        weight = None if weight is None else torch.cat([weight, weight[mirrored]])
     return index[0], index[1], weight
 
 
 def _checked_weights(edge_weight: Any, source: Tensor, target: Tensor) -> Tensor:
     weight = as_tensor(edge_weight, "edge_weight").to(source.device)
     if weight.shape not in ((len(source),), (len(source), 1)):
-        raise ValueError(f"edge_weight must have shape [{len(source)}], one for each arc, got {list(weight.shape)}")
+        raise ValueError(f"edge_weight must have shape [{len(source)}], one for each edge, got {list(weight.shape)}")
     weight = weight.reshape(-1).to(torch.promote_types(weight.dtype, torch.float32))
     if len(weight):
         low, high = torch.stack(torch.aminmax(weight)).tolist()

@@ -21,7 +21,7 @@ class Graph:
     """An undirected graph as compressed rows, built in linear time on the input's device.
 
     An arc in either direction is an edge. Loops are dropped and repeats merged. With weights, repeats in one
-    direction add up, the larger direction counts, and messages are multiplied by 2w / (w + median w).
+    direction add up, and the larger direction counts.
 
     Args:
         graph: an edge index [2, m], a SciPy or torch sparse matrix, a PyG `Data`, or a networkx graph
@@ -32,7 +32,8 @@ class Graph:
 
     Attributes:
         rowptr, col: as in `Arcs`.
-        weight: [arcs] float32 multipliers, or None where all weights are equal.
+        weight: [arcs] float32, each weight over the geometric mean of the heaviest at its two ends, so at most 1.
+            None where all weights are equal.
         given: [2, arcs], the input's own weights or flags for u→v and for v→u; None if all are 1.
         loops, zeros, repeats, one_way: how many arcs were dropped, merged, or came without their reverse.
     """
@@ -49,16 +50,22 @@ class Graph:
                 "number the nodes 0 to n-1, or use wmp.classify_table"
             )
         self._adopt(merge(source.to(device), target.to(device), None if weight is None else weight.to(device), size))
+        self._weigh()
 
     def _adopt(self, merged: Merged) -> None:
         self.rowptr, self.col, given, self.loops, self.zeros, self.repeats, self.one_way = merged
         self.given: Tensor | None = given
         self.weight: Tensor | None = None
+
+    def _weigh(self) -> None:
+        assert (given := self.given) is not None
         if given.dtype != torch.uint8:
-            strength = torch.maximum(given[0], given[1]).clamp_(max=torch.finfo(given.dtype).max)
-            low, high = self._extremes(strength)
+            weight = torch.maximum(given[0], given[1]).clamp_(max=torch.finfo(given.dtype).max)
+            extremes = self.gather(torch.stack(torch.aminmax(weight)) if len(weight) else weight)
+            low, high = torch.stack(torch.aminmax(extremes)).tolist() if len(extremes) else (1, 1)
             if low < high:
-                self.weight = (2 / (1 + self._median(strength) / strength)).float()
+                sender, receiver = self._at_both_ends(self.by_row(weight, "max").sqrt_())
+                self.weight = weight.div_(sender).div_(receiver).float()
             elif low == 1 and not self.one_way and torch.equal(given[0], given[1]):
                 self.given = None
         elif not self.one_way:
@@ -91,24 +98,52 @@ class Graph:
         """[n] int32 connected components, and how many there are."""
         return components(self.arcs)
 
-    def voiced(self, voice: Tensor) -> Arcs:
-        """The arcs, with every message that leaves a node multiplied by its `voice` [n]."""
-        table = voice.new_empty(self.table_rows, 1)
-        table[: self.num_nodes, 0] = voice
-        self.exchange(table)
-        inward, outward = (memory.empty((self.num_arcs,), voice.dtype, self.device) for _ in range(2))
-        torch.index_select(table[:, 0], 0, self.col, out=inward)
-        torch.index_select(voice, 0, self.arcs.slot_rows(), out=outward)
+    @cached_property
+    def strength(self) -> Tensor:
+        """[n] float32 weighted degrees."""
+        return self.degree.float() if self.weight is None else self.by_row(self.weight, "sum")
+
+    def by_row(self, values: Tensor, reduction: str) -> Tensor:
+        """[n], the "sum" or "max" of each row's `values` [arcs], which are not negative."""
+        if not len(values):
+            return values.new_zeros(self.num_nodes)
+        return torch.segment_reduce(values, reduction, offsets=self.rowptr, unsafe=True, initial=0)
+
+    def scaled_by_sender(self, scale: Tensor) -> Arcs:
+        """The arcs, with every message that leaves a node multiplied by its `scale` [n]."""
+        inward, outward = self._at_both_ends(scale)
         if self.weight is not None:
             inward, outward = inward.mul_(self.weight), outward.mul_(self.weight)
         return Arcs(self.rowptr, self.col, inward, outward)
+
+    def at_neighbours(self, values: Tensor) -> Tensor:
+        """For each slot, `values` [n] at its neighbour."""
+        table = values.new_empty(self.table_rows, 1)
+        table[: self.num_nodes, 0] = values
+        self.exchange(table)
+        return torch.index_select(table[:, 0], 0, self.col, out=memory.empty(self.col.shape, values.dtype, self.device))
+
+    def _at_both_ends(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        ours = memory.empty(self.col.shape, values.dtype, self.device)
+        return self.at_neighbours(values), torch.index_select(values, 0, self.arcs.slot_rows(), out=ours)
+
+    def with_weight(self, weight: Tensor | None) -> Self:
+        """This graph with other multipliers on its arcs."""
+        other = self._copy()
+        other.weight, other.components = weight, self.components
+        return other
+
+    def _copy(self) -> Self:
+        other = copy.copy(self)
+        for derived in ("components", "strength"):
+            vars(other).pop(derived, None)
+        return other
 
     def to(self, device: torch.device | str) -> Self:
         """This graph on another device."""
         if self.col.new_empty(0, device=device).device == self.device:
             return self
-        moved = copy.copy(self)
-        vars(moved).pop("components", None)
+        moved = self._copy()
         vars(moved).update({name: value.to(device) for name, value in vars(moved).items() if torch.is_tensor(value)})
         return moved
 
@@ -116,8 +151,7 @@ class Graph:
         """This graph with nodes that have no edges added at the end, up to `num_nodes`."""
         if num_nodes == self.num_nodes:
             return self
-        grown = copy.copy(self)
-        vars(grown).pop("components", None)
+        grown = self._copy()
         grown.rowptr = torch.cat([self.rowptr, self.rowptr[-1:].expand(num_nodes - self.num_nodes)])
         return grown
 
@@ -158,8 +192,6 @@ class Graph:
         """The ranks' rows, joined in node order."""
         return values
 
-    def _extremes(self, values: Tensor) -> list[float]:
-        return torch.stack(torch.aminmax(values)).tolist() if len(values) else [1, 1]
-
-    def _median(self, values: Tensor) -> float:
-        return float(values.median()) / 2 - float(values.neg().median()) / 2
+    def ids(self, rows: Tensor) -> Tensor:
+        """The nodes that some rows of the table stand for."""
+        return rows

@@ -1,4 +1,4 @@
-"""The arguments of `classify`, checked before any work and brought to one form."""
+"""The graph, the labels and the settings of a call, as a `Problem`."""
 
 import math
 import operator
@@ -28,6 +28,7 @@ class Known:
     trusted: Labelled
     validation: Labelled
     guesses: Tensor | None
+    one_hot_columns: int | None = None
 
 
 def read_problem(
@@ -66,12 +67,9 @@ def read_known(labels: Any, mask: Any, val_mask: Any, guesses: Any, device: torc
         return Known(len(guesses), nothing, nothing, guesses)
 
     labels = as_tensor(labels, "labels").to(device)
-    if labels.ndim != 1 and labels.shape[1:] != (1,):
-        raise ValueError(
-            f"labels must have shape [n] or [n, 1], got {list(labels.shape)}: "
-            "for one-hot rows pass labels.argmax(1), and pass class probabilities as guesses"
-        )
-    labels = labels.reshape(-1)
+    if labels.ndim not in (1, 2):
+        raise ValueError(f"labels must have shape [n], or [n, k] for one-hot rows, got {list(labels.shape)}")
+    labels = labels.reshape(-1) if labels.shape[1:] == (1,) else labels
     if guesses is not None and len(guesses) != len(labels):
         raise ValueError(f"labels has {len(labels)} rows and guesses has {len(guesses)}: pass one for each node")
     shown = None if mask is None else _read_mask(mask, "mask", len(labels), device)
@@ -82,7 +80,7 @@ def read_known(labels: Any, mask: Any, val_mask: Any, guesses: Any, device: torc
             raise ValueError(f"node {int(both[0])} is in both mask and val_mask, which must not overlap")
         shown = ~held if shown is None else shown
         validation = _read_classes(labels, held, "labels")
-    return Known(len(labels), _read_classes(labels, shown, "labels"), validation, guesses)
+    return Known(len(labels), _read_classes(labels, shown, "labels"), validation, guesses, *labels.shape[1:])
 
 
 def read_settings(
@@ -113,6 +111,7 @@ def read_settings(
         "num_classes": None if num_classes is None else _integer(num_classes, "num_classes"),
         "model": None if model is None else model.num_classes,
         "class_shares": None if shares is None else len(shares),
+        "labels": known.one_hot_columns,
         "guesses": None if soft is None else soft.shape[1],
     }
     classes = _count_classes(known, class_range or evidence_range(known), claims)
@@ -178,6 +177,13 @@ def _integer(value: Any, name: str) -> int:
 
 def _read_classes(values: Tensor, selected: Tensor | None, name: str) -> Labelled:
     """The known entries among those selected. Nothing else is looked at."""
+    if values.ndim == 2:
+        values = _from_one_hot(values, selected)
+    if values.dtype == torch.uint8 and (values if selected is None else values[selected]).eq(255).any():
+        raise ValueError(
+            f"{name} is uint8 and holds 255, which is what -1 becomes in that type: pass signed integers, with -1 for "
+            "unknown"
+        )
     if values.dtype in (torch.bool, torch.uint8):
         values = values.long()
     known = (values != -1) & (values == values) if values.is_floating_point() else values != -1
@@ -192,6 +198,21 @@ def _read_classes(values: Tensor, selected: Tensor | None, name: str) -> Labelle
             "or NaN means unknown. Probabilities go in as guesses [n, k]; for class names use wmp.classify_table"
         )
     return Labelled(nodes, classes.long())
+
+
+def _from_one_hot(rows: Tensor, selected: Tensor | None) -> Tensor:
+    """A row of zeros or of NaN is unknown."""
+    ones, others = (rows == 1).sum(1), ((rows != 0) & (rows != 1)).any(1) & ~rows.isnan().all(1)
+    wrong = (ones > 1) | others
+    if len(found := (wrong if selected is None else wrong & selected).nonzero()):
+        node = int(found[0])
+        if others[node]:
+            raise ValueError(f"row {node} of labels is not one-hot: class probabilities go in as guesses [n, k]")
+        raise ValueError(
+            f"row {node} of labels has {int(ones[node])} ones, but a node has one class: for a multi-label target, "
+            "classify each column by itself"
+        )
+    return torch.where(ones == 1, (rows == 1).byte().argmax(1), -1)
 
 
 def _read_mask(mask: Any, name: str, size: int, device: torch.device) -> Tensor:

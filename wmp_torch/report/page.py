@@ -22,12 +22,8 @@ def render_report(result: Result) -> str:
     """The report of a result from `classify_table` or `classify`, as the text of an HTML file."""
     proba, pred = _array(result.proba), _array(result.pred)
     classes = [str(name) for name in result.classes or range(proba.shape[1])]
-    if result.table is None:  # no record of which labels were given, but those are certain
-        nodes = np.arange(len(pred))
-        source = np.select([proba.max(1) >= 1, _array(result.reached)], ["given", "inferred"], "none")
-    else:
-        nodes, source = result.table["node"].array, result.table["source"].array
-    given, inferred = np.asarray(source == "given"), np.asarray(source == "inferred")
+    nodes = np.arange(len(pred)) if result.table is None else result.table["node"].array
+    given, inferred = _array(result.given), _array(result.reached & ~result.given)
     sizes = np.bincount(pred[given | inferred], minlength=len(classes))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES])
 

@@ -7,8 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
-from wmp_torch.fit.flows import Route
-from wmp_torch.fit.heldout import Heldout
+from wmp_torch.fit.metrics import Heldout
 from wmp_torch.graph import Graph
 from wmp_torch.result.explain import Influence, influences
 from wmp_torch.result.summary import Record, summarise
@@ -21,6 +20,7 @@ class Result:
     Attributes:
         pred: [n] int64, the likeliest class. Trusted labels come back unchanged.
         proba: [n, k] float32, calibrated on held-out labels unless both model and depth were given.
+        given: [n] bool, the nodes whose trusted label was given.
         reached: [n] bool. Where it is False no evidence arrived, and `proba` is the class shares.
         energy: [n], of the leading flow: small where evidence is strong, and infinite where none arrived.
         model, depth: as given or fitted.
@@ -33,6 +33,7 @@ class Result:
 
     pred: Tensor
     proba: Tensor
+    given: Tensor
     reached: Tensor
     energy: Tensor
     model: BlockModel
@@ -40,7 +41,6 @@ class Result:
     heldout: Heldout | None
     graph: Graph
     record: Record
-    route: Route
     nodes: Tensor | None = None
     table: Any = None
     classes: Any = None
@@ -50,6 +50,11 @@ class Result:
     def delta(self) -> float | None:
         """The strength δ of noisy labels, as given or fitted."""
         return self.record.delta
+
+    @property
+    def sources(self) -> dict[str, float]:
+        """The sources of evidence that ran, and how far each lowered the held-out log-loss of those before it."""
+        return dict(self.record.ledger.gains)
 
     def explain(self, node: Any, top: int | None = 10) -> list[Influence]:
         """The labelled nodes that decided `node`, the strongest first; `top=None` lists all.
@@ -62,10 +67,10 @@ class Result:
         row = self._row_of(node)
         if not self.reached[row]:
             return []
-        if self.proba[row].count_nonzero() == 1 and self.route.evidence.index(len(self.pred))[row]:
+        if self.given[row]:
             found = [Influence(row, int(self.pred[row]), 1.0)]
         else:
-            found = influences(self.graph, self.route, row, self.proba[row], int(self.pred[row]))[:top]
+            found = influences(self.record.route, row, self.proba[row], int(self.pred[row]))[:top]
         if self.table is None:
             return found
         ids = self.table["node"].iloc[[one.node for one in found]].tolist()

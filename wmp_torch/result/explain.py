@@ -7,7 +7,7 @@ from torch import Tensor
 
 from wmp_torch.engine import Evidence, Recursion
 from wmp_torch.engine.frontier import MAX_EXTRA_STEPS
-from wmp_torch.fit.flows import Route, voice
+from wmp_torch.fit.terms import Route
 from wmp_torch.graph import Arcs, Graph
 
 # Arcs × classes × steps that autograd may keep. Past that the flow is cut to the nodes nearest the one asked about.
@@ -22,9 +22,9 @@ class Influence(NamedTuple):
     weight: float
 
 
-def influences(graph: Graph, route: Route, node: int, proba: Tensor, winner: int) -> list[Influence]:
+def influences(route: Route, node: int, proba: Tensor, winner: int) -> list[Influence]:
     """The strongest first. The margin is that of `winner` over the likeliest other class in `proba` [k]."""
-    classes = route.classes or list(range(len(proba)))
+    graph, classes = route.graph, route.classes or list(range(len(proba)))
     if winner not in classes:
         return []
     first = classes.index(winner)
@@ -50,14 +50,16 @@ def influences(graph: Graph, route: Route, node: int, proba: Tensor, winner: int
         local = Evidence(
             sources, torch.arange(1, len(rows), device=graph.device), precision.double(), current, favoured
         )
-        part, arcs = _induced(graph, ball, route.voiced)
+        part, arcs = _induced(graph, ball, route.sender_scale)
         # A part of the graph may well be of one class, and centring it would turn the answer round.
-        depth, centring = (route.depth, 1) if whole else (radius, 0)
-        settings: dict[str, Any] = {"backend": "scatter", "dtype": torch.float64, "arcs": arcs}
+        depth, centring, sides = (route.depth, route.centring, route.sides) if whole else (radius, 0, None)
+        settings: dict[str, Any] = {"backend": "scatter", "dtype": torch.float64, "arcs": arcs, "sides": sides}
         recursion = Recursion(part, local, [route.spectrum], depth, centring=centring, deflation=whole, **settings)
-        arrived = recursion.run(depth).read(torch.searchsorted(ball, ball.new_tensor([node])))[0][0, 0]
-        # The community flow is read as a shift in probability, and the block flow as a log-likelihood.
-        phi = phi * route.spectrum.pi.sqrt().to(phi)[:, None] if route.voiced else phi
+        row, arrived = torch.searchsorted(ball, ball.new_tensor([node])), phi.new_zeros(phi.shape[1])
+        by_depth = route.depth_weights or [0.0]
+        for weight in [*(by_depth + by_depth[-1:] * depth)[: depth - 1], by_depth[-1] or 1]:
+            arrived = arrived + weight * recursion.run(1).read(row)[0][0, 0]
+        phi = phi if route.class_scale is None else phi * route.class_scale.to(phi)[:, None]
         (gradient,) = torch.autograd.grad(arrived @ (phi[first] - phi[second]), strength)
 
     order = gradient.abs().argsort(descending=True, stable=True)[: int(gradient.count_nonzero())]
@@ -82,7 +84,7 @@ def _ball(graph: Graph, node: int, labelled: Tensor, depth: int, budget: int) ->
     return inside.nonzero()[:, 0], max(hops, 1)
 
 
-def _induced(graph: Graph, ball: Tensor, voiced: bool) -> tuple[Graph, Arcs]:
+def _induced(graph: Graph, ball: Tensor, sender_scale: Tensor | None) -> tuple[Graph, Arcs]:
     """The graph among `ball`, and its arcs with the weights that they have in the whole."""
     slots, row = graph.arcs.slots_of(ball)
     col = torch.searchsorted(ball, graph.col[slots].long()).clamp_(max=len(ball) - 1)
@@ -90,5 +92,5 @@ def _induced(graph: Graph, ball: Tensor, voiced: bool) -> tuple[Graph, Arcs]:
     slots, row, col = slots[kept], row[kept], col[kept]
     part = Graph(torch.stack([row, col]), len(ball))
     weight = torch.ones(len(slots), device=graph.device) if graph.weight is None else graph.weight[slots]
-    loudness = voice(graph.degree[ball]) if voiced else weight.new_ones(len(ball))
-    return part, Arcs(part.rowptr, col.int(), weight * loudness[col], weight * loudness[row])
+    scale = weight.new_ones(len(ball)) if sender_scale is None else sender_scale[ball]
+    return part, Arcs(part.rowptr, col.int(), weight * scale[col], weight * scale[row])

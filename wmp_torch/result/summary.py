@@ -5,24 +5,27 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wmp_torch.blockmodel import BlockModel
-from wmp_torch.fit.folds import FEW_HELD_OUT
-from wmp_torch.fit.heldout import Heldout
+from wmp_torch.fit.assessment import Ledger
+from wmp_torch.fit.metrics import Heldout
+from wmp_torch.fit.plan import Size
+from wmp_torch.fit.terms import Route
 from wmp_torch.graph import Graph
 
 _MOST_CLASSES_NAMED = 8
 _NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2
+# So many held-out labels would show a gain of a twentieth of a nat.
+_ENOUGH_TO_DENY = 100
 
 
 class Record(NamedTuple):
     """What was read and fitted, counted over all ranks, so that one rank can print alone."""
 
-    labels: int
-    validation_labels: int
-    guesses: int
+    size: Size
     unreached: int
     delta: float | None
     given: frozenset[str]
-    communities: bool
+    route: Route
+    ledger: Ledger
 
 
 def summarise(
@@ -37,14 +40,13 @@ def summarise(
     def origin(name: str) -> str:
         return "given" if name in record.given else "fitted"
 
-    evidence = [_count(record.labels, "trusted label")]
-    if record.validation_labels:
-        evidence.append(_count(record.validation_labels, "validation label"))
-    if record.guesses:
+    evidence = [_count(record.size.labels, "trusted label")]
+    if record.size.validation_labels:
+        evidence.append(_count(record.size.validation_labels, "validation label"))
+    if record.size.guesses:
         strength = "" if record.delta is None else f" of strength delta {record.delta:.2f} ({origin('delta')})"
-        evidence.append(_count(record.guesses, "guess", "guesses") + strength)
+        evidence.append(_count(record.size.guesses, "guess", "guesses") + strength)
     pattern = _pattern(model) if heldout is not None and heldout.signal else ""
-    flow = "community" if record.communities else "block-model"
     lines = [
         ("graph", _graph(graph)),
         ("evidence", f"{', '.join(evidence)}; {model.num_classes} classes"),
@@ -52,7 +54,7 @@ def summarise(
             "model",
             f"theta {model.theta:.2f}, SNR {model.snr:.3g} ({origin('model')}){pattern}",
         ),
-        ("depth", f"{depth} ({origin('depth')}), led by the {flow} flow"),
+        ("depth", f"{depth} ({origin('depth')}), led by the {record.route.name} flow"),
         *_heldout(heldout, record, classes, graph.all_nodes),
         ("unreached", _count(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
         *(("note", note) for note in notes),
@@ -87,6 +89,10 @@ def _heldout(
         if {"model", "depth"} <= record.given:
             return [("held out", "none, as nothing was fitted")]
         return [("held out", "none: too few trusted labels to test on, so the accuracy is unknown")]
+    if heldout.unlike:
+        labels = _count(heldout.count, "label")
+        return [("held out", f"the {labels} cannot tell how good the predictions are: {heldout.unlike}")]
+    gains = [f"{name} {gain:+.3f}" for name, gain in record.ledger.gains.items() if not math.isnan(gain)]
     auc = "" if math.isnan(heldout.auc) else f", AUC {heldout.auc:.2f}"
     lines = [
         (
@@ -96,11 +102,12 @@ def _heldout(
         ),
         ("", f"log-loss {heldout.log_loss:.3f} (class shares alone {heldout.baseline_log_loss:.3f}){auc}"),
         ("recall", _recall(heldout, classes)),
+        ("sources", f"each lowers the log-loss by: {', '.join(gains)}"),
     ]
     if untested := int(heldout.recall.isnan().sum()):
         classes_left = _count(untested, "class", "classes")
-        lines.append(("note", f"these scores leave out {classes_left} with too few labels to hold one out"))
-    if record.guesses and not record.validation_labels:
+        lines.append(("note", f"{classes_left} had too few labels to hold one out, which widens the error"))
+    if record.size.guesses and not record.size.validation_labels:
         lines.append(
             ("note", "held-out nodes were scored without their own guess, which may have been trained on them")
         )
@@ -108,7 +115,7 @@ def _heldout(
         beyond = f"{heldout.unreached:,} held-out nodes had no other label within the depth"
         lines.append(("note", f"{beyond}; other nodes are reached from further, so these scores are too low"))
     if not heldout.signal:
-        few = heldout.count < FEW_HELD_OUT
+        few = heldout.count - heldout.unreached < _ENOUGH_TO_DENY
         verdict = "too few held-out labels to tell whether the graph helps" if few else "the graph adds nothing"
         lines.append(("warning", f"{verdict}: log-loss is not clearly below that of the class shares"))
     return lines

@@ -111,17 +111,16 @@ def classify_table(
         seed=seed,
     )
     notes = [*problem.notes, *result.notes]
-    given = np.zeros(len(problem.nodes), bool) if problem.labels is None else problem.labels >= 0
-    if given.all():
+    if result.given.all():
         notes.append("every node already has a label, so there is nothing to predict; see the held-out scores")
-    table = predictions(problem.nodes, problem.classes, given, result, probabilities or len(problem.classes) == 2)
+    table = predictions(problem.nodes, problem.classes, result, probabilities or len(problem.classes) == 2)
     return replace(result, table=table, classes=problem.classes.tolist(), notes=tuple(notes))
 
 
-def predictions(
-    nodes: pd.Index, classes: pd.Index, given: np.ndarray, result: Result, every_class: bool
-) -> pd.DataFrame:
-    pred, proba, reached = (tensor.cpu().numpy() for tensor in (result.pred, result.proba, result.reached))
+def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class: bool) -> pd.DataFrame:
+    pred, proba, given, reached = (
+        part.cpu().numpy() for part in (result.pred, result.proba, result.given, result.reached)
+    )
     answered = given | reached
     columns = {
         "node": nodes,

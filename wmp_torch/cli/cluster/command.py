@@ -11,9 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import torch
 
 from wmp_torch.cli.cluster.reading import read_share
 from wmp_torch.distributed.entry import classify
@@ -33,14 +31,10 @@ def run(args: Namespace) -> None:
         arguments, classes = read_share(args, ranks, notes)
         result = classify(**arguments, depth=args.depth, delta=args.delta, seed=args.seed, device=ranks.device)
         assert result.nodes is not None
-        given = np.zeros(len(result.nodes), bool)
-        if "labels" in arguments:
-            labelled = torch.from_numpy(arguments["nodes"][arguments["labels"] >= 0]).to(ranks.device)
-            given[result.graph.owners.send(labelled)[0].cpu().numpy()] = True  # type: ignore[attr-defined]
         del arguments
         with ranks.together(), whole_file(draft / f"part-{ranks.rank:05}.parquet") as shard:
             nodes = pd.Index(result.nodes.cpu().numpy())
-            write_table(predictions(nodes, classes, given, result, args.probabilities or len(classes) == 2), shard)
+            write_table(predictions(nodes, classes, result, args.probabilities or len(classes) == 2), shard)
     if ranks.rank == 0 and not args.quiet:
         print(replace(result, classes=classes.tolist(), notes=(*notes, *result.notes)), file=sys.stderr)
         print(f"wrote {ranks.size} shards to {args.output} in {time.perf_counter() - started:.1f} s", file=sys.stderr)

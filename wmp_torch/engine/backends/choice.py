@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.layout import Lanes, padded
-from wmp_torch.graph import Graph
+from wmp_torch.graph import Arcs, Graph
 
 BACKENDS = ("auto", "fused", "scatter")
 
@@ -29,11 +29,11 @@ def choose(backend: str, device: torch.device) -> ModuleType:
     return import_module(f"wmp_torch.engine.backends.{device.type if fused and backend != 'scatter' else 'portable'}")
 
 
-def neighbour_sum(graph: Graph, values: Tensor, backend: str = "auto", weighted: bool = True) -> Tensor:
-    """A·values for [n, columns] floats: one step in which nothing is lost on the way."""
+def neighbour_sum(graph: Graph, values: Tensor, backend: str = "auto", arcs: Arcs | None = None) -> Tensor:
+    """A·values for [n, columns] floats, over the graph's arcs or others: one step in which nothing is lost."""
     rows, columns = values.shape
     gain = values.new_ones(padded(columns))
-    arcs = graph.arcs.to(values.dtype) if weighted else graph.arcs._replace(weight_in=None, weight_out=None)
+    arcs = (graph.arcs if arcs is None else arcs).to(values.dtype)
     step = choose(backend, graph.device).Step(arcs, Lanes(gain, torch.zeros_like(gain), 2), graph.table_rows, 1)
     table = step.blank()
     table[:rows, :columns], table[:rows, columns:] = values, 0

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
-from wmp_torch.fit.answer import Fitted, fit
+from wmp_torch.fit.pipeline import Fitted, fit
 from wmp_torch.fit.problem import Labelled, Problem
 
 
@@ -50,8 +50,12 @@ def fit_present_classes(problem: Problem) -> Fitted:
     theta, phi, pi = fitted.spectrum.theta, fitted.spectrum.phi, fitted.spectrum.pi
     spare = (0, k - len(present))
     phi = torch.nn.functional.pad(widened(phi.T, 0).T, spare)
+    proba, given = widened(fitted.proba * rest, shares), problem.trusted.nodes
+    proba[given] = widened(fitted.proba[given], 0)
+    pred = present.to(graph.device)[fitted.pred].where(proba.amax(1) > float(shares.max()) + 1e-7, int(shares.argmax()))
     return fitted._replace(
-        scores=widened(fitted.scores, (shares / rest).log().to(fitted.scores) + fitted.scores.logsumexp(1, True)),
+        pred=pred,
+        proba=proba,
         shares=widened(fitted.shares * rest, shares),
         spectrum=Spectrum(torch.nn.functional.pad(theta, spare), phi, widened(pi, 0)),
         route=fitted.route._replace(classes=present.tolist()),

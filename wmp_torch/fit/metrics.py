@@ -14,12 +14,12 @@ _CLEAR = 100
 
 @dataclass(frozen=True, eq=False)
 class Heldout:
-    """Tensors are on the CPU, and the same on every rank.
+    """Tensors are on the CPU, and the same on every rank. Labels are weighted to the classes' shares of the graph.
 
     Attributes:
         count: how many labels were held out.
-        accuracy, accuracy_error: the share that was right, and its standard error.
-        majority_accuracy: the share of their commonest class.
+        accuracy, accuracy_error: the estimated share of the predictions that is right, and its standard error.
+        majority_accuracy: the share of the commonest class.
         log_loss, baseline_log_loss: in nats; the baseline gives every node the class shares.
         auc: the area under the ROC curve, averaged over the classes that have one; NaN if none has.
         recall: [k], NaN for a class without a held-out label.
@@ -27,6 +27,7 @@ class Heldout:
         unreached: how many of them no other label reached within the depth. They were given the class shares.
         accuracy_by_depth: of the leading flow alone, before the blend.
         nodes, labels, proba: [count], [count] and [count, k].
+        unlike: how the labels differ from the nodes that were predicted, if so much that they cannot speak for those.
     """
 
     count: int
@@ -38,42 +39,41 @@ class Heldout:
     auc: float
     recall: Tensor
     signal: bool
-    unreached: int
-    accuracy_by_depth: dict[int, float] = field(repr=False)
     nodes: Tensor = field(repr=False)
     labels: Tensor = field(repr=False)
     proba: Tensor = field(repr=False)
+    unreached: int = 0
+    accuracy_by_depth: dict[int, float] = field(default_factory=dict, repr=False)
+    unlike: str | None = None
 
 
 def score_heldout(
-    nodes: np.ndarray,
-    labels: np.ndarray,
-    proba: np.ndarray,
-    shares: np.ndarray,
-    by_depth: dict[int, float],
-    unreached: int = 0,
+    nodes: np.ndarray, labels: np.ndarray, proba: np.ndarray, shares: np.ndarray, weight: np.ndarray | None = None
 ) -> Heldout:
-    """From probabilities [count, k], and the class `shares` that they have to beat."""
+    """From probabilities [count, k], the class `shares` that they have to beat, and each label's `weight`."""
     count, k = proba.shape
-    right, sizes = proba.argmax(1) == labels, np.bincount(labels, minlength=k)
-    loss, baseline = -np.log(proba[np.arange(count), labels].clip(min=1e-30)), -np.log(shares[labels].clip(min=1e-30))
+    weight = np.full(count, 1 / count) if weight is None else weight / weight.sum()
+    right, sizes, effective = proba.argmax(1) == labels, np.bincount(labels, weight, k), 1 / (weight @ weight)
+    loss, baseline = (
+        -weight @ np.log(part.clip(min=1e-30)) for part in (proba[np.arange(count), labels], shares[labels])
+    )
     # Knowing the held-out labels' own shares is no signal either.
-    gain = min(baseline.mean(), -np.log(sizes[labels] / count).mean() + (k - 1) / (2 * count)) - loss.mean()
+    gain = min(baseline, -weight @ np.log(sizes[labels]) + (k - 1) / (2 * effective)) - loss
     # Agresti and Coull's error, which is not 0 when all are right.
-    tempered = (right.sum() + 2) / (count + 4)
+    tempered = (weight @ right * effective + 2) / (effective + 4)
     return Heldout(
         count,
-        float(right.mean()),
-        math.sqrt(tempered * (1 - tempered) / (count + 4)),
-        float(sizes.max() / count),
-        float(loss.mean()),
-        float(baseline.mean()),
+        float(np.average(right, weights=weight)),
+        math.sqrt(tempered * (1 - tempered) / (effective + 4)),
+        float(sizes.max()),
+        float(loss),
+        float(baseline),
         mean_auc(proba, labels),
-        torch.from_numpy(np.bincount(labels, right, k)) / torch.from_numpy(sizes),
-        bool(gain * count > math.log(_CLEAR)),
-        unreached,
-        by_depth,
-        *map(torch.tensor, (nodes, labels, proba.astype(np.float32))),
+        torch.from_numpy(np.bincount(labels, right, k)) / torch.from_numpy(np.bincount(labels, minlength=k)),
+        bool(gain * effective > math.log(_CLEAR)),
+        torch.tensor(nodes),
+        torch.tensor(labels),
+        torch.tensor(proba, dtype=torch.float32),
     )
 
 

@@ -1,0 +1,60 @@
+"""From weighted terms to every node's class and probabilities."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor
+
+from wmp_torch.fit.problem import Problem
+from wmp_torch.fit.terms import Terms
+from wmp_torch.native import memory
+
+# Floats in a chunk of scores that stays in a processor's cache.
+_CHUNK = 1 << 18
+
+
+class Smoothing(NamedTuple):
+    """Spreads an `amount` of each probability evenly, but never takes the likeliest class below its share [k]."""
+
+    amount: float
+    shares: np.ndarray
+
+    def __call__(self, proba: Tensor, pred: Tensor) -> Tensor:
+        """For `proba` [k, nodes], which is used up."""
+        if not self.amount:
+            return proba
+        top, even = proba.amax(0), 1 / len(proba)
+        room = (top - torch.from_numpy(self.shares).to(top)[pred]).div_(top - (even - 1e-6))
+        return proba.lerp_(top.new_tensor(even), room.clamp_(0, self.amount))
+
+    def of_logs(self, log_proba: np.ndarray) -> np.ndarray:
+        proba = torch.from_numpy(softmax(log_proba, axis=0))
+        return self(proba, proba.argmax(0)).numpy()
+
+
+def decide(
+    problem: Problem, terms: Sequence[Terms], weights: np.ndarray, biases: np.ndarray, smoothing: Smoothing
+) -> tuple[Tensor, Tensor]:
+    """Classes [n] and probabilities [n, k].
+
+    The classes come from the scores, since in probabilities evidence from far away rounds to nothing.
+    """
+    graph, k = problem.graph, problem.num_classes
+    pred = memory.empty((graph.num_nodes,), torch.int64, graph.device)
+    proba = memory.empty((graph.num_nodes, k), torch.float32, graph.device)
+    # What is equal for all classes must be exactly 0, or it would swamp faint evidence.
+    start, number = torch.from_numpy(np.stack([(biases - biases.max()).round(12), np.arange(k)])[..., None]).to(proba)
+    size = max(1, _CHUNK // k if graph.device.type == "cpu" else 256 * _CHUNK // k)
+    for first in range(0, graph.num_nodes, size):
+        rows, scores = slice(first, first + size), start.clone()
+        for part, weight in zip((one for group in terms for one in group.scores(rows)), weights.tolist(), strict=True):
+            scores = scores.add_(part, alpha=weight) if scores.shape[1] > 1 else scores.add(part, alpha=weight)
+        chunk = scores.softmax(0)
+        # The first class whose score is the largest. `argmax` is many times slower on the CPU.
+        pred[rows] = torch.sub(number, scores.sub_(scores.amax(0)).sign_(), alpha=k, out=scores).amin(0)
+        # This transposes several times faster than a copy does.
+        torch.stack(smoothing(chunk, pred[rows]).unbind(), dim=1, out=proba[rows])
+    return pred, proba

@@ -1,0 +1,63 @@
+"""How far the weights tell good edges from bad.
+
+An arc of relative weight r ≤ 1 gets the multiplier min(1, r/ε). With ε = 1 the weights count as they are, with a small
+ε nearly all edges count alike, and with any ε a weight that tends to 0 tends to no edge.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.special import softmax
+
+from wmp_torch.fit.estimates.vicinity import short_walks
+from wmp_torch.fit.folds import Sample
+from wmp_torch.graph import Graph
+
+# The prior mean of log₁₀ ε is 0: where the labels cannot tell, weights mean what they say.
+_LOG_CAPS, _PRIOR = np.array([0.55, -1, -2, -3, -5]), np.array([0.84, 0.04, 0.04, 0.04, 0.04])
+_WALKS = 30_000
+_THETAS = np.array([-0.5, 0, 0.1, 0.25, 0.5, 0.75, 0.95])[:, None]
+
+
+def with_useful_weights(graph: Graph, sample: Sample) -> Graph:
+    """The graph under the posterior mean of log ε, given how well the labels in `sample` predict each other."""
+    if graph.weight is None:
+        return graph
+    cap = min(1.0, 10 ** float(softmax(np.log(_PRIOR) + _log_evidence(graph, sample)) @ _LOG_CAPS))
+    # Unweighted steps are faster, and where the weights are useless, a factor of 2 on a few is of no account.
+    light = graph.total(torch.tensor(bool(graph.num_arcs and graph.weight.amin() < cap * (1 + cap) / 2)))
+    return graph.with_weight(graph.weight.div(cap).clamp_(max=1) if light else None)
+
+
+def _log_evidence(graph: Graph, sample: Sample) -> np.ndarray:
+    """For each ε, the sum over lengths 1 to 4 of log Σ_θ Πᵢ √(1 + θ vᵢ/(nᵢ + w̄)).
+
+    nᵢ is the weight of the walks that reach label i from the others, vᵢ their excess for its own class over chance, and
+    w̄ the weight of a typical walk. The half is because each pair counts at both ends.
+    """
+    walks = short_walks(graph, sample.nodes, _WALKS)
+    count = walks[0].starts
+    ids, column = np.unique(np.concatenate([sample.nodes[:count], *(part.end for part in walks)]), return_inverse=True)
+    columns = np.split(column, np.cumsum([count, len(walks[0].end)]))
+    classes, sizes = np.unique(sample.labels[:count], return_inverse=True, return_counts=True)[1:]
+    chance, everyone = (sizes[classes] - 1) / max(count - 1, 1), np.arange(count)
+    # Only nodes that two walks reach can join a pair.
+    meets, evidence = np.bincount(column, minlength=len(ids)) > 1, np.zeros(len(_LOG_CAPS))
+    number, kept = meets.cumsum() - 1, [meets[part] for part in columns]
+    starts = [everyone, *(part.start for part in walks)]
+    for place, cap in enumerate(10 ** _LOG_CAPS.clip(max=0)):
+        weights = [np.ones(count), *(np.minimum(part.weights / cap, 1).prod(0) for part in walks)]
+        typical = weights[1] @ weights[1] / max(weights[1].sum(), 1e-30)
+        reach = [
+            sp.csr_array((weight[keep], (start[keep], number[end[keep]])), (count, meets.sum() + 1))
+            for weight, start, end, keep in zip(weights, starts, columns, kept, strict=True)
+        ]
+        for length in range(1, 5):
+            ours, theirs = reach[length // 2], reach[(length + 1) // 2]
+            by_class = sp.csr_array((np.ones(count), (classes, everyone)), (len(sizes), count)) @ theirs
+            own, row = ours.multiply(theirs).sum(1), np.repeat(everyone, np.diff(ours.indptr))
+            alike = np.bincount(row, ours.data * by_class.toarray()[classes[row], ours.indices], count) - own
+            every = (ours @ theirs.sum(0) - own).clip(min=0)
+            excess = (alike / chance.clip(min=1e-9) - every) * (chance > 0) / (every + typical**length + 1e-30)
+            evidence[place] += np.logaddexp.reduce(np.log((1 + _THETAS * excess).clip(min=0.02)).sum(1) / 2)
+    return evidence

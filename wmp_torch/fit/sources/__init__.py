@@ -1,0 +1,14 @@
+"""The sources of evidence. Each turns a `Context` into terms for the blend, or into None if it has none."""
+
+from wmp_torch.fit.sources import block_flow, community_flow, degrees, own_guess, prevalence, shared_neighbours
+from wmp_torch.fit.terms import Source
+
+# A result says what each added to those before it.
+SOURCES: dict[str, Source] = {
+    "class shares": prevalence.find,
+    "own guess": own_guess.find,
+    "community flow": community_flow.find,
+    "block-model flow": block_flow.find,
+    "degrees": degrees.find,
+    "shared neighbours": shared_neighbours.find,
+}
