@@ -36,14 +36,14 @@ def regression(data: LabelledGraph, train: np.ndarray, strength: float = 1.0) ->
 
 
 def correct_and_smooth(data: LabelledGraph, guesses: np.ndarray, train: np.ndarray, val: np.ndarray) -> np.ndarray:
-    """PyG's, with the two α and the scaling that are best on the validation nodes."""
+    """The class scores of PyG's, with the two α and the scaling that are best on the validation nodes."""
     edges, soft = torch.from_numpy(np.stack(data.matrix.nonzero())).long(), torch.from_numpy(guesses)
     known = torch.eye(guesses.shape[1])[data.y[train]], torch.from_numpy(train), edges
     answers = []
     for correction, autoscale in product(ALPHAS, (True, False)):
         corrected = CorrectAndSmooth(50, correction, 50, 0, autoscale).correct(soft, *known)
-        answers += [CorrectAndSmooth(50, 0, 50, alpha).smooth(corrected, *known).argmax(1).numpy() for alpha in ALPHAS]
-    return max(answers, key=lambda answer: (answer == data.y)[val].mean())
+        answers += [CorrectAndSmooth(50, 0, 50, alpha).smooth(corrected, *known).numpy() for alpha in ALPHAS]
+    return max(answers, key=lambda answer: (answer.argmax(1) == data.y)[val].mean())
 
 
 def main() -> None:
@@ -66,7 +66,7 @@ def main() -> None:
                 wmp.classify(graph, data.y, train, guesses=guesses),
                 wmp.classify(graph, guesses=guesses),
             ]
-            answers = [guesses.argmax(1), correct_and_smooth(data, guesses, train, val)]
+            answers = [guesses.argmax(1), correct_and_smooth(data, guesses, train, val).argmax(1)]
             answers += [result.pred.numpy() for result in results]
             errors = [calibration_error(result.proba.numpy()[test], data.y[test]) for result in results[:2]]
             rows.append([*(100 * (answer == data.y)[test].mean() for answer in answers), *errors])

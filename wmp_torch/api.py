@@ -1,5 +1,6 @@
 """The main job."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,7 +10,9 @@ from wmp_torch.engine import backends
 from wmp_torch.fit.absent_classes import fit_present_classes
 from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.problem import Problem
+from wmp_torch.graph.formats import is_a
 from wmp_torch.inputs.checked import read_problem
+from wmp_torch.inputs.hetero import flatten
 from wmp_torch.result import Result
 from wmp_torch.result.summary import Record
 
@@ -19,7 +22,11 @@ def classify(
     labels: Any = None,
     mask: Any = None,
     *,
+    x: Any = None,
     edge_weight: Any = None,
+    directed: bool = False,
+    edge_type: Any = None,
+    node_type: Any = None,
     val_mask: Any = None,
     guesses: Any = None,
     delta: float | None = None,
@@ -38,10 +45,14 @@ def classify(
 
     Args:
         graph: an edge index [2, m], a SciPy or torch sparse matrix, a PyG `Data` (its `y` is never read), a networkx
-            graph whose nodes are 0 to n−1, or a prepared `Graph`.
+            graph whose nodes are 0 to n−1, or a prepared `Graph`. With `HeteroData`, `labels` is
+            {node type: labels}, and the result's rows are that type's nodes.
         labels: trusted classes [n], with −1 or NaN for unknown; or one-hot rows [n, k], with zeros for unknown.
         mask: booleans or node indices. Labels outside it and `val_mask` have no effect.
+        x: [n, d] features, dense or sparse, with NaN for missing. With `HeteroData`, a dict by node type.
         edge_weight: [m], not negative.
+        directed: whether an arc's direction is evidence.
+        edge_type, node_type: [m] and [n] integers. Only the types of node that have labels are scored.
         val_mask: labels that choose and calibrate, and are never propagated.
         guesses: noisy labels [n] or class probabilities [n, k]. They may be overruled.
         delta: the strength δ of `guesses`; fitted when left out.
@@ -56,7 +67,16 @@ def classify(
     backends.check_backend(backend)
     settings = {"delta": delta, "num_classes": num_classes, "class_shares": class_shares, "model": model}
     settings |= {"depth": depth, "backend": backend, "seed": seed}
-    return solve(read_problem(graph, labels, mask, val_mask, guesses, edge_weight, device, **settings))
+    by_node = {"graph": graph, "labels": labels, "mask": mask, "val_mask": val_mask, "guesses": guesses, "x": x}
+    edges = {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
+    if not is_a(graph, "torch_geometric.data", "HeteroData"):
+        return solve(read_problem(**by_node, device=device, edges=edges, **settings))
+    flat, rows = flatten(graph, by_node | edges)
+    edges = {name: flat.pop(name) for name in edges}
+    result = solve(read_problem(**flat, device=device, edges=edges, **settings))
+    return replace(
+        result, **{name: getattr(result, name)[:rows] for name in ("pred", "proba", "given", "reached", "energy")}
+    )
 
 
 def solve(problem: Problem) -> Result:
@@ -64,7 +84,8 @@ def solve(problem: Problem) -> Result:
     with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
         fitted, graph = fit_present_classes(problem), problem.graph
         given = torch.zeros_like(fitted.reached).index_fill_(0, problem.trusted.nodes, True)
-        unreached = int(graph.total(len(given) - fitted.reached.count_nonzero()))
+        scored = len(given) if problem.scored is None else problem.scored.count_nonzero()
+        unreached = int(graph.total(scored - fitted.reached.count_nonzero()))
         named = frozenset(name for name in ("model", "depth", "delta") if getattr(problem, name) is not None)
         record = Record(fitted.size, unreached, fitted.delta, named, fitted.route, fitted.ledger)
         model, (pred, proba, reached, energy) = problem.model or _fitted_model(fitted), fitted[:4]

@@ -92,6 +92,26 @@ def large(triangles):
     return {"graph": edges, "labels": labels}, model
 
 
+def rich(form):
+    """Features, with direction and types of edge, or with types of node."""
+    edges, y, labels = sampled(PLANTED, 0.2)
+    edges = edges[:, torch.rand(edges.shape[1], generator=draws(9)) < 0.6]
+    x = (
+        torch.randn(len(y), 8 if form == "dense" else 400, generator=draws(10))
+        + torch.eye(400)[y, : 8 if form == "dense" else None]
+    )
+    job = {"graph": edges, "labels": labels, "x": x if form == "dense" else (x > 1.5).float().to_sparse()}
+    if form == "dense":
+        return job | {"directed": True, "edge_type": (y[edges[0]] == y[edges[1]]) * (edges[0] % 3)}, PLANTED
+    return job | {"node_type": torch.arange(len(y)) % 2}, PLANTED
+
+
+def two_sided():
+    edges, y, labels = sampled(PLANTED, 0.1)
+    edges = torch.cat([edges, edges + len(y)], dim=1) + torch.tensor([[len(y)], [0]])
+    return {"graph": edges % (2 * len(y)), "labels": torch.cat([labels, torch.full_like(y, -1)])}, PLANTED
+
+
 def three_nodes(edges):
     return {"graph": torch.tensor(edges, dtype=torch.int64), "labels": torch.tensor([0, 1, -1])}, PAIR
 
@@ -118,6 +138,8 @@ JOBS |= {"large_blocks": lambda: large(False), "large_communities": lambda: larg
 # Enough nodes for a float32 sum over all of them to lose the digits that the ranks must agree in.
 JOBS["many_nodes"] = lambda: labels_only(wmp.BlockModel(NESTED.sizes * 500, NESTED.probs / 500))
 CASES += ["large_blocks-fitted", "large_communities-fitted", "many_nodes-fitted"]
+JOBS |= {"rich_dense": lambda: rich("dense"), "rich_sparse": lambda: rich("sparse"), "two_sided": two_sided}
+CASES += ["rich_dense-fitted", "rich_sparse-fitted", "two_sided-fitted"]
 
 
 def sizes_for(case):
@@ -142,6 +164,7 @@ def share(case, rank, size):
     rest = dict(whole(case))
     edges, weight = rest.pop("graph"), rest.pop("edge_weight", None)
     labels, held, guesses = (rest.pop(name, None) for name in ("labels", "val_mask", "guesses"))
+    x, edge_type, node_type = (rest.pop(name, None) for name in ("x", "edge_type", "node_type"))
     rest["num_nodes"] = len(guesses if labels is None else labels)
     holders = torch.tensor([holder for holder in range(size) if holder != 1 or size < 3])
     if rank not in holders:
@@ -153,6 +176,14 @@ def share(case, rank, size):
 
     arcs, nodes, guessed = mine(edges.shape[1], 11), mine(rest["num_nodes"], 12), mine(rest["num_nodes"], 13)
     rest |= {"edge_index": edges[:, arcs], "edge_weight": None if weight is None else weight[arcs]}
+    if x is not None:
+        rest |= {
+            "x_nodes": guessed,
+            "x": x.index_select(0, guessed),
+            "edge_type": None if edge_type is None else edge_type[arcs],
+        }
+    if node_type is not None:
+        rest |= {"type_nodes": nodes, "node_type": node_type[nodes]}
     if labels is not None:
         nodes = torch.cat([nodes, (labels >= 0).nonzero()[:1, 0]])  # every rank lists this one
         rest |= {"nodes": nodes, "labels": labels[nodes], "val_mask": None if held is None else held[nodes]}

@@ -53,6 +53,12 @@ def test_the_early_refusal_states_what_the_steps_will_ask_for(job, options, monk
     assert 0.8 < asked[0] / max(asked[2:]) < 1.25
 
 
+def test_features_that_cannot_fit_are_refused(job, monkeypatch):
+    monkeypatch.setattr(memory, "available", lambda device: 10**8)
+    with pytest.raises(MemoryError, match="these features need"):
+        wmp.classify(*job, x=torch.zeros(20_000, 200))
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("rows", [range(5000), range(1200, 3100), range(4990, 5000)], ids=str)
 def test_a_sort_that_does_not_fit_goes_in_pieces(device, rows, weighted, monkeypatch):

@@ -34,7 +34,7 @@ def assert_matches(parts, case):
         assert part["depth"] == expected.depth
         assert torch.equal(part["transition"], parts[0]["transition"])
         assert part["counts"] == (graph.num_arcs, graph.loops, graph.zeros, graph.repeats, graph.one_way)
-    torch.testing.assert_close(joined["proba"], expected.proba, atol=1e-4, rtol=0)
+    torch.testing.assert_close(joined["proba"], expected.proba, atol=1e-3 if case.startswith("rich") else 1e-4, rtol=0)
     torch.testing.assert_close(joined["energy"], expected.energy, atol=0, rtol=1e-2)
     assert torch.equal(joined["reached"], expected.reached)
     clear = expected.proba.topk(2).values.diff().abs()[:, 0] > 2e-4

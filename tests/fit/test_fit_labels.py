@@ -159,6 +159,9 @@ def test_any_small_job_has_a_sound_answer(seed, size):
         "model": wmp.BlockModel.planted(100, classes, 3, 0.5),
         "depth": int(rng.integers(1, 5)),
     }
+    if seed % 3 == 0:
+        del options["model"]
+        options |= {"x": rng.normal(size=(nodes, 3)), "directed": True, "node_type": rng.integers(2, size=nodes)}
     options = {name: value for name, value in options.items() if rng.random() < 0.4}
     result = wmp.classify(edge_index, labels, **options)
     trusted = (labels >= 0) & ~options.get("val_mask", np.False_)

@@ -157,7 +157,7 @@ def test_small_real_graphs(data, count, least):
 
 
 def test_a_sample_of_the_benchmark(monkeypatch):
-    """Each shape three times, small. Five draws of so few labels are noisy, and some cases miss: see docs/accuracy.md."""
+    """Each shape three times, small. Five draws of so few labels are noisy, and some cases miss."""
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     import ordinary_graphs
 

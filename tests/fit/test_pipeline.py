@@ -33,7 +33,11 @@ def test_which_plan_a_problem_gets(size, given, expected):
 def test_the_plan_changes_by_single_steps_as_a_graph_grows():
     def amounts(arcs):
         plan = make_plan(Size(arcs // 10, arcs, 4, 400))
-        depths = plan.block_depth(400, np.array([2.0]), 1), plan.community_depth(10), plan.mean_field_steps(2)
+        depths = (
+            plan.block_depth(400, np.array([2.0]), 1),
+            plan.community_depth(10, arcs, 0.3),
+            plan.mean_field_steps(2),
+        )
         return plan.blind_runs, plan.walk_length(400), *depths
 
     assert abs(np.diff([amounts(int(arcs)) for arcs in np.geomspace(1e4, 1e8, 2000)], axis=0)).max() == 1

@@ -22,13 +22,24 @@ class GraphPart(Graph):
         halo: the rising int32 ids of the owned nodes' neighbours on other ranks.
     """
 
-    def __init__(self, owners: Owners, source: Tensor, target: Tensor, weight: Tensor | None) -> None:
+    def __init__(
+        self,
+        owners: Owners,
+        source: Tensor,
+        target: Tensor,
+        weight: Tensor | None,
+        directed: bool = False,
+        edge_type: Tensor | None = None,
+    ) -> None:
         self.owners, self.ranks, self.first_node = owners, owners.ranks, owners.rows.start
         arcs, weight = owners.collect_arcs(source, target, weight)
         rowptr, col, given, *counts = merge(arcs[0], arcs[1], weight, owners.num_nodes, owners.rows)
-        del arcs, weight
         self._all_arcs, *counts = self.total(torch.tensor([len(col), *counts])).tolist()
         self._adopt(Merged(rowptr, col, given, *counts))
+        if directed or edge_type is not None:
+            edge_type = None if edge_type is None else owners.collect_arcs(source, target, edge_type)[1]
+            self._relate(arcs[0], arcs[1], weight, edge_type, directed=directed)
+        del arcs, weight
 
         self.halo = _renumber(self.col, owners)
         self._incoming = owners.split(self.halo)

@@ -13,7 +13,9 @@ from wmp_torch.distributed.owners import Owners
 from wmp_torch.distributed.ranks import Ranks
 from wmp_torch.fit.problem import Labelled
 from wmp_torch.graph.formats import as_tensor
+from wmp_torch.graph.relations import read_types
 from wmp_torch.inputs.checked import Known, read_known
+from wmp_torch.inputs.features import read_features, sparse
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,41 @@ def read_guesses(nodes: Any, guesses: Any, num_nodes: int, device: torch.device)
     assert values is not None
     said = values >= 0 if values.ndim == 1 else values.any(1)
     return Statements(nodes[said], values[said]) if said.any() else None
+
+
+def read_node_values(
+    x_nodes: Any, x: Any, type_nodes: Any, node_type: Any, num_nodes: int, device: torch.device
+) -> tuple[Statements | None, Statements | None]:
+    """The features and the types that this rank lists."""
+    features = types = None
+    if x is not None:
+        nodes = _paired(x_nodes, x_nodes, "x_nodes", "x", num_nodes, device)[0]
+        features = Statements(nodes, read_features(x, len(nodes), device))
+    if node_type is not None:
+        nodes, values = _paired(type_nodes, node_type, "type_nodes", "node_type", num_nodes, device)
+        types = Statements(nodes, read_types(values, "node_type", len(nodes), "node"))
+    return features, types
+
+
+def collect_features(owners: Owners, said: Statements | None, columns: int, is_sparse: bool) -> Tensor:
+    """[owned, columns]. A node that no rank lists has no features, and a node that several list has one rank's."""
+    size, device = len(owners.rows), owners.ranks.device
+    nodes = torch.zeros(0, dtype=torch.int64, device=device) if said is None else said.nodes
+    x = torch.zeros(0, columns, dtype=torch.float32, device=device) if said is None else said.values
+    if not is_sparse:
+        rows, values = owners.send(nodes, x)
+        return values.new_full((size, columns), torch.nan).index_copy_(0, rows, values)
+    x = x.to_sparse_coo().coalesce()
+    rows, column, values = owners.send(nodes[x.indices()[0]], x.indices()[1], x.values())
+    keys, place = (rows * columns + column).unique(return_inverse=True)
+    values = values.new_empty(len(keys)).index_copy_(0, place, values)
+    return sparse(torch.stack([keys // columns, keys % columns]), values, size, columns)
+
+
+def collect_types(owners: Owners, said: Statements | None) -> Tensor:
+    """[owned]. A node that no rank lists is of type 0."""
+    types = torch.zeros(len(owners.rows), dtype=torch.int64, device=owners.ranks.device)
+    return types.index_copy_(0, *_collect(owners, said or Statements(types[:0], types[:0]), "types"))
 
 
 def describe(value: Any) -> str:

@@ -43,6 +43,16 @@ def must_replay(stored: int, replayed: int, depth: int, device: torch.device) ->
     return replayed < stored
 
 
+def check_features(rows: int, columns: int, device: torch.device) -> None:
+    """Refuse features whose regressions cannot fit: some seven tables of their components, and a kernel's columns."""
+    needed = 4 * rows * (7 * min(columns, 256) + 700)
+    if needed >= _ALWAYS_FITS and needed > (free := memory.available(device)):
+        raise MemoryError(
+            f"these features need about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB are free on {device}: pass "
+            "fewer columns, or spread the graph over more devices or machines with wmp.distributed.classify"
+        )
+
+
 def check_job(
     table_rows: int,
     arcs: int,

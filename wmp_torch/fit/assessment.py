@@ -53,7 +53,11 @@ def assess(context: Context, trial: Trial, calibration: Calibration, flow: Propa
         unlike = "they all lie on one side of a two-sided graph"
     # For the nodes that the labels miss, the stated probability is the only estimate that there is.
     unseen = 1 - (1 - max(shifts.values())) * (1 - untested)
-    stated = calibration.smoothing.of_logs(witnesses).max(0).mean() if len(sure) else heldout.accuracy
+    stated = (
+        calibration.smoothing.of_logs(witnesses, max(degree.unseen, exposure.higher * exposure.missed)).max(0).mean()
+        if len(sure)
+        else heldout.accuracy
+    )
     unseen *= unseen > 0.01
 
     assert flow.history is not None
@@ -86,6 +90,7 @@ class Ledger:
     probes: Probes
     shares: np.ndarray
     smoothing: float
+    outside: tuple[float, str]
 
     @cached_property
     def gains(self) -> dict[str, float]:

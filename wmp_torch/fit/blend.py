@@ -7,6 +7,7 @@ so that a handful of labels picks among sound defaults and thousands overrule th
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import log_softmax, softmax
 
 _ITERATIONS, _CONVERGED = 25, 1e-3
@@ -47,7 +48,7 @@ class Blend(NamedTuple):
     held: np.ndarray
 
     def log_proba(self, scores: np.ndarray) -> np.ndarray:
-        return log_softmax(np.tensordot(self.weights, scores, 1) + self.biases[:, None], axis=0)
+        return log_softmax(weighted_sum(self.weights, scores) + self.biases[:, None], axis=0)
 
 
 class Mode(NamedTuple):
@@ -57,6 +58,15 @@ class Mode(NamedTuple):
     hessian: np.ndarray
     evidence: float
     held: np.ndarray
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """On torch's threads. NumPy's own would go on spinning, and hold up the next torch operation for milliseconds."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+
+
+def weighted_sum(weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return np.einsum("t,tkn->kn", weights, scores)
 
 
 def credit(count: int) -> float:
@@ -90,7 +100,7 @@ def find_mode(scores: np.ndarray, likelihood: np.ndarray, mean: np.ndarray, prec
     flat = scores.reshape(terms, k * count)
 
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        logits = (weights[:terms] @ flat).reshape(k, count) + weights[terms:, None]
+        logits = weighted_sum(weights[:terms], scores) + weights[terms:, None]
         proba = np.exp(logits - logits.max(0)) + 1e-100
         proba /= proba.sum(0)
         penalty = (weights - mean) @ precision @ (weights - mean) / 2
@@ -104,11 +114,11 @@ def find_mode(scores: np.ndarray, likelihood: np.ndarray, mean: np.ndarray, prec
     for _ in range(_ITERATIONS):
         if noisy:
             slopes = expectation(proba - proba * likelihood / (proba * likelihood).sum(0))
-            hessian = precision + slopes @ slopes.T
+            hessian = precision + _product(slopes, slopes.T)
         else:
             expected, weighted = expectation(proba), scores * proba
-            slopes, hessian, mixed = expected - observed, precision - expected @ expected.T, weighted.sum(2)
-            hessian[:terms, :terms] += weighted.reshape(flat.shape) @ flat.T
+            slopes, hessian, mixed = expected - observed, precision - _product(expected, expected.T), weighted.sum(2)
+            hessian[:terms, :terms] += _product(weighted.reshape(flat.shape), flat.T)
             hessian[:terms, terms:] += mixed
             hessian[terms:] += np.hstack([mixed.T, np.diag(proba.sum(1))])
         gradient = slopes.sum(1) + precision @ (weights - mean)
@@ -120,7 +130,7 @@ def find_mode(scores: np.ndarray, likelihood: np.ndarray, mean: np.ndarray, prec
         weights, (loss, logits, proba) = weights - step, trial
 
     # Leaving a node out takes one Newton step along its own slope.
-    change = np.linalg.inv(hessian) @ slopes
+    change = _product(np.linalg.inv(hessian), slopes)
     held = logits + np.einsum("ckn,cn->kn", scores, change[:terms]) + change[terms:]
     evidence = -loss - (np.linalg.slogdet(hessian)[1] - np.linalg.slogdet(precision)[1]) / 2
     return Mode(weights - step, hessian, evidence, log_softmax(held, axis=0))

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import expit, softmax
+from torch import Tensor
 
 from wmp_torch.fit.blend import Blend, Prior, fit_blend
 from wmp_torch.fit.decision import Smoothing
@@ -21,13 +23,15 @@ _WORTHLESS, _FOUND_OUT_AT = 0.2, 40
 _STRANGERS = 0.16
 # The same chance for nodes that are unlike all labelled ones.
 _UNSEEN_WORTHLESS = 0.9
+# And for the prior alone, where labels lie apart.
+_APART_WORTHLESS = 0.2
 # Guesses from a model that has memorised the labels overstate by about this share of their own doubt.
 _OVERFITTED = 0.55
 # For nodes that nothing reaches, the graph's shares count as so many held-out labels that nothing reached.
 _REMOTE_LABELS = 30
 # A class's labels are extreme where three quarters of the nodes lie beyond them all.
 _EXTREME = 0.75
-_NEGLIGIBLE = 0.005
+_NEGLIGIBLE, _NOTABLE = 0.005, 0.1
 # Two steps further on, evidence says this much less about how near the labels are.
 _FADING = 0.25
 
@@ -111,7 +115,7 @@ def calibrate(context: Context, terms: Sequence[Terms], trial: Trial, flow: Prop
     )
     kept = (
         (1 - _untested(context, informed.sum(), gain * (1 - exposure.lower)))
-        * (1 - _UNSEEN_WORTHLESS * unseen)
+        * (1 - max(_UNSEEN_WORTHLESS * confounded, _APART_WORTHLESS * exposure.lower))
         * (1 - overfitted)
     )
     change, found = np.log(target.clip(min=1e-30) / assumed), target
@@ -122,8 +126,28 @@ def calibrate(context: Context, terms: Sequence[Terms], trial: Trial, flow: Prop
     # Out of the labels' reach, in small components above all, other classes may be common.
     lone = probes.labels[~informed]
     unreached = _REMOTE_LABELS * found + np.bincount(lone, np.exp(change)[lone], len(found)) * (shares.known is None)
-    smoothing = Smoothing(max(1 - float(kept) - _NEGLIGIBLE, 0), np.maximum(found, unreached / unreached.sum()))
+    amount, floor = max(1 - float(kept) - _NEGLIGIBLE, 0), np.maximum(found, unreached / unreached.sum())
+    smoothing = Smoothing(amount, floor, _unfamiliar(context, flow, degree, exposure))
     return Calibration(blend, smoothing, found, unreached, degree, exposure)
+
+
+def _unfamiliar(context: Context, flow: Propagation, degree: Shift, exposure: Shift) -> Tensor | None:
+    """[n], where labels are not typical: from 0 within the range of nine tenths of them to near 1 beyond all."""
+    graph, probes, found = context.problem.graph, context.seeds.folds.probes, None
+    assert flow.history is not None
+    for chance, every, probed in (
+        (degree.higher, graph.strength, graph.strength[probes.rows]),
+        (degree.lower, -graph.strength if degree.lower > _NOTABLE else graph.strength, -graph.strength[probes.rows]),
+        (exposure.higher, flow.near, flow.history.conductance[:2][-1]),
+    ):
+        if chance > _NOTABLE:
+            last, usual = np.quantile(probes.gather(graph, probed)[probes.held], [0, 0.1])
+            beyond = (
+                (usual * (1 - 1e-5 * np.sign(usual)) - every) / (usual - last + 1e-3 * abs(usual) + 1e-30)
+            ).clamp_(0, 1)
+            beyond *= _UNSEEN_WORTHLESS * (chance - _NOTABLE) / (1 - _NOTABLE)
+            found = beyond if found is None else torch.maximum(found, beyond)
+    return found
 
 
 def _untested(context: Context, labels: int, gain: float) -> float:
@@ -187,7 +211,7 @@ def _traits(context: Context, flow: Propagation) -> np.ndarray:
     )
     steps = np.arange(len(conductance))
     # The first step is left out, as it reaches only one side of a two-sided graph.
-    exposure = (_FADING**steps * (steps > 0)) @ conductance
+    exposure = np.einsum("t,tn->n", _FADING**steps * (steps > 0), conductance)
     return np.stack([degree, exposure, exposure / np.maximum(degree, 1e-30)])
 
 

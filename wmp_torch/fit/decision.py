@@ -17,22 +17,27 @@ _CHUNK = 1 << 18
 
 
 class Smoothing(NamedTuple):
-    """Spreads an `amount` of each probability evenly, but never takes the likeliest class below its share [k]."""
+    """Spreads an `amount` of each probability evenly, but never takes the likeliest class below its share [k].
+
+    Nodes that are unlike the labelled ones lose the part `unfamiliar` [n] of the rest too.
+    """
 
     amount: float
     shares: np.ndarray
+    unfamiliar: Tensor | None = None
 
-    def __call__(self, proba: Tensor, pred: Tensor) -> Tensor:
+    def __call__(self, proba: Tensor, pred: Tensor, rows: slice | None = None) -> Tensor:
         """For `proba` [k, nodes], which is used up."""
-        if not self.amount:
+        if not self.amount and self.unfamiliar is None:
             return proba
         top, even = proba.amax(0), 1 / len(proba)
-        room = (top - torch.from_numpy(self.shares).to(top)[pred]).div_(top - (even - 1e-6))
-        return proba.lerp_(top.new_tensor(even), room.clamp_(0, self.amount))
+        room = (top - torch.from_numpy(self.shares).to(top)[pred]).div_(top - (even - 1e-6)).clamp_(0, 1)
+        part = 0 if self.unfamiliar is None or rows is None else self.unfamiliar[rows]
+        return proba.lerp_(top.new_tensor(even), room.clamp_(max=self.amount + (1 - self.amount) * part))
 
-    def of_logs(self, log_proba: np.ndarray) -> np.ndarray:
+    def of_logs(self, log_proba: np.ndarray, unfamiliar: float = 0.0) -> np.ndarray:
         proba = torch.from_numpy(softmax(log_proba, axis=0))
-        return self(proba, proba.argmax(0)).numpy()
+        return self._replace(amount=self.amount + (1 - self.amount) * unfamiliar)(proba, proba.argmax(0)).numpy()
 
 
 def decide(
@@ -56,5 +61,5 @@ def decide(
         # The first class whose score is the largest. `argmax` is many times slower on the CPU.
         pred[rows] = torch.sub(number, scores.sub_(scores.amax(0)).sign_(), alpha=k, out=scores).amin(0)
         # This transposes several times faster than a copy does.
-        torch.stack(smoothing(chunk, pred[rows]).unbind(), dim=1, out=proba[rows])
+        torch.stack(smoothing(chunk, pred[rows], rows).unbind(), dim=1, out=proba[rows])
     return pred, proba

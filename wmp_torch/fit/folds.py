@@ -171,8 +171,9 @@ def _witnesses(problem: Problem, size: int) -> tuple[np.ndarray, int]:
     graph, (component, count) = problem.graph, problem.graph.components
     seeded = torch.zeros(count, dtype=torch.bool, device=graph.device)
     seeded[component[problem.trusted.nodes]] = seeded[component[problem.guessed.nodes]] = True
-    eligible = graph.total(seeded).index_select(0, component)
+    eligible = graph.total(seeded).index_select(0, component) | (problem.x is not None)
     eligible[problem.trusted.nodes] = eligible[problem.validation.nodes] = False
+    eligible = eligible if problem.scored is None else eligible & problem.scored
     rows = eligible.nonzero()[:, 0]
     firsts, sizes = graph.gather(torch.tensor([[graph.first_node, len(rows)]])).numpy().T
     places = np.arange(min(size, sizes.sum()))

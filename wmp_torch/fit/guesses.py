@@ -18,7 +18,7 @@ from wmp_torch.fit.plan import FEW_HELD_OUT, Plan
 from wmp_torch.fit.problem import Labelled, Problem
 
 # Walks are made long enough for guesses this weak.
-_WEAK_DELTA = 0.2
+_WEAK_DELTA = 0.1
 # No guess rules a class out: it may be overruled.
 _FLOOR = 1e-3
 _SAMPLED_SCORES = 30_000

@@ -1,6 +1,7 @@
 """The whole fit: seeds, plan, sources and blend."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.fit.assessment import Ledger, assess
+from wmp_torch.fit.blend import weighted_sum
 from wmp_torch.fit.calibration import calibrate, gather_trial
 from wmp_torch.fit.decision import Smoothing, decide
 from wmp_torch.fit.estimates.class_shares import count_classes
@@ -19,6 +21,7 @@ from wmp_torch.fit.folds import draw_folds
 from wmp_torch.fit.guesses import read_guesses
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.fit.plan import Size, make_plan
+from wmp_torch.fit.priors import outside_evidence
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.seeds import Seeds
 from wmp_torch.fit.sources import SOURCES
@@ -82,16 +85,15 @@ def fit(problem: Problem) -> Fitted:
         heldout = assess(context, trial, calibration, leading)
 
     pred, proba = decide(problem, terms, weights, biases, smoothing)
-    reached, (nodes, labels) = (
-        torch.stack([flow.reached for flow in flows]).any(0) if flows[1:] else leading.reached,
-        problem.trusted,
-    )
+    marks = [flow.reached for flow in flows] + [one.informed for one in findings.values() if one.informed is not None]
+    reached, (nodes, labels) = reduce(torch.logical_or, marks), problem.trusted
+    reached = reached if problem.scored is None else reached & problem.scored
     unreached = (~reached).nonzero()[:, 0]
     pred[unreached], proba[unreached] = int(remote.argmax()), torch.from_numpy(remote).to(proba)
     pred[nodes], proba.index_fill_(0, nodes, 0)[nodes, labels] = labels, 1
     noisy = seeds.guesses is not None and problem.guesses is not None and problem.guesses.ndim == 1
     delta = seeds.guesses.delta if seeds.guesses and noisy else problem.delta
-    ledger = Ledger(names, trial, seeds.folds.probes, shares.held[-1], smoothing.amount)
+    ledger = Ledger(names, trial, seeds.folds.probes, shares.held[-1], smoothing.amount, outside_evidence(terms))
     fitted = torch.from_numpy(found), structure.spectra[-1], leading.route, heldout, delta, plan.size, ledger
     return Fitted(pred, proba, reached, leading.energy, *fitted)
 
@@ -102,5 +104,5 @@ def _leading(findings: dict[str, Finding], weights: np.ndarray, scores: np.ndarr
     for finding in findings.values():
         own = slice(first, first := first + sum(len(part.names) for part in finding.terms))
         if finding.propagation is not None:
-            sizes.append((np.ptp(np.tensordot(weights[own], scores[own], 1), axis=0).sum(), finding.propagation))
+            sizes.append((np.ptp(weighted_sum(weights[own], scores[own]), axis=0).sum(), finding.propagation))
     return max(sizes, key=lambda pair: pair[0])[1]

@@ -84,10 +84,14 @@ class Plan:
         """Far above the threshold, one step does nearly all that more can."""
         return self.between(1 if snr > 2.5 else 3, 6)
 
-    def community_depth(self, mean_degree: float) -> int:
-        """The sparser a graph, the more steps it takes to cross, and the less each costs."""
-        degree = max(mean_degree, (1 - self.thoroughness) * self.size.arcs / self.size.nodes, 1)
-        return self.depth or min(max(self.between(6, 12), int(60 / degree)), self.between(16, 24))
+    def community_depth(self, mean_degree: float, ends: float, meeting: float) -> int:
+        """The sparser a graph, the more steps it takes to cross, and the less each costs. Its weights add up to `ends`.
+
+        Where most short walks meet although degrees are small, the graph lies in space, and evidence spreads slowly.
+        """
+        degree = max(mean_degree, (1 - self.thoroughness) * ends / self.size.nodes, 1)
+        least = max(self.between(6, 12), round(12 * min(meeting / 0.7, 20 / degree, 1) ** 2))
+        return self.depth or min(max(least, int(60 / degree)), self.between(16, 24))
 
 
 def make_plan(size: Size, model_given: bool = False, depth: int | None = None) -> Plan:

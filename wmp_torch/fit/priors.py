@@ -11,6 +11,7 @@ from wmp_torch.fit.terms import Terms
 
 # By a term's name, the mean and the spread of its weight in each kind of graph.
 TABLE: dict[str, list[list[float]]] = json.loads(files(__package__).joinpath("priors.json").read_text("utf-8"))
+# Under "name | features" stands its prior beside that evidence.
 # The community flow is measured from the labels' own mean, so its classes need the most room for a bias.
 BIAS_SPREAD = Kinds(0.25, 0.05, 0.1, 0.02)
 # And far more where that mean is not the graph's.
@@ -20,8 +21,16 @@ _BY_CLASS_SPREAD = 0.6
 COMMON_SPREAD = 0.4
 
 
+def outside_evidence(terms: Sequence[Terms]) -> tuple[float, str]:
+    """Of two that are of equal use, the later has seen more."""
+    return max((part.outside for part in reversed(terms)), key=lambda outside: outside[0])
+
+
 def prior_of(terms: Sequence[Terms], kinds: Kinds, classes: int, by_class: float) -> Prior:
     weights = np.array([TABLE.get(name, [part.prior] * len(kinds)) for part in terms for name in part.names])
+    worth, evidence = outside_evidence(terms)
+    beside = [f"{name} | {evidence}" for part in terms for name in part.names]
+    weights += worth * ([TABLE.get(name, row) for name, row in zip(beside, weights, strict=True)] - weights)
     biases = np.array(BIAS_SPREAD) + by_class * _BY_CLASS_SPREAD * np.array([1, 1, 0, 0])
     mean = np.hstack([weights[..., 0].T, np.zeros((len(kinds), classes))])
     spread = np.hstack([weights[..., 1].T, biases[:, None].repeat(classes, 1)])

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.graph import Graph
+from wmp_torch.graph.relations import MAX_TYPE
 
 
 class Labelled(NamedTuple):
@@ -26,6 +28,7 @@ class Problem:
         validation: labels that only choose and calibrate.
         guesses: [n] int64 with −1 for none, or [n, k] float32 whose rows sum to 1, or to 0 for none.
         class_shares: [k] float64 on the CPU, positive, with a sum of 1.
+        x: [n, d] float32 features, dense or coalesced sparse.
     """
 
     graph: Graph
@@ -39,6 +42,15 @@ class Problem:
     depth: int | None = None
     backend: str = "auto"
     seed: int = 0
+    x: Tensor | None = None
+
+    @cached_property
+    def scored(self) -> Tensor | None:
+        """[n] bool, the nodes of a type that has labels, if the graph has types."""
+        if (types := self.graph.node_type) is None:
+            return None
+        named = torch.cat([types[part.nodes] for part in (self.trusted, self.validation)])
+        return self.graph.total(named.bincount(minlength=MAX_TYPE + 1))[types] > 0
 
     @cached_property
     def guessed(self) -> Labelled:

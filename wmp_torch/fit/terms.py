@@ -38,6 +38,8 @@ class Terms(NamedTuple):
         informs: whether a score other than 0 shows that evidence has reached a node.
         unaided: the weight that is left if nothing that neighbours say can be trusted.
         untested: gives the weight, where held-out labels cannot, from the share of their log-loss that others explain.
+        outside: for evidence that flows do not use, how plainly it is of use, from 0 to 1, and its name. The others'
+            priors then make room.
     """
 
     names: tuple[str, ...]
@@ -47,6 +49,7 @@ class Terms(NamedTuple):
     informs: bool = True
     unaided: float = 0.0
     untested: Callable[[float], float] | None = None
+    outside: tuple[float, str] = (0.0, "")
 
 
 class Route(NamedTuple):
@@ -78,6 +81,7 @@ class Propagation(NamedTuple):
 
     Attributes:
         reached, energy: [n].
+        near: [n], the conductance that had arrived after two steps.
         history: what had arrived at the probes after each step.
         compared: turns that into scores that need no calibration to be compared between the classes.
     """
@@ -85,13 +89,17 @@ class Propagation(NamedTuple):
     route: Route
     reached: Tensor
     energy: Tensor
+    near: Tensor
     history: Arrived | None
     compared: Callable[[Arrived], Tensor]
 
 
 class Finding(NamedTuple):
+    """`informed` [n] marks the nodes that the terms speak of, whether or not a flow reaches them."""
+
     terms: Sequence[Terms]
     propagation: Propagation | None = None
+    informed: Tensor | None = None
 
 
 Source = Callable[[Context], Finding | None]

@@ -31,6 +31,9 @@ class Arcs(NamedTuple):
             return self
         return self._replace(weight_in=self.weight_in.to(dtype), weight_out=self.weight_out.to(dtype))
 
+    def squared(self) -> "Arcs":
+        return Arcs(self.rowptr, self.col, *(None if weight is None else weight**2 for weight in self[2:]))
+
     def among(self, slots: Tensor) -> "Arcs":
         """The same rows, with only some rising `slots`."""
         weights = (None if weight is None else weight[slots] for weight in self[2:])

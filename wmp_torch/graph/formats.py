@@ -13,10 +13,13 @@ MAX_NODES = 2**31 - 1
 
 
 class ArcList(NamedTuple):
+    """The first `listed` arcs stand as the input has them, and any others mirror those."""
+
     source: Tensor
     target: Tensor
     weight: Tensor | None
     num_nodes: int | None
+    listed: int
 
 
 def as_tensor(values: Any, name: str) -> Tensor:
@@ -43,9 +46,8 @@ def as_tensor(values: Any, name: str) -> Tensor:
 def read_arcs(graph: Any, num_nodes: int | None = None, edge_weight: Any = None) -> ArcList:
     """The arcs of any supported graph, with their ids and weights checked."""
     source, target, weight, size = _unpack(graph)
-    if edge_weight is not None:
-        weight = edge_weight
-    if _is_a(graph, "networkx", "Graph") and not graph.is_directed():
+    weight, listed = weight if edge_weight is None else edge_weight, len(source)
+    if is_a(graph, "networkx", "Graph") and not graph.is_directed():
         mirrored = source != target
         weight = None if weight is None else _checked_weights(weight, source, target)
         weight = None if weight is None else torch.cat([weight, weight[mirrored]])
@@ -59,17 +61,17 @@ def read_arcs(graph: Any, num_nodes: int | None = None, edge_weight: Any = None)
         raise ValueError(f"the number of nodes must lie between 0 and {MAX_NODES:,}, got {size:,}")
     if weight is not None:
         weight = _checked_weights(weight, source, target)
-    return ArcList(source, target, weight, _checked_size(source, target, size))
+    return ArcList(source, target, weight, _checked_size(source, target, size), listed)
 
 
 def stated_size(graph: Any) -> int | None:
     """The number of nodes, for the forms that state it. An edge index does not."""
-    if _is_a(graph, "networkx", "Graph"):
+    if is_a(graph, "networkx", "Graph"):
         return len(graph)
-    if _is_a(graph, "torch_geometric.data", "Data"):
+    if is_a(graph, "torch_geometric.data", "Data"):
         # Without these, PyG guesses the number from the largest id.
         return graph.num_nodes if any(key in graph for key in ("num_nodes", "x", "pos", "batch")) else None
-    if _is_scipy(graph) or (isinstance(graph, Tensor) and graph.layout != torch.strided):
+    if is_scipy(graph) or (isinstance(graph, Tensor) and graph.layout != torch.strided):
         if len(graph.shape) != 2 or graph.shape[0] != graph.shape[1]:
             raise ValueError(f"an adjacency matrix must be square, got shape {list(graph.shape)}")
         return graph.shape[0]
@@ -78,35 +80,35 @@ def stated_size(graph: Any) -> int | None:
 
 def listed_arcs(graph: Any) -> int:
     """How many arcs the input lists, for the forms that tell without being read; else 0."""
-    if _is_a(graph, "torch_geometric.data", "Data"):
+    if is_a(graph, "torch_geometric.data", "Data"):
         graph = graph.edge_index
-    if _is_scipy(graph):
+    if is_scipy(graph):
         return graph.nnz
     if isinstance(graph, Tensor) and graph.layout != torch.strided:
         return graph._nnz()
     return graph.shape[1] if isinstance(graph, Tensor | np.ndarray) and graph.shape[:-1] == (2,) else 0
 
 
-def _is_a(value: Any, module: str, name: str) -> bool:
+def is_a(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def _is_scipy(value: Any) -> bool:
+def is_scipy(value: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
 
 
 def _unpack(graph: Any) -> tuple[Tensor, Tensor, Any, int | None]:
     size = stated_size(graph)
-    if _is_a(graph, "networkx", "Graph"):
+    if is_a(graph, "networkx", "Graph"):
         return *_from_networkx(graph), size
-    if _is_a(graph, "torch_geometric.data", "Data"):
+    if is_a(graph, "torch_geometric.data", "Data"):
         if graph.edge_index is not None:
             return *_split(graph.edge_index), graph.edge_weight, size
         if "adj_t" not in graph:
             raise ValueError("the Data object has neither edge_index nor adj_t")
         target, source, weight, size = _unpack(graph.adj_t)
         return source, target, weight, size
-    if _is_scipy(graph):
+    if is_scipy(graph):
         entries = graph.tocoo()
         return as_tensor(entries.row, "rows"), as_tensor(entries.col, "columns"), entries.data, size
     if size is not None:

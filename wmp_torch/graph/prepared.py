@@ -9,8 +9,9 @@ from torch import Tensor
 
 from wmp_torch.graph.arcs import Arcs
 from wmp_torch.graph.components import components
-from wmp_torch.graph.formats import read_arcs
+from wmp_torch.graph.formats import is_a, read_arcs
 from wmp_torch.graph.merge import Merged, merge
+from wmp_torch.graph.relations import MAX_TYPE, Relation, common_types, read_types, typed_slots
 from wmp_torch.native import memory
 
 # What a node costs in `rowptr` and the arrays that go with it.
@@ -28,6 +29,7 @@ class Graph:
             whose nodes are 0 to n−1.
         num_nodes: by default what the input states, or else the largest id plus one.
         edge_weight: [m], in place of any weights that the input holds.
+        directed, edge_type, node_type: as for `classify`.
         device: where to build and keep it, if not on the input's device.
 
     Attributes:
@@ -38,10 +40,29 @@ class Graph:
         loops, zeros, repeats, one_way: how many arcs were dropped, merged, or came without their reverse.
     """
 
+    directed, says_directed = False, False
+    node_type: Tensor | None = None
+    _typed: Tensor | None = None
+
     def __init__(
-        self, graph: Any, num_nodes: int | None = None, edge_weight: Any = None, *, device: Any = None
+        self,
+        graph: Any,
+        num_nodes: int | None = None,
+        edge_weight: Any = None,
+        *,
+        directed: bool = False,
+        edge_type: Any = None,
+        node_type: Any = None,
+        device: Any = None,
     ) -> None:
-        source, target, weight, size = read_arcs(graph, num_nodes, edge_weight)
+        node_type = None if node_type is None else read_types(node_type, "node_type", num_nodes, "node")
+        source, target, weight, size, listed = read_arcs(
+            graph, num_nodes if node_type is None else len(node_type), edge_weight
+        )
+        edge_type = None if edge_type is None else read_types(edge_type, "edge_type", listed, "edge")
+        self.says_directed = is_a(graph, "networkx", "DiGraph")
+        if directed and listed < len(source):
+            raise ValueError("directed is True, but the networkx graph is undirected: pass a DiGraph")
         assert size is not None
         device = source.device if device is None else torch.device(device)
         if size * _BYTES_PER_NODE > 1 << 30 and size * _BYTES_PER_NODE > memory.available(device):
@@ -51,6 +72,39 @@ class Graph:
             )
         self._adopt(merge(source.to(device), target.to(device), None if weight is None else weight.to(device), size))
         self._weigh()
+        self.node_type = None if node_type is None else node_type.to(device)
+        if directed or edge_type is not None:
+            parts = source[:listed], target[:listed], None if weight is None else weight[:listed], edge_type
+            self._relate(*(None if part is None else part.to(device) for part in parts), directed=directed)
+
+    def _relate(self, source: Any, target: Any, weight: Any, edge_type: Any, *, directed: bool) -> None:
+        """While `col` holds node ids."""
+        kept, kind = slice(None) if weight is None else weight > 0, torch.zeros_like(source, dtype=torch.int64)
+        if edge_type is not None:
+            # An arc between two ranks is counted where its target lies.
+            mine = (target >= self.first_node) & (target < self.first_node + self.num_nodes)
+            kind = self.common(edge_type, edge_type[mine])
+        self.directed = bool(directed)
+        self._typed = typed_slots(self.arcs, self.first_node, source[kept], target[kept], kind[kept], directed)
+
+    def common(self, types: Tensor, counted: Tensor | None = None) -> Tensor:
+        """`types`, numbered by how often they are `counted` over all ranks, with the rare ones as one."""
+        counts = (types if counted is None else counted).bincount(minlength=MAX_TYPE + 1)
+        return common_types(self.total(counts))[types]
+
+    @cached_property
+    def relations(self) -> list[Relation]:
+        """One for each type of edge, or two if it is directed. Without those, the types of its ends give one."""
+        if (keys := self._typed) is None:
+            if self.node_type is None:
+                return []
+            theirs, ours = self._at_both_ends(self.common(self.node_type))
+            kind = self.common(torch.minimum(theirs, ours) << 8 | torch.maximum(theirs, ours))
+            keys = (kind << 40 | torch.arange(self.num_arcs, device=self.device)).sort().values
+        sizes = (keys >> 40).bincount(minlength=64)
+        parts, used = (keys & 2**40 - 1).split(sizes.tolist()), self.total(sizes).nonzero()[:, 0].tolist()
+        arcs = {relation: self.arcs.among(parts[relation]) for relation in used}
+        return [Relation(arcs[relation], arcs[relation ^ self.directed]) for relation in used]
 
     def _adopt(self, merged: Merged) -> None:
         self.rowptr, self.col, given, self.loops, self.zeros, self.repeats, self.one_way = merged
@@ -116,12 +170,13 @@ class Graph:
             inward, outward = inward.mul_(self.weight), outward.mul_(self.weight)
         return Arcs(self.rowptr, self.col, inward, outward)
 
-    def at_neighbours(self, values: Tensor) -> Tensor:
-        """For each slot, `values` [n] at its neighbour."""
+    def at_neighbours(self, values: Tensor, arcs: Arcs | None = None) -> Tensor:
+        """For each slot of the graph, or of some of its `arcs`, `values` [n] at its neighbour."""
+        col = self.col if arcs is None else arcs.col
         table = values.new_empty(self.table_rows, 1)
         table[: self.num_nodes, 0] = values
         self.exchange(table)
-        return torch.index_select(table[:, 0], 0, self.col, out=memory.empty(self.col.shape, values.dtype, self.device))
+        return torch.index_select(table[:, 0], 0, col, out=memory.empty(col.shape, values.dtype, self.device))
 
     def _at_both_ends(self, values: Tensor) -> tuple[Tensor, Tensor]:
         ours = memory.empty(self.col.shape, values.dtype, self.device)
@@ -135,7 +190,7 @@ class Graph:
 
     def _copy(self) -> Self:
         other = copy.copy(self)
-        for derived in ("components", "strength"):
+        for derived in ("components", "strength", "relations"):
             vars(other).pop(derived, None)
         return other
 
@@ -151,6 +206,10 @@ class Graph:
         """This graph with nodes that have no edges added at the end, up to `num_nodes`."""
         if num_nodes == self.num_nodes:
             return self
+        if self.node_type is not None:
+            raise ValueError(
+                f"node_type has {self.num_nodes} entries and labels has {num_nodes}: pass one for each node"
+            )
         grown = self._copy()
         grown.rowptr = torch.cat([self.rowptr, self.rowptr[-1:].expand(num_nodes - self.num_nodes)])
         return grown

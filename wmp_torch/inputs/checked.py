@@ -13,6 +13,7 @@ from wmp_torch.engine import budget
 from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor, listed_arcs, stated_size
+from wmp_torch.inputs.features import read_features
 
 MAX_CLASSES = 1024
 MAX_DEPTH = 10_000
@@ -32,11 +33,20 @@ class Known:
 
 
 def read_problem(
-    graph: Any, labels: Any, mask: Any, val_mask: Any, guesses: Any, edge_weight: Any, device: Any, **options: Any
+    graph: Any,
+    labels: Any,
+    mask: Any,
+    val_mask: Any,
+    guesses: Any,
+    x: Any,
+    device: Any,
+    edges: dict[str, Any],
+    **options: Any,
 ) -> Problem:
-    """Check everything, and only then build the graph."""
-    if isinstance(graph, Graph) and edge_weight is not None:
-        raise ValueError("a prepared Graph has its weights already: pass edge_weight to wmp.Graph")
+    """Check everything, and only then build the graph, with the keywords in `edges`."""
+    for name, value in edges.items() if isinstance(graph, Graph) else ():
+        if value is not None and value is not False and not (name == "directed" and graph.directed):
+            raise ValueError(f"a prepared Graph has its weights, direction and types already: pass {name} to wmp.Graph")
     device = _read_device(_device_of(graph) if device is None else device)
     known = read_known(labels, mask, val_mask, guesses, device)
     size = graph.num_nodes if isinstance(graph, Graph) else stated_size(graph)
@@ -46,14 +56,29 @@ def read_problem(
             "pass one for each node, with -1 where it is unknown"
         )
     settings = read_settings(known, **options)
+    if x is not None:
+        x = read_features(x, known.size, device)
+        budget.check_features(known.size, x.shape[1], device)
+    typed = [edges["directed"] or None, edges["edge_type"], edges["node_type"]]
+    if x is not None or any(part is not None for part in typed) or (isinstance(graph, Graph) and graph.relations):
+        check_learnable(len(known.trusted.nodes), settings)
     job: dict[str, Any] = settings | {"validated": len(known.validation.nodes) > 0}
     if isinstance(graph, Graph):
         graph = graph.to(device).with_nodes(known.size)
     else:
         budget.check_job(known.size, listed_arcs(graph), device, built=False, **job)
-        graph = Graph(graph, known.size, edge_weight, device=device)
+        graph = Graph(graph, known.size, **edges, device=device)
     budget.check_job(known.size, graph.num_arcs, device, built=True, **job)
-    return Problem(graph, known.trusted, known.validation, known.guesses, **settings)
+    return Problem(graph, known.trusted, known.validation, known.guesses, x=x, **settings)
+
+
+def check_learnable(labels: int, settings: dict[str, Any]) -> None:
+    if not labels:
+        raise ValueError("what x, direction and types say of the classes is learned from trusted labels: pass some")
+    if settings["model"] is not None and settings["depth"] is not None:
+        raise ValueError(
+            "with both model and depth nothing is fitted, so x, direction and types cannot be used: leave one out"
+        )
 
 
 def read_known(labels: Any, mask: Any, val_mask: Any, guesses: Any, device: torch.device) -> Known:

@@ -12,6 +12,7 @@ from wmp_torch.fit.terms import Route
 from wmp_torch.graph import Graph
 
 _MOST_CLASSES_NAMED = 8
+_DIRECTED = "the input is directed, and its directions were not used: pass directed=True to wmp.classify if they matter"
 _NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2
 # So many held-out labels would show a gain of a twentieth of a nat.
 _ENOUGH_TO_DENY = 100
@@ -58,6 +59,7 @@ def summarise(
         *_heldout(heldout, record, classes, graph.all_nodes),
         ("unreached", _count(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
         *(("note", note) for note in notes),
+        *([("note", _DIRECTED)] if graph.says_directed and not graph.directed else []),
     ]
     return "\n".join(f"{title:<10} {text}" for title, text in lines)
 
@@ -76,7 +78,7 @@ def _graph(graph: Graph) -> str:
         (graph.zeros, "zero-weight arc", "dropped"),
         (graph.repeats, "repeat", "merged"),
         # An edge list gives every edge one way, and that is not worth a remark.
-        (graph.one_way * (2 * graph.one_way < graph.all_arcs), "one-way arc", "read both ways"),
+        (graph.one_way * (2 * graph.one_way < graph.all_arcs and not graph.directed), "one-way arc", "read both ways"),
     ]
     changed = ", ".join(f"{_count(count, noun)} {fate}" for count, noun, fate in changes if count)
     return f"{_count(graph.all_nodes, 'node')}, {edges}" + (f" ({changed})" if changed else "")

@@ -124,7 +124,7 @@ def _modes(walks: np.ndarray) -> Modes:
     shares = walks @ weight / np.maximum(sizes, 1e-300)[:, None]
     rest = ((walks - shares[..., None] * totals[:, None]) * weight).reshape(len(walks), -1)
     rest /= growth ** np.arange(len(walks))[:, None]
-    gram = rest @ rest.T
+    gram = np.einsum("ln,mn->lm", rest, rest)
     ridge = np.diag(0.01 * gram.diagonal()[:-1] + 1e-30 * (1 + sizes[0] ** 2))
     values = np.linalg.eigvals(np.linalg.solve(gram[:-1, :-1] + ridge, gram[:-1, 1:]))
     real = np.r_[values.real[abs(values.imag) <= 0.3 * abs(values.real)], 0].clip(-1, 1)

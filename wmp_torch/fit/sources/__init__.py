@@ -1,6 +1,15 @@
 """The sources of evidence. Each turns a `Context` into terms for the blend, or into None if it has none."""
 
-from wmp_torch.fit.sources import block_flow, community_flow, degrees, own_guess, prevalence, shared_neighbours
+from wmp_torch.fit.sources import (
+    block_flow,
+    community_flow,
+    degrees,
+    features,
+    own_guess,
+    prevalence,
+    relations,
+    shared_neighbours,
+)
 from wmp_torch.fit.terms import Source
 
 # A result says what each added to those before it.
@@ -11,4 +20,6 @@ SOURCES: dict[str, Source] = {
     "block-model flow": block_flow.find,
     "degrees": degrees.find,
     "shared neighbours": shared_neighbours.find,
+    "direction and types": relations.find,
+    "features": features.find,
 }

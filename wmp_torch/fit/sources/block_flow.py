@@ -26,6 +26,8 @@ def find(context: Context) -> Finding | None:
         recursion.step()
         if plan.calibrated:
             history.append(readout.at(probes.rows, probes.runs))
+        if level == min(_NEAR, depth):
+            near = readout.last_run().conductance if plan.calibrated else torch.empty(0)
         if level == min(_NEAR, depth) and kinds.blocks < 1:
             terms.append(_bounded("block near", history[-1].log_likelihood(), readout.last_run().log_likelihood()))
 
@@ -49,7 +51,7 @@ def find(context: Context) -> Finding | None:
 
     route = Route("block-model", graph, spectra[-1], recursion.evidence, depth, sides)
     steps = stacked(history) if history else None
-    return Finding(terms, Propagation(route, recursion.reached(), readout.energy(), steps, compared))
+    return Finding(terms, Propagation(route, recursion.reached(), readout.energy(), near, steps, compared))
 
 
 def _bounded(name: str, probed: Tensor, every: Tensor) -> Terms:

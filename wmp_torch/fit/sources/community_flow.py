@@ -32,7 +32,7 @@ def find(context: Context) -> Finding | None:
         return None
     graph, probes, pi = problem.graph, seeds.folds.probes, torch.from_numpy(shares.ends[-1])
     spectra, precision = [Spectrum.planted(pi, THETA)] * seeds.folds.runs, PRECISION / (1 - THETA**2)
-    depth = plan.community_depth(structure.mean_degree)
+    depth = plan.community_depth(structure.mean_degree, float(graph.total(graph.strength.sum())), structure.meeting)
     # A node on a path sends at full strength.
     scale = graph.strength.clamp(min=1).div_(2).rsqrt_()
     arcs, evidence = graph.scaled_by_sender(scale), seeds.evidence(spectra, precision)
@@ -72,7 +72,9 @@ def find(context: Context) -> Finding | None:
     route = Route(
         "community", graph, spectra[-1], recursion.evidence, depth, structure.sides, _CENTRING, scale, pi.sqrt(), fading
     )
-    flow = Propagation(route, recursion.reached(), readout.energy(), steps, lambda one: one.current() * share)
+    flow = Propagation(
+        route, recursion.reached(), readout.energy(), early[-1].conductance, steps, lambda one: one.current() * share
+    )
     return Finding(terms, flow)
 
 
