@@ -32,6 +32,7 @@ from torch import Tensor
 import wmp_torch as wmp
 from wmp_torch.fit import priors
 from wmp_torch.fit.blend import credit, find_mode
+from wmp_torch.fit.sources import SOURCES
 
 Table = dict[str, list[list[float]]]
 # The shares of labels on real graphs, and their numbers on generated ones.
@@ -223,6 +224,8 @@ def main() -> None:
         parser.error("name a file with -o, or a folder with --leave-out")
     # The runs take each term's own prior, so nothing of the present table reaches the new one.
     priors.TABLE.clear()
+    # Its prior follows from the graph at hand.
+    del SOURCES["potential"]
     tasks = [task for data in generated() for task in tasks_of(data, (COUNTS / len(data.y)).clip(max=0.3))]
     tasks += [task for data in load_all(args.sources, Path("data")) for task in tasks_of(data, SHARES * 3)]
     tasks += [task for path in sorted(args.rich.glob("*.npz")) for task in rich_tasks_of(path)]

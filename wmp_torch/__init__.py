@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from wmp_torch.api import classify
     from wmp_torch.blockmodel import BlockModel
     from wmp_torch.graph import Graph
+    from wmp_torch.inputs.points import knn_graph
     from wmp_torch.result import Result
     from wmp_torch.tables import classify_table
 
-__all__ = ["BlockModel", "Graph", "Result", "classify", "classify_table", "distributed", "nn", "paper"]
+__all__ = ["BlockModel", "Graph", "Result", "classify", "classify_table", "distributed", "knn_graph", "nn", "paper"]
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "Result": "result",
     "classify": "api",
     "classify_table": "tables",
+    "knn_graph": "inputs.points",
 }
 
 

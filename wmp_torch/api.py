@@ -10,11 +10,11 @@ from wmp_torch.engine import backends
 from wmp_torch.fit.absent_classes import fit_present_classes
 from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.problem import Problem
-from wmp_torch.graph.formats import is_a
-from wmp_torch.inputs.checked import read_problem
-from wmp_torch.inputs.hetero import flatten
+from wmp_torch.inputs.call import read_call
 from wmp_torch.result import Result
 from wmp_torch.result.summary import Record
+
+BY_NODE = ("pred", "proba", "given", "reached", "energy")
 
 
 def classify(
@@ -44,10 +44,12 @@ def classify(
     Heterogeneous Stochastic Block Models with Side Information" (Cai, Liang and Rakhlin, JMLR 2020).
 
     Args:
-        graph: an edge index [2, m], a SciPy or torch sparse matrix, a PyG `Data` (its `y` is never read), a networkx
-            graph whose nodes are 0 to n−1, or a prepared `Graph`. With `HeteroData`, `labels` is
-            {node type: labels}, and the result's rows are that type's nodes.
-        labels: trusted classes [n], with −1 or NaN for unknown; or one-hot rows [n, k], with zeros for unknown.
+        graph: an edge index [2, m], a square matrix (dense, or sparse in SciPy or torch), a PyG `Data` (its `y` is
+            never read), an igraph graph, a networkx graph whose nodes are 0 to n−1, or a prepared `Graph`. With
+            `HeteroData`, `labels` is {node type: labels}, and the result's rows are that type's nodes. None is
+            `knn_graph(x)`.
+        labels: trusted classes [n], with −1 or NaN for unknown; one-hot rows [n, k], with zeros for unknown; or class
+            names, as in a pandas column, which give the result `classes` and a `table`.
         mask: booleans or node indices. Labels outside it and `val_mask` have no effect.
         x: [n, d] features, dense or sparse, with NaN for missing. With `HeteroData`, a dict by node type.
         edge_weight: [m], not negative.
@@ -67,16 +69,17 @@ def classify(
     backends.check_backend(backend)
     settings = {"delta": delta, "num_classes": num_classes, "class_shares": class_shares, "model": model}
     settings |= {"depth": depth, "backend": backend, "seed": seed}
-    by_node = {"graph": graph, "labels": labels, "mask": mask, "val_mask": val_mask, "guesses": guesses, "x": x}
-    edges = {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
-    if not is_a(graph, "torch_geometric.data", "HeteroData"):
-        return solve(read_problem(**by_node, device=device, edges=edges, **settings))
-    flat, rows = flatten(graph, by_node | edges)
-    edges = {name: flat.pop(name) for name in edges}
-    result = solve(read_problem(**flat, device=device, edges=edges, **settings))
-    return replace(
-        result, **{name: getattr(result, name)[:rows] for name in ("pred", "proba", "given", "reached", "energy")}
-    )
+    given = {"graph": graph, "labels": labels, "mask": mask, "val_mask": val_mask, "guesses": guesses, "x": x}
+    given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
+    problem, rows, names = read_call(given, settings, device)
+    result = solve(problem)
+    if rows is not None:
+        result = replace(result, **{name: getattr(result, name)[:rows] for name in BY_NODE})
+    if names is None:
+        return result
+    from wmp_torch.result.table import predictions
+
+    return replace(result, table=predictions(*names, result, len(names[1]) == 2), classes=names[1].tolist())
 
 
 def solve(problem: Problem) -> Result:
@@ -87,7 +90,15 @@ def solve(problem: Problem) -> Result:
         scored = len(given) if problem.scored is None else problem.scored.count_nonzero()
         unreached = int(graph.total(scored - fitted.reached.count_nonzero()))
         named = frozenset(name for name in ("model", "depth", "delta") if getattr(problem, name) is not None)
-        record = Record(fitted.size, unreached, fitted.delta, named, fitted.route, fitted.ledger)
+        record = Record(
+            fitted.size,
+            unreached,
+            fitted.delta,
+            named,
+            fitted.route,
+            fitted.ledger,
+            replace(problem, x=None, guesses=None),
+        )
         model, (pred, proba, reached, energy) = problem.model or _fitted_model(fitted), fitted[:4]
         return Result(pred, proba, given, reached, energy, model, fitted.route.depth, fitted.heldout, graph, record)
 

@@ -31,6 +31,8 @@ def prior_of(terms: Sequence[Terms], kinds: Kinds, classes: int, by_class: float
     worth, evidence = outside_evidence(terms)
     beside = [f"{name} | {evidence}" for part in terms for name in part.names]
     weights += worth * ([TABLE.get(name, row) for name, row in zip(beside, weights, strict=True)] - weights)
+    taken = max(part.supersedes for part in terms)
+    weights[[not part.supersedes and part.untested is None for part in terms for _ in part.names]] *= 1 - taken
     biases = np.array(BIAS_SPREAD) + by_class * _BY_CLASS_SPREAD * np.array([1, 1, 0, 0])
     mean = np.hstack([weights[..., 0].T, np.zeros((len(kinds), classes))])
     spread = np.hstack([weights[..., 1].T, biases[:, None].repeat(classes, 1)])

@@ -52,6 +52,12 @@ class Problem:
         named = torch.cat([types[part.nodes] for part in (self.trusted, self.validation)])
         return self.graph.total(named.bincount(minlength=MAX_TYPE + 1))[types] > 0
 
+    @property
+    def unlabelled(self) -> Tensor:
+        """[n] bool, the scored nodes that have no label of either kind."""
+        nodes = torch.ones_like(self.graph.strength, dtype=torch.bool) if self.scored is None else self.scored.clone()
+        return nodes.index_fill_(0, torch.cat([self.trusted.nodes, self.validation.nodes]), False)
+
     @cached_property
     def guessed(self) -> Labelled:
         """The guesses that count, as their likeliest classes. One beside a label may have been trained on it."""

@@ -40,6 +40,7 @@ class Terms(NamedTuple):
         untested: gives the weight, where held-out labels cannot, from the share of their log-loss that others explain.
         outside: for evidence that flows do not use, how plainly it is of use, from 0 to 1, and its name. The others'
             priors then make room.
+        supersedes: the share of the other evidence's prior weight that this takes over.
     """
 
     names: tuple[str, ...]
@@ -50,6 +51,7 @@ class Terms(NamedTuple):
     unaided: float = 0.0
     untested: Callable[[float], float] | None = None
     outside: tuple[float, str] = (0.0, "")
+    supersedes: float = 0.0
 
 
 class Route(NamedTuple):

@@ -47,7 +47,7 @@ def read_arcs(graph: Any, num_nodes: int | None = None, edge_weight: Any = None)
     """The arcs of any supported graph, with their ids and weights checked."""
     source, target, weight, size = _unpack(graph)
     weight, listed = weight if edge_weight is None else edge_weight, len(source)
-    if is_a(graph, "networkx", "Graph") and not graph.is_directed():
+    if is_library_graph(graph) and not graph.is_directed():
         mirrored = source != target
         weight = None if weight is None else _checked_weights(weight, source, target)
         weight = None if weight is None else torch.cat([weight, weight[mirrored]])
@@ -68,6 +68,8 @@ def stated_size(graph: Any) -> int | None:
     """The number of nodes, for the forms that state it. An edge index does not."""
     if is_a(graph, "networkx", "Graph"):
         return len(graph)
+    if is_a(graph, "igraph", "Graph"):
+        return graph.vcount()
     if is_a(graph, "torch_geometric.data", "Data"):
         # Without these, PyG guesses the number from the largest id.
         return graph.num_nodes if any(key in graph for key in ("num_nodes", "x", "pos", "batch")) else None
@@ -75,7 +77,20 @@ def stated_size(graph: Any) -> int | None:
         if len(graph.shape) != 2 or graph.shape[0] != graph.shape[1]:
             raise ValueError(f"an adjacency matrix must be square, got shape {list(graph.shape)}")
         return graph.shape[0]
-    return None
+    return graph.shape[0] if _is_dense_matrix(graph) else None
+
+
+def _is_dense_matrix(graph: Any) -> bool:
+    """Two rows of two numbers are an edge index, unless they are no integers and have a matrix's empty diagonal."""
+    if getattr(graph, "ndim", 0) != 2 or graph.shape[0] != graph.shape[1]:
+        return False
+    return len(graph) != 2 or (
+        "int" not in str(getattr(graph, "dtype", "")) and not as_tensor(graph, "graph").diagonal().any()
+    )
+
+
+def is_library_graph(graph: Any) -> bool:
+    return is_a(graph, "networkx", "Graph") or is_a(graph, "igraph", "Graph")
 
 
 def listed_arcs(graph: Any) -> int:
@@ -101,6 +116,8 @@ def _unpack(graph: Any) -> tuple[Tensor, Tensor, Any, int | None]:
     size = stated_size(graph)
     if is_a(graph, "networkx", "Graph"):
         return *_from_networkx(graph), size
+    if is_a(graph, "igraph", "Graph"):
+        return *_from_lists(graph.get_edgelist(), graph.es["weight"] if graph.is_weighted() else []), size
     if is_a(graph, "torch_geometric.data", "Data"):
         if graph.edge_index is not None:
             return *_split(graph.edge_index), graph.edge_weight, size
@@ -112,7 +129,7 @@ def _unpack(graph: Any) -> tuple[Tensor, Tensor, Any, int | None]:
         entries = graph.tocoo()
         return as_tensor(entries.row, "rows"), as_tensor(entries.col, "columns"), entries.data, size
     if size is not None:
-        entries = graph.detach().to_sparse_coo()
+        entries = (graph.detach() if isinstance(graph, Tensor) else as_tensor(graph, "the matrix")).to_sparse_coo()
         return *_split(entries._indices()), entries._values(), size
     return *_split(graph), None, None
 
@@ -120,7 +137,7 @@ def _unpack(graph: Any) -> tuple[Tensor, Tensor, Any, int | None]:
 def _split(edge_index: Any) -> tuple[Tensor, Tensor]:
     index = as_tensor(edge_index, "the edge index")
     if index.ndim != 2 or len(index) != 2:
-        hint = "a dense adjacency matrix goes in as a sparse one"
+        hint = "an adjacency matrix must be square, and points go in as classify(None, labels, x=points)"
         if index.ndim == 2 and index.shape[1] == 2:
             hint = "pass its transpose, edge_index.T"
         raise ValueError(f"the edge index must have shape [2, m], got {list(index.shape)}: {hint}")
@@ -137,10 +154,13 @@ def _from_networkx(graph: Any) -> tuple[Tensor, Tensor, Any]:
                 "wmp.classify_table takes any node names"
             )
     edges = list(graph.edges(data="weight"))
-    index = torch.tensor([edge[:2] for edge in edges], dtype=torch.int64).view(-1, 2).T
-    weight = None
-    if any(edge[2] is not None for edge in edges):
-        weight = as_tensor([1 if edge[2] is None else edge[2] for edge in edges], "the edges' weight attribute")
+    return _from_lists([edge[:2] for edge in edges], [edge[2] for edge in edges])
+
+
+def _from_lists(edges: list[Any], weights: list[Any]) -> tuple[Tensor, Tensor, Any]:
+    index, weight = torch.from_numpy(np.array(edges, np.int64).reshape(-1, 2)).T, None
+    if any(one is not None for one in weights):
+        weight = as_tensor([1 if one is None else one for one in weights], "the edges' weight attribute")
     return index[0], index[1], weight
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wmp_torch.graph.arcs import Arcs
 from wmp_torch.graph.components import components
-from wmp_torch.graph.formats import is_a, read_arcs
+from wmp_torch.graph.formats import is_library_graph, read_arcs
 from wmp_torch.graph.merge import Merged, merge
 from wmp_torch.graph.relations import MAX_TYPE, Relation, common_types, read_types, typed_slots
 from wmp_torch.native import memory
@@ -25,7 +25,7 @@ class Graph:
     direction add up, and the larger direction counts.
 
     Args:
-        graph: an edge index [2, m], a SciPy or torch sparse matrix, a PyG `Data`, or a networkx graph
+        graph: an edge index [2, m], a square matrix, a PyG `Data`, an igraph graph, or a networkx graph
             whose nodes are 0 to n−1.
         num_nodes: by default what the input states, or else the largest id plus one.
         edge_weight: [m], in place of any weights that the input holds.
@@ -43,6 +43,7 @@ class Graph:
     directed, says_directed = False, False
     node_type: Tensor | None = None
     _typed: Tensor | None = None
+    _trust = 1.0
 
     def __init__(
         self,
@@ -60,9 +61,11 @@ class Graph:
             graph, num_nodes if node_type is None else len(node_type), edge_weight
         )
         edge_type = None if edge_type is None else read_types(edge_type, "edge_type", listed, "edge")
-        self.says_directed = is_a(graph, "networkx", "DiGraph")
+        self.says_directed = is_library_graph(graph) and graph.is_directed()
         if directed and listed < len(source):
-            raise ValueError("directed is True, but the networkx graph is undirected: pass a DiGraph")
+            raise ValueError(
+                "directed is True, but the graph is undirected: pass a DiGraph, or a directed igraph graph"
+            )
         assert size is not None
         device = source.device if device is None else torch.device(device)
         if size * _BYTES_PER_NODE > 1 << 30 and size * _BYTES_PER_NODE > memory.available(device):
@@ -157,6 +160,25 @@ class Graph:
         """[n] float32 weighted degrees."""
         return self.degree.float() if self.weight is None else self.by_row(self.weight, "sum")
 
+    @cached_property
+    def level(self) -> Tensor:
+        """[n] float32 near 1. A `weight` times this at both ends is about proportional to the weight that was given."""
+        if self.given is None or self.weight is None:
+            return torch.ones_like(self.strength)
+        logs = self.by_row(self.given.amax(0), "max").double().log_().mul_(self._trust / 2).nan_to_num_(0, 0, 0)
+        total, count = self.total(torch.stack([logs.sum(), self.degree.count_nonzero()]))
+        return logs.sub_(total / count).clamp_(-2, 2).exp_().float()
+
+    @property
+    def edge_index(self) -> Tensor:
+        """[2, arcs] int64, with both directions of each edge."""
+        return torch.stack([self.col.long(), self.arcs.slot_rows()])
+
+    @property
+    def edge_weight(self) -> Tensor | None:
+        """[arcs] for `edge_index`, each the larger of its edge's two directions as given; None if all are equal."""
+        return None if self.given is None or self.weight is None else self.given.amax(0)
+
     def by_row(self, values: Tensor, reduction: str) -> Tensor:
         """[n], the "sum" or "max" of each row's `values` [arcs], which are not negative."""
         if not len(values):
@@ -182,15 +204,15 @@ class Graph:
         ours = memory.empty(self.col.shape, values.dtype, self.device)
         return self.at_neighbours(values), torch.index_select(values, 0, self.arcs.slot_rows(), out=ours)
 
-    def with_weight(self, weight: Tensor | None) -> Self:
-        """This graph with other multipliers on its arcs."""
+    def with_weight(self, weight: Tensor | None, trust: float = 1.0) -> Self:
+        """This graph with other multipliers on its arcs, and its `level` to the power `trust`."""
         other = self._copy()
-        other.weight, other.components = weight, self.components
+        other.weight, other._trust, other.components = weight, trust, self.components
         return other
 
     def _copy(self) -> Self:
         other = copy.copy(self)
-        for derived in ("components", "strength", "relations"):
+        for derived in ("components", "strength", "level", "relations"):
             vars(other).pop(derived, None)
         return other
 

@@ -47,7 +47,7 @@ def read_problem(
     for name, value in edges.items() if isinstance(graph, Graph) else ():
         if value is not None and value is not False and not (name == "directed" and graph.directed):
             raise ValueError(f"a prepared Graph has its weights, direction and types already: pass {name} to wmp.Graph")
-    device = _read_device(_device_of(graph) if device is None else device)
+    device = read_device(_device_of(graph) if device is None else device)
     known = read_known(labels, mask, val_mask, guesses, device)
     size = graph.num_nodes if isinstance(graph, Graph) else stated_size(graph)
     if size is not None and size > known.size:
@@ -97,10 +97,10 @@ def read_known(labels: Any, mask: Any, val_mask: Any, guesses: Any, device: torc
     labels = labels.reshape(-1) if labels.shape[1:] == (1,) else labels
     if guesses is not None and len(guesses) != len(labels):
         raise ValueError(f"labels has {len(labels)} rows and guesses has {len(guesses)}: pass one for each node")
-    shown = None if mask is None else _read_mask(mask, "mask", len(labels), device)
+    shown = None if mask is None else read_mask(mask, "mask", len(labels), device)
     validation = Labelled(*torch.zeros(2, 0, dtype=torch.int64, device=device))
     if val_mask is not None:
-        held = _read_mask(val_mask, "val_mask", len(labels), device)
+        held = read_mask(val_mask, "val_mask", len(labels), device)
         if shown is not None and (both := (shown & held).nonzero()).numel():
             raise ValueError(f"node {int(both[0])} is in both mask and val_mask, which must not overlap")
         shown = ~held if shown is None else shown
@@ -174,7 +174,7 @@ def _count_classes(known: Known, class_range: tuple[int, int], claims: dict[str,
     return count
 
 
-def _read_device(device: Any) -> torch.device:
+def read_device(device: Any) -> torch.device:
     try:
         device = torch.device(device)
     except RuntimeError:
@@ -220,7 +220,7 @@ def _read_classes(values: Tensor, selected: Tensor | None, name: str) -> Labelle
         node = int(nodes[wrong][0])
         raise ValueError(
             f"{name}[{node}] is {values[node].item()}: a class is a whole number from 0 to {MAX_CLASSES - 1}, and -1 "
-            "or NaN means unknown. Probabilities go in as guesses [n, k]; for class names use wmp.classify_table"
+            "or NaN means unknown. Probabilities go in as guesses [n, k]"
         )
     return Labelled(nodes, classes.long())
 
@@ -240,7 +240,7 @@ def _from_one_hot(rows: Tensor, selected: Tensor | None) -> Tensor:
     return torch.where(ones == 1, (rows == 1).byte().argmax(1), -1)
 
 
-def _read_mask(mask: Any, name: str, size: int, device: torch.device) -> Tensor:
+def read_mask(mask: Any, name: str, size: int, device: torch.device) -> Tensor:
     mask = as_tensor(mask, name).to(device)
     if mask.ndim != 1 and mask.shape[1:] != (1,):
         raise ValueError(

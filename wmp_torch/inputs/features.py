@@ -9,7 +9,7 @@ from torch import Tensor
 from wmp_torch.graph.formats import as_tensor, is_scipy
 
 
-def read_features(x: Any, size: int, device: torch.device, name: str = "x") -> Tensor:
+def read_features(x: Any, size: int | None, device: torch.device, name: str = "x") -> Tensor:
     """[size, d], dense with NaN for missing, or sparse in coalesced COO form."""
     if isinstance(x, dict):
         raise TypeError("x is a dict by node type, and that needs a HeteroData as the graph")
@@ -22,9 +22,9 @@ def read_features(x: Any, size: int, device: torch.device, name: str = "x") -> T
     else:
         x = as_tensor(x, name)
         x = x[:, None] if x.ndim == 1 else x
-    if x.ndim != 2 or len(x) != size or not x.shape[1]:
+    if x.ndim != 2 or size not in (None, len(x)) or not x.shape[1] or (size is None and not len(x)):
         hint = f": pass its transpose, {name}.T" if x.ndim == 2 and x.shape[1] == size else ""
-        raise ValueError(f"{name} must have shape [{size}, d], a row for each node, got {list(x.shape)}{hint}")
+        raise ValueError(f"{name} must have shape [{size or 'n'}, d], a row for each node, got {list(x.shape)}{hint}")
     x = x.to(device, torch.float32)
     x = x.coalesce() if x.is_sparse else x
     if (infinite := (x.values() if x.is_sparse else x).isinf()).any():

@@ -10,6 +10,7 @@ from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.graph import Graph
 from wmp_torch.result.explain import Influence, influences
+from wmp_torch.result.suggest import suggestions
 from wmp_torch.result.summary import Record, summarise
 
 
@@ -62,8 +63,7 @@ class Result:
         A weight is the gradient of the margin between the node's two likeliest classes with respect to the strength of
         a label, scaled so that all sizes add up to 1. Results of `classify_table` take and give the user's own ids.
         """
-        if self.graph.num_nodes != self.graph.all_nodes:
-            raise ValueError("explain needs the whole graph on one device, and this result is one rank's part")
+        self._require_whole("explain")
         row = self._row_of(node)
         if not self.reached[row]:
             return []
@@ -75,6 +75,21 @@ class Result:
             return found
         ids = self.table["node"].iloc[[one.node for one in found]].tolist()
         return [Influence(name, self.classes[one.label], one.weight) for name, one in zip(ids, found, strict=True)]
+
+    def suggest(self, count: int) -> Any:
+        """The `count` nodes whose labels would help most, spread over the graph, the best first.
+
+        They come as a tensor of rows, or as a list of the user's own ids where the result has a `table`.
+        """
+        if (count := operator.index(count)) < 0:
+            raise ValueError(f"count must not be negative, got {count}")
+        self._require_whole("suggest")
+        rows = suggestions(self.record.route.graph, self.proba, self.energy, self.record.problem.unlabelled, count)
+        return rows if self.table is None else self.table["node"].iloc[rows.tolist()].tolist()
+
+    def _require_whole(self, method: str) -> None:
+        if self.graph.num_nodes != self.graph.all_nodes:
+            raise ValueError(f"{method} needs the whole graph on one device, and this result is one rank's part")
 
     def _row_of(self, node: Any) -> int:
         if self.table is None:

@@ -8,6 +8,7 @@ from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.assessment import Ledger
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.fit.plan import Size
+from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.terms import Route
 from wmp_torch.graph import Graph
 
@@ -27,6 +28,7 @@ class Record(NamedTuple):
     given: frozenset[str]
     route: Route
     ledger: Ledger
+    problem: Problem
 
 
 def summarise(

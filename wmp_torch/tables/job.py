@@ -7,10 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from wmp_torch.tables.labels import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.tables.named import Options, read_named
 
 if TYPE_CHECKING:
@@ -95,6 +93,7 @@ def classify_table(
     # Imported late, so that a fault in a file is reported without waiting for torch.
     from wmp_torch.api import classify
     from wmp_torch.graph import Graph
+    from wmp_torch.result.table import predictions
 
     graph = Graph(problem.edge_index, len(problem.nodes), problem.weights)
     del problem.edge_index, problem.weights  # gigabytes, on a large file
@@ -115,19 +114,3 @@ def classify_table(
         notes.append("every node already has a label, so there is nothing to predict; see the held-out scores")
     table = predictions(problem.nodes, problem.classes, result, probabilities or len(problem.classes) == 2)
     return replace(result, table=table, classes=problem.classes.tolist(), notes=tuple(notes))
-
-
-def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class: bool) -> pd.DataFrame:
-    pred, proba, given, reached = (
-        part.cpu().numpy() for part in (result.pred, result.proba, result.given, result.reached)
-    )
-    answered = given | reached
-    columns = {
-        "node": nodes,
-        "label": classes.to_series().convert_dtypes().array.take(np.where(answered, pred, -1), allow_fill=True),
-        "probability": np.where(answered, proba[np.arange(len(pred)), pred], np.nan),
-        "source": pd.Categorical.from_codes(np.select([given, reached], [0, 1], 2), SOURCES),
-    }
-    if every_class:
-        columns |= {f"{PROBABILITY_PREFIX}{name}": proba[:, j] for j, name in enumerate(classes)}
-    return pd.DataFrame(columns)

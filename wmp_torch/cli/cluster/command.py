@@ -16,7 +16,7 @@ import pandas as pd
 from wmp_torch.cli.cluster.reading import read_share
 from wmp_torch.distributed.entry import classify
 from wmp_torch.distributed.ranks import Ranks
-from wmp_torch.tables.job import predictions
+from wmp_torch.result.table import predictions
 from wmp_torch.tables.paths import format_suffix
 from wmp_torch.tables.write import whole_file, write_table
 

@@ -9,13 +9,15 @@ import scipy.sparse as sp
 import torch
 from scipy.special import softmax
 
-from wmp_torch.fit.estimates.vicinity import short_walks
+from wmp_torch.fit.estimates.vicinity import Walks, short_walks
 from wmp_torch.fit.folds import Sample
 from wmp_torch.graph import Graph
 
 # The prior mean of log₁₀ ε is 0: where the labels cannot tell, weights mean what they say.
 _LOG_CAPS, _PRIOR = np.array([0.55, -1, -2, -3, -5]), np.array([0.84, 0.04, 0.04, 0.04, 0.04])
 _WALKS = 30_000
+# Among nearest neighbours, weights and triangles have a rank correlation of 0.4 to 0.8.
+_GEOMETRIC = 0.35
 _THETAS = np.array([-0.5, 0, 0.1, 0.25, 0.5, 0.75, 0.95])[:, None]
 
 
@@ -23,19 +25,37 @@ def with_useful_weights(graph: Graph, sample: Sample) -> Graph:
     """The graph under the posterior mean of log ε, given how well the labels in `sample` predict each other."""
     if graph.weight is None:
         return graph
-    cap = min(1.0, 10 ** float(softmax(np.log(_PRIOR) + _log_evidence(graph, sample)) @ _LOG_CAPS))
+    walks = short_walks(graph, sample.nodes, _WALKS)
+    log_cap = float(softmax(np.log(_PRIOR) + _log_evidence(walks, sample)) @ _LOG_CAPS)
+    cap = min(1.0, 10 ** (log_cap * (1 - _geometric(*walks))))
     # Unweighted steps are faster, and where the weights are useless, a factor of 2 on a few is of no account.
     light = graph.total(torch.tensor(bool(graph.num_arcs and graph.weight.amin() < cap * (1 + cap) / 2)))
-    return graph.with_weight(graph.weight.div(cap).clamp_(max=1) if light else None)
+    return graph.with_weight(graph.weight.div(cap).clamp_(max=1) if light else None, cap)
 
 
-def _log_evidence(graph: Graph, sample: Sample) -> np.ndarray:
+def _geometric(one: Walks, two: Walks) -> float:
+    """From 0 to 1, how plainly heavy edges close more triangles than light ones, as similarities of points do.
+
+    Short walks between labels then flatter light edges: they reach further, and their harm shows only on long walks.
+    """
+    edges, heavy = (one.start << 32 | one.end)[one.start < two.starts], one.weights[0, one.start < two.starts]
+    if len(edges) < 3:
+        return 0.0
+    ends = np.sort(two.start << 32 | two.end)
+    triangles = ends.searchsorted(edges, "right") - ends.searchsorted(edges, "left")
+    # Within each start's own edges, and by rank.
+    ranks, start = np.stack([1.0 * np.sort(part).searchsorted(part) for part in (heavy, triangles)]), edges >> 32
+    ranks -= np.stack([np.bincount(start, row)[start] for row in ranks]) / np.bincount(start)[start]
+    correlation = ranks[0] @ ranks[1] / (np.linalg.norm(ranks, axis=1).prod() + 1e-30)
+    return float(np.clip((correlation - len(edges) ** -0.5) / _GEOMETRIC, 0, 1) ** 2)
+
+
+def _log_evidence(walks: tuple[Walks, Walks], sample: Sample) -> np.ndarray:
     """For each ε, the sum over lengths 1 to 4 of log Σ_θ Πᵢ √(1 + θ vᵢ/(nᵢ + w̄)).
 
     nᵢ is the weight of the walks that reach label i from the others, vᵢ their excess for its own class over chance, and
     w̄ the weight of a typical walk. The half is because each pair counts at both ends.
     """
-    walks = short_walks(graph, sample.nodes, _WALKS)
     count = walks[0].starts
     ids, column = np.unique(np.concatenate([sample.nodes[:count], *(part.end for part in walks)]), return_inverse=True)
     columns = np.split(column, np.cumsum([count, len(walks[0].end)]))

@@ -35,30 +35,48 @@ def embed(graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _bag_of_words(graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column over the root mean square of its entries, times √log(n / entries), and then rows of unit length."""
-    (row, column), values, (rows, columns) = x.indices(), x.values().nan_to_num().double(), x.shape
-    sums = values.new_zeros(columns, 2).index_put_(
-        (column,), torch.stack([values.sign(), values], 1) ** 2, accumulate=True
+    unit = unit_rows(x, word_weights(x, graph.all_nodes, graph.total))
+    present = torch.zeros(len(x), dtype=torch.bool, device=x.device).index_fill_(
+        0, x.indices()[0][unit.values() != 0], True
     )
-    count, squares = graph.total(sums).T
-    rarity = ((1 + graph.all_nodes) / (1 + count)).log().clamp(min=0).sqrt() * (
-        count / squares.clamp(min=1e-300)
-    ).sqrt()
-    values = values * rarity[column]
-    length = values.new_zeros(rows).index_put_((row,), values**2, accumulate=True).sqrt()
+    return _components(graph, x.shape[1], *products(unit)), present
+
+
+def word_weights(x: Tensor, rows: int, total: Product = lambda sums: sums) -> Tensor:
+    """[d] float64 for sparse `x`: √log(rows / entries), over the root mean square of the column's entries."""
+    values = x.values().nan_to_num().double()
+    powers = torch.stack([values.sign(), values], dim=1) ** 2
+    count, squares = total(values.new_zeros(x.shape[1], 2).index_put_((x.indices()[1],), powers, accumulate=True)).T
+    return (((1 + rows) / (1 + count)).log().clamp(min=0) * count / squares.clamp(min=1e-300)).sqrt()
+
+
+def unit_rows(x: Tensor, scale: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Sparse `x` with each column times its `scale`, and then each row at length 1."""
+    row, column = x.indices()
+    values = x.values().nan_to_num().double() * scale[column]
+    length = values.new_zeros(len(x)).index_put_((row,), values**2, accumulate=True).sqrt_()
+    values = (values / length.clamp(min=1e-300)[row]).to(dtype)
+    with warnings.catch_warnings(action="ignore"):  # about checks, which the indices need not pass again
+        return torch.sparse_coo_tensor(x.indices(), values, x.shape, is_coalesced=True, check_invariants=False)
+
+
+def products(x: Tensor) -> tuple[Product, Product]:
+    """Multiplication by sparse `x`, and by its transpose."""
     with warnings.catch_warnings(action="ignore"):  # torch calls CSR a beta
-        unit = (values / length.clamp(min=1e-300)[row]).float()
-        unit = torch.sparse_coo_tensor(x.indices(), unit, x.shape, is_coalesced=True, check_invariants=False)
-        forward, backward = unit.to_sparse_csr(), unit.T.to_sparse_csr()
-    return _components(graph, columns, forward.matmul, backward.matmul), length > 0
+        return x.to_sparse_csr().matmul, x.T.to_sparse_csr().matmul
 
 
 def _components(graph: Graph, columns: int, times: Product, transposed_times: Product) -> Tensor:
-    """X V, where V spans (XᵀX)³ of a fixed random matrix, turned so that the columns are orthogonal (Halko et al.)."""
+    def gram_times(basis: Tensor) -> Tensor:
+        return graph.total(transposed_times(times(basis)))
+
+    return times(principal_axes(columns, COMPONENTS, gram_times, graph.device))
+
+
+def principal_axes(columns: int, count: int, gram_times: Product, device: torch.device) -> Tensor:
+    """[columns, count] by falling variance: the Ritz vectors of XᵀX in the span of (XᵀX)³ of a fixed random matrix."""
     draws = torch.Generator().manual_seed(0)
-    basis = torch.randn(columns, min(columns, COMPONENTS), generator=draws, dtype=torch.float32).to(graph.device)
+    basis = torch.randn(columns, min(columns, count), generator=draws, dtype=torch.float32, device="cpu").to(device)
     for _ in range(_POWER_STEPS):
-        basis = torch.linalg.qr(graph.total(transposed_times(times(basis))))[0].contiguous()
-    scores = times(basis)
-    turn = torch.linalg.eigh(graph.total((scores.T @ scores).double()).cpu())[1].flip(1)
-    return scores @ turn.to(scores)
+        basis = torch.linalg.qr(gram_times(basis))[0].contiguous()
+    return basis @ torch.linalg.eigh((basis.T @ gram_times(basis)).double().cpu())[1].flip(1).to(basis)

@@ -45,7 +45,7 @@ class Structure(NamedTuple):
         spectra: each run's K, from the labels that it sees.
         branching, meeting: as in `Vicinity`.
         random_like: the chance that the graph has no more short cycles than a block model.
-        mean_degree: of the witnesses.
+        mean_degree, dispersion: the mean of the witnesses' degrees, and their standard deviation over that.
         unlike: the chance that neighbours differ, from the graph alone.
         one_sided: whether walks of even length join the labels, and next to none of odd length.
         sides: [n], as from `find_sides`, where the graph may have two.
@@ -56,6 +56,7 @@ class Structure(NamedTuple):
     branching: float
     random_like: float
     mean_degree: float = 0.0
+    dispersion: float = 0.0
     meeting: float = 0.0
     unlike: float = 0.0
     one_sided: bool = False
@@ -110,7 +111,10 @@ def estimate_structure(problem: Problem, plan: Plan, seeds: Seeds, shares: Class
     if alternates and degree > _SPARSEST and max(tree_like, modes.mixed) > 0.1:
         sides = find_sides(problem, seeds.folds.sample, plan.steps_to_spread(1, max(branching, 2)) + 4)
     spectra, kinds = spectra * (seeds.folds.runs // len(spectra)), Kinds(*chances / chances.sum())
-    return Structure(spectra, kinds, branching, random_like, degree, meeting, prior.unlike, one_sided, sides)
+    dispersion = float(variance**0.5 / max(degree, 1e-30))
+    return Structure(
+        spectra, kinds, branching, random_like, degree, dispersion, meeting, prior.unlike, one_sided, sides
+    )
 
 
 def _clearest_moments(

@@ -1,0 +1,52 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits, load_iris
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.semi_supervised import LabelSpreading
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from wmp_torch.sklearn import WMPClassifier
+
+X, Y = load_iris(return_X_y=True)
+SHOWN = np.arange(150) % 10 == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([WMPClassifier()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("unknown", [-1, None])
+@pytest.mark.parametrize("names", [["a", "b", "c"], [10, 20, 30]])
+def test_classes_of_any_type(names, unknown):
+    truth = np.array(names, object)[Y]
+    model = WMPClassifier().fit(X, pd.Series(np.where(SHOWN, truth, unknown)))
+    assert model.classes_.tolist() == names
+    assert (model.transduction_ == truth).mean() > 0.85
+    assert (model.classes_[model.label_distributions_.argmax(1)] == model.transduction_).all()
+
+
+def test_new_points_are_answered_one_by_one_and_after_pickling():
+    x, y = load_digits(return_X_y=True)
+    labels = np.where(np.arange(1200) < 30, y[:1200], -1)
+    model = pickle.loads(pickle.dumps(WMPClassifier().fit(x[:1200], labels)))
+    together = model.predict_proba(x[1200:])
+    np.testing.assert_allclose(np.vstack([model.predict_proba(row[None]) for row in x[1200:1260]]), together[:60])
+    assert model.score(x[1200:], y[1200:]) > LabelSpreading("knn").fit(x[:1200], labels).score(x[1200:], y[1200:])
+
+
+def test_in_a_pipeline_and_with_a_precomputed_kernel():
+    assert cross_val_score(make_pipeline(StandardScaler(), WMPClassifier()), X, Y).mean() > 0.9
+    assert cross_val_score(WMPClassifier("precomputed"), rbf_kernel(X, gamma=3), Y).mean() > 0.9
+
+
+def test_minus_one_beside_one_alone_is_a_class():
+    with pytest.warns(UserWarning, match="wmp.rank"):
+        assert WMPClassifier().fit(X, np.where(Y, 1, -1)).classes_.tolist() == [-1, 1]

@@ -1,0 +1,97 @@
+"""The graph of nearest neighbours."""
+
+import operator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from wmp_torch.graph import Graph
+from wmp_torch.inputs.features import read_features
+from wmp_torch.inputs.points.coordinates import Coordinates, dense_chunks, fit_coordinates
+from wmp_torch.inputs.points.nearest import nearest
+
+NEIGHBOURS = 15
+# The furthest neighbour weighs e⁻⁷ of a point at no distance.
+_DECAY = 7
+
+
+def knn_graph(
+    x: Any, k: int = NEIGHBOURS, *, metric: str = "auto", exact: bool | None = None, device: Any = None
+) -> Graph:
+    """Link each point to its `k` nearest, with the weight exp(−7d²/d_k²), averaged over an edge's two directions.
+
+    Args:
+        x: [n, d], dense or sparse, with NaN for missing. Copies of a point are linked to its first row alone.
+        metric: "auto" brings columns to a common unit, or weighs words by their rarity, and takes 50 principal
+            components. "euclidean" and "cosine" take the columns as they are.
+        exact: whether to compare all pairs. By default up to 250,000 points on a CPU, and past that Faiss searches.
+        device: where to work; by default where `x` is.
+    """
+    return Cloud.of(x, k, metric, device).graph(exact)
+
+
+class Cloud(NamedTuple):
+    """
+    Attributes:
+        points: [distinct, components], the coordinates of the rows that are the first of their kind.
+        rows: [distinct], those rows.
+        place: [n], each row's place among them.
+    """
+
+    coordinates: Coordinates
+    points: Tensor
+    rows: Tensor
+    place: Tensor
+    k: int
+
+    @classmethod
+    def of(cls, x: Any, k: int, metric: str, device: Any = None) -> "Cloud":
+        if operator.index(k) < 1:
+            raise ValueError(f"the number of neighbours must be 1 or more, got {k}")
+        x = read_features(x, None, device or getattr(x, "device", "cpu"))
+        coordinates, place = fit_coordinates(x, metric), _fingerprints(x).unique(return_inverse=True)[1]
+        every = torch.arange(len(x), device=x.device)
+        first = every.new_full((len(x),), len(x)).scatter_reduce_(0, place, every, "amin")[place]
+        rows = (first == every).nonzero()[:, 0]
+        return cls(coordinates, coordinates(x)[rows], rows, torch.searchsorted(rows, first), k)
+
+    def cpu(self) -> "Cloud":
+        moved = (part.cpu() if isinstance(part, Tensor) else part for part in self.coordinates)
+        return Cloud(Coordinates._make(moved), self.points.cpu(), self.rows.cpu(), self.place.cpu(), self.k)
+
+    def graph(self, exact: bool | None = None) -> Graph:
+        rows, every = self.rows, torch.arange(len(self.place), device=self.rows.device)
+        squares, found = nearest(self.points, self.points, min(self.k + 1, len(rows)), exact)
+        weight = _similarity(squares).masked_fill_(found == every[: len(rows), None], 0)
+        ends = torch.stack([rows.repeat_interleave(found.shape[1]), rows[found].flatten()])
+        copies = (rows[self.place] != every).nonzero()[:, 0]
+        ends = torch.cat([ends, torch.stack([copies, rows[self.place[copies]]])], dim=1)
+        weight = torch.cat([weight.flatten() / 2, weight.amax(1).clamp(min=1e-4)[self.place[copies]]])
+        kept = (weight > 0).nonzero()[:, 0]
+        ends, weight = ends[:, kept], weight[kept]
+        graph = Graph(torch.cat([ends, ends.flip(0)], dim=1), len(every), weight.repeat(2))
+        # Neighbours that name each other are no repeats of the user's.
+        graph.repeats = 0
+        return graph
+
+    def around(self, x: Any) -> tuple[Tensor, Tensor]:
+        """For new points, their nearest distinct points' places and weights, both [count, k]. Rows add up to 1."""
+        queries = self.coordinates(read_features(x, None, self.points.device), torch.float64)
+        squares, found = nearest(self.points, queries, min(self.k, len(self.points)), exact=True)
+        return found, torch.nn.functional.normalize(_similarity(squares), p=1)
+
+
+def _similarity(squares: Tensor) -> Tensor:
+    furthest = squares.nan_to_num(posinf=0).amax(1, keepdim=True)
+    return (squares * (-_DECAY / furthest.clamp(min=1e-30))).exp_()
+
+
+def _fingerprints(x: Tensor) -> Tensor:
+    """[n] int64, equal for equal rows: a sum of the bits times random odd numbers, which wraps and never rounds."""
+    draws = torch.Generator().manual_seed(0)
+    factors = (torch.randint(2**62, (x.shape[1],), generator=draws, device="cpu") * 2 + 1).to(x.device)
+    if not x.is_sparse:
+        return torch.cat([((rows + 0).view(torch.int32) * factors).sum(1) for rows in dense_chunks(x)])
+    (row, column), bits = x.indices(), (x.values() + 0).view(torch.int32)
+    return factors.new_zeros(len(x)).index_add_(0, row, bits * factors[column])
