@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch
 from sklearn.datasets import load_digits, load_wine, make_moons
 from sklearn.neighbors import NearestNeighbors
+from sklearn.semi_supervised import LabelSpreading
 
 import wmp_torch as wmp
 from wmp_torch.inputs.points import nearest as search
@@ -70,9 +71,11 @@ def test_copies_and_zero_rows_do_not_cut_points_off():
         np.vstack([x.repeat(1 + 30 * (np.arange(400) < 20), 0), np.zeros((50, 2))]),
         y.repeat(1 + 30 * (np.arange(400) < 20)),
     )
-    results = [wmp.classify(None, np.r_[some_of_each(y, 3, seed), [-1] * 50], x=x) for seed in range(4)]
+    draws = [np.r_[some_of_each(y, 3, seed), [-1] * 50] for seed in range(8)]
+    results = [wmp.classify(None, labels, x=x) for labels in draws]
     assert all(result.reached.all() and result.proba.isfinite().all() for result in results)
-    assert np.mean([result.pred.numpy()[: len(y)] == y for result in results]) > 0.9
+    peer = np.mean([LabelSpreading("knn").fit(x, labels).transduction_[: len(y)] == y for labels in draws])
+    assert np.mean([result.pred.numpy()[: len(y)] == y for result in results]) > max(0.85, peer)
 
 
 @pytest.mark.parametrize("x", [np.zeros((5, 3)), np.ones((1, 2)), np.full((4, 2), np.nan), sp.csr_array((6, 500))])

@@ -14,6 +14,7 @@ from wmp_torch.inputs.points.nearest import nearest
 NEIGHBOURS = 15
 # The furthest neighbour weighs e⁻⁷ of a point at no distance.
 _DECAY = 7
+_FEW_COPIES = 3
 
 
 def knn_graph(
@@ -22,7 +23,7 @@ def knn_graph(
     """Link each point to its `k` nearest, with the weight exp(−7d²/d_k²), averaged over an edge's two directions.
 
     Args:
-        x: [n, d], dense or sparse, with NaN for missing. Copies of a point are linked to its first row alone.
+        x: [n, d], dense or sparse, with NaN for missing. Copies of a point count as one neighbour.
         metric: "auto" brings columns to a common unit, or weighs words by their rarity, and takes 50 principal
             components. "euclidean" and "cosine" take the columns as they are.
         exact: whether to compare all pairs. By default up to 250,000 points on a CPU, and past that Faiss searches.
@@ -63,11 +64,12 @@ class Cloud(NamedTuple):
     def graph(self, exact: bool | None = None) -> Graph:
         rows, every = self.rows, torch.arange(len(self.place), device=self.rows.device)
         squares, found = nearest(self.points, self.points, min(self.k + 1, len(rows)), exact)
-        weight = _similarity(squares).masked_fill_(found == every[: len(rows), None], 0)
-        ends = torch.stack([rows.repeat_interleave(found.shape[1]), rows[found].flatten()])
-        copies = (rows[self.place] != every).nonzero()[:, 0]
-        ends = torch.cat([ends, torch.stack([copies, rows[self.place[copies]]])], dim=1)
-        weight = torch.cat([weight.flatten() / 2, weight.amax(1).clamp(min=1e-4)[self.place[copies]]])
+        weight, itself = _similarity(squares), found == every[: len(rows), None]
+        # A copy links to its first row as to a nearest neighbour. Many copies share the weight of a few.
+        weight = weight.where(~itself, weight.where(~itself, 0).amax(1, keepdim=True).clamp(min=1e-4))
+        share = (_FEW_COPIES / self.place.bincount()).clamp(max=1)[self.place].where(rows[self.place] != every, 1)
+        ends = torch.stack([every.repeat_interleave(found.shape[1]), rows[found][self.place].flatten()])
+        weight = (weight[self.place] * share[:, None] / 2).flatten() * (ends[0] != ends[1])
         kept = (weight > 0).nonzero()[:, 0]
         ends, weight = ends[:, kept], weight[kept]
         graph = Graph(torch.cat([ends, ends.flip(0)], dim=1), len(every), weight.repeat(2))
