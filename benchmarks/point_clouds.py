@@ -57,7 +57,10 @@ def accuracy_table(data: list[Cloud], draws: int) -> None:
         graph = wmp.knn_graph(x)
         matrix = sp.csr_matrix((graph.edge_weight.double().numpy(), graph.edge_index.numpy()))
         own = LabelSpreading("knn").fit(x, draw(y, 1, 0))._get_kernel(x)
-        poisson = graphlearning.ssl.poisson(matrix)
+        # Its default solver never ends where the graph is not connected.
+        poisson = graphlearning.ssl.poisson(
+            matrix, solver="conjugate_gradient" if graph.components[1] == 1 else "gradient_descent"
+        )
         peers = {
             "Poisson": lambda labels, model=poisson: model.fit_predict(
                 np.flatnonzero(labels >= 0), labels[labels >= 0]

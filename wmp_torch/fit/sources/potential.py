@@ -18,8 +18,10 @@ from wmp_torch.fit.estimates.vicinity import look_around
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.terms import Context, Finding, Terms
 
-# So many Chebyshev steps do the work of some 3,000 steps of a walk. Label propagation, its rival, needs few.
-_STEPS, _LOCAL_STEPS, _ALPHA = 80, 30, 0.9
+# t Chebyshev steps do the work of t²/2 steps of a walk. They end when a round of them turns the potential this little.
+_ROUND, _SETTLED = 40, 0.025
+# Label propagation, the potential's rival.
+_LOCAL_STEPS, _ALPHA = 30, 0.9
 # The potential may decide at the first number, and the flows do as well at the second.
 _LABELS_PER_CLASS, _NODES_PER_LABEL = (8, 24), (35, 10)
 # In space most short walks meet, and no node has many times the usual degree.
@@ -58,7 +60,7 @@ def find(context: Context) -> Finding | None:
     counts = graph.total(known[nodes].sum(0))
     sources = known - known.sum(2, keepdim=True) * counts / counts.sum(1, keepdim=True).clamp(min=1)
 
-    direction, reached = _direction(_potential(walk, sources))
+    direction, reached = _potential(walk, sources, context.plan.between(4, 12))
     local = known
     for _ in range(_LOCAL_STEPS):
         local = walk(local).mul_(_ALPHA).addcdiv_(known, walk.degree)
@@ -110,14 +112,22 @@ def _relevance(context: Context) -> float:
     return float(chance * expit((meeting - _MEETING) / 0.04))
 
 
-def _potential(walk: _Walk, sources: Tensor) -> Tensor:
-    """By Chebyshev's iteration of the fourth kind, which needs no inner products and no least eigenvalue."""
-    sources = sources / walk.degree
+def _potential(walk: _Walk, sources: Tensor, rounds: int) -> tuple[Tensor, Tensor]:
+    """Its `_direction`, by Chebyshev's iteration of the fourth kind, which needs no least eigenvalue."""
+    sources, before = sources / walk.degree, torch.zeros_like(sources)
     potential, change = torch.zeros_like(sources), torch.zeros_like(sources)
-    for step in range(1, _STEPS + 1):
+    for step in range(1, rounds * _ROUND + 1):
         residual = walk(potential).sub_(potential).add_(sources)
         potential += change.mul_((2 * step - 3) / (2 * step + 1)).add_(residual, alpha=(4 * step - 2) / (2 * step + 1))
-    return potential
+        if step % _ROUND == 0:
+            direction, reached = _direction(potential)
+            turned, size = walk.problem.graph.total(
+                torch.stack([(direction - before)[:, -1].abs().sum(), direction[:, -1].abs().sum()])
+            )
+            if turned < _SETTLED * size:
+                break
+            before = direction
+    return direction, reached
 
 
 def _direction(potential: Tensor) -> tuple[Tensor, Tensor]:
