@@ -7,23 +7,28 @@ if TYPE_CHECKING:
     import wmp_torch.distributed as distributed
     import wmp_torch.nn as nn
     import wmp_torch.paper as paper
-    from wmp_torch.api import classify
+    from wmp_torch.api import classify, rank
     from wmp_torch.blockmodel import BlockModel
     from wmp_torch.graph import Graph
     from wmp_torch.inputs.points import knn_graph
     from wmp_torch.result import Result
-    from wmp_torch.tables import classify_table
+    from wmp_torch.result.ranking import Ranking
+    from wmp_torch.tables import classify_table, rank_table
 
-__all__ = ["BlockModel", "Graph", "Result", "classify", "classify_table", "distributed", "knn_graph", "nn", "paper"]
+__all__ = ["BlockModel", "Graph", "Ranking", "Result", "classify", "classify_table", "knn_graph", "rank", "rank_table"]
+__all__ += ["distributed", "nn", "paper"]
 __version__ = "0.1.0"
 
 _HOMES = {
     "BlockModel": "blockmodel",
     "Graph": "graph",
+    "Ranking": "result.ranking",
     "Result": "result",
     "classify": "api",
     "classify_table": "tables",
     "knn_graph": "inputs.points",
+    "rank": "api",
+    "rank_table": "tables",
 }
 
 

@@ -1,4 +1,4 @@
-"""The main job."""
+"""The main jobs."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,9 @@ from wmp_torch.fit.absent_classes import fit_present_classes
 from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.problem import Problem
 from wmp_torch.inputs.call import read_call
+from wmp_torch.inputs.known import labels_of_known
 from wmp_torch.result import Result
+from wmp_torch.result.ranking import Ranking, ranking_of
 from wmp_torch.result.summary import Record
 
 BY_NODE = ("pred", "proba", "given", "reached", "energy")
@@ -82,6 +84,43 @@ def classify(
     return replace(result, table=predictions(*names, result, len(names[1]) == 2), classes=names[1].tolist())
 
 
+def rank(
+    graph: Any,
+    known: Any,
+    *,
+    negatives: Any = None,
+    num_nodes: int | None = None,
+    share: float | None = None,
+    x: Any = None,
+    edge_weight: Any = None,
+    directed: bool = False,
+    edge_type: Any = None,
+    node_type: Any = None,
+    device: torch.device | str | None = None,
+    backend: str = "auto",
+    seed: int = 0,
+) -> Ranking:
+    """List a graph's nodes by their likeness to some known positives, such as bad accounts.
+
+    Args:
+        graph: as for `classify`. With `HeteroData`, `known` is {node type: nodes}.
+        known, negatives: node indices or booleans: the positives, and any nodes that were cleared.
+        num_nodes: by default what the input states, or else the largest id of an edge plus one.
+        share: of all nodes of the positives' type that are positive, known ones included. It gives probabilities.
+        x, edge_weight, directed, edge_type, node_type, device, backend, seed: as for `classify`.
+    """
+    backends.check_backend(backend)
+    if share is not None and not 0 < share < 1:
+        raise ValueError(f"share must lie between 0 and 1, got {share}")
+    given = {"graph": graph, "mask": None, "val_mask": None, "guesses": None, "x": x}
+    given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
+    given["labels"] = labels_of_known(given, known, negatives, num_nodes)
+    settings: dict[str, Any] = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth"))
+    problem, rows, _ = read_call(given, settings | {"backend": backend, "seed": seed, "class_range": (0, 1)}, device)
+    with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
+        return ranking_of(problem, share, rows)
+
+
 def solve(problem: Problem) -> Result:
     """Answer a checked problem, on one device or on one rank's part of a graph."""
     with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
@@ -98,6 +137,8 @@ def solve(problem: Problem) -> Result:
             fitted.route,
             fitted.ledger,
             replace(problem, x=None, guesses=None),
+            fitted.scorer,
+            fitted.energy,
         )
         model, (pred, proba, reached, energy) = problem.model or _fitted_model(fitted), fitted[:4]
         return Result(pred, proba, given, reached, energy, model, fitted.route.depth, fitted.heldout, graph, record)

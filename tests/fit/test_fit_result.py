@@ -11,7 +11,7 @@ from fit_cases import shown, villages
 
 import wmp_torch as wmp
 from wmp_torch.report import render_report
-from wmp_torch.result import explain
+from wmp_torch.result import influence
 
 
 def test_the_summary_says_what_was_read_and_found():
@@ -52,9 +52,9 @@ def test_weights_have_the_sign_of_their_pull():
         assert {one.node: one.weight for one in result.explain(0)} == pytest.approx({1: 1 / 3, 2: 1 / 3, 3: -1 / 3})
 
 
-@pytest.mark.parametrize("budget", [explain._BUDGET, 20_000])
+@pytest.mark.parametrize("budget", [influence._ARCS, 20])
 def test_the_strongest_label_is_near_and_agrees(budget, monkeypatch, device):
-    monkeypatch.setattr(explain, "_BUDGET", budget)
+    monkeypatch.setattr(influence, "_ARCS", budget)
     edge_index, y = villages()
     labels = shown(y, 0.15)
     result, graph = wmp.classify(edge_index, labels, device=device), nx.Graph(edge_index.T.tolist())

@@ -98,6 +98,6 @@ def test_the_decision_is_torch_s_argmax_and_softmax(classes):
     scores = (30 * torch.randn(classes, 9000, generator=torch.Generator().manual_seed(0))).round()
     problem = pipeline.Problem(wmp.Graph([[0], [1]], 9000), None, None, None, classes)
     terms, none = [Terms(("a",), scores[None], lambda rows: [scores[:, rows]])], np.zeros(classes)
-    pred, proba = pipeline.decide(problem, terms, np.ones(1), none, pipeline.Smoothing(0, none))
+    pred, proba = pipeline.decide(problem, pipeline.Scorer({"a": terms}, np.ones(1), none), pipeline.Smoothing(0, none))
     assert torch.equal(pred, scores.argmax(0))
     torch.testing.assert_close(proba, scores.softmax(0).T)

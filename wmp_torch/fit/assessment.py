@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from wmp_torch.fit.calibration import Calibration, Trial, weigh_on_labels
+from wmp_torch.fit.calibration import Calibration
 from wmp_torch.fit.estimates.selection import compare
 from wmp_torch.fit.folds import Probes
 from wmp_torch.fit.metrics import Heldout, score_heldout
 from wmp_torch.fit.terms import Context, Propagation
+from wmp_torch.fit.trial import Trial, weigh_on_labels
 
 # The standard deviation of an accuracy of which nothing is known.
 _UNKNOWN = 12**-0.5

@@ -1,6 +1,6 @@
 """From weighted terms to every node's class and probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import softmax
 from torch import Tensor
 
 from wmp_torch.fit.problem import Problem
-from wmp_torch.fit.terms import Terms
+from wmp_torch.fit.terms import Rows, Terms
 from wmp_torch.native import memory
 
 # Floats in a chunk of scores that stays in a processor's cache.
@@ -40,9 +40,37 @@ class Smoothing(NamedTuple):
         return self._replace(amount=self.amount + (1 - self.amount) * unfamiliar)(proba, proba.argmax(0)).numpy()
 
 
-def decide(
-    problem: Problem, terms: Sequence[Terms], weights: np.ndarray, biases: np.ndarray, smoothing: Smoothing
-) -> tuple[Tensor, Tensor]:
+class Scorer(NamedTuple):
+    """The blend's scores of any rows: the `sources`' terms times their `weights`, plus the `biases` [k]."""
+
+    sources: dict[str, Sequence[Terms]]
+    weights: np.ndarray
+    biases: np.ndarray
+
+    def __call__(self, rows: Rows, device: torch.device) -> Tensor:
+        """[k, rows]."""
+        # What is equal for all classes must be exactly 0, or it would swamp faint evidence.
+        scores = torch.from_numpy((self.biases - self.biases.max()).round(12)[:, None]).to(device, torch.float32)
+        for _, part, weight in self._parts(rows):
+            scores = scores.add_(part, alpha=weight) if scores.shape[1] > 1 else scores.add(part, alpha=weight)
+        return scores
+
+    def by_source(self, rows: Tensor) -> np.ndarray:
+        """[sources, k, rows]. The biases count with the first."""
+        sums = torch.zeros(len(self.sources), len(self.biases), len(rows), dtype=torch.float32, device=rows.device)
+        for source, part, weight in self._parts(rows):
+            sums[source].add_(part, alpha=weight)
+        found = sums.cpu().double().numpy()
+        found[0] += self.biases[:, None]
+        return found
+
+    def _parts(self, rows: Rows) -> Iterator[tuple[int, Tensor, float]]:
+        weights = iter(self.weights.tolist())
+        for source, terms in enumerate(self.sources.values()):
+            yield from ((source, part, next(weights)) for group in terms for part in group.scores(rows))
+
+
+def decide(problem: Problem, scorer: Scorer, smoothing: Smoothing) -> tuple[Tensor, Tensor]:
     """Classes [n] and probabilities [n, k].
 
     The classes come from the scores, since in probabilities evidence from far away rounds to nothing.
@@ -50,13 +78,10 @@ def decide(
     graph, k = problem.graph, problem.num_classes
     pred = memory.empty((graph.num_nodes,), torch.int64, graph.device)
     proba = memory.empty((graph.num_nodes, k), torch.float32, graph.device)
-    # What is equal for all classes must be exactly 0, or it would swamp faint evidence.
-    start, number = torch.from_numpy(np.stack([(biases - biases.max()).round(12), np.arange(k)])[..., None]).to(proba)
+    number = torch.arange(k, dtype=proba.dtype, device=graph.device)[:, None]
     size = max(1, _CHUNK // k if graph.device.type == "cpu" else 256 * _CHUNK // k)
     for first in range(0, graph.num_nodes, size):
-        rows, scores = slice(first, first + size), start.clone()
-        for part, weight in zip((one for group in terms for one in group.scores(rows)), weights.tolist(), strict=True):
-            scores = scores.add_(part, alpha=weight) if scores.shape[1] > 1 else scores.add(part, alpha=weight)
+        scores = scorer(rows := slice(first, first + size), graph.device)
         chunk = scores.softmax(0)
         # The first class whose score is the largest. `argmax` is many times slower on the CPU.
         pred[rows] = torch.sub(number, scores.sub_(scores.amax(0)).sign_(), alpha=k, out=scores).amin(0)

@@ -128,6 +128,9 @@ def draw_folds(problem: Problem, plan: Plan) -> Folds:
         mine, places = owned(graph, sample.nodes)
         fold[torch.searchsorted(rows, mine)] = torch.from_numpy(dealt).to(fold)[places]
         usable = (dealt < blind) & ~alone
+        if problem.background is not None:
+            # Cleared nodes come from the top of a list, and would teach that a high score means nothing.
+            usable &= (sample.labels == 1) | np.isin(sample.nodes, problem.background.cpu().numpy())
         held, held_runs = Sample(sample.nodes[usable], sample.labels[usable]), dealt[usable]
     counts = graph.total(torch.bincount(fold * k + labels, minlength=folds * k)).cpu().numpy().reshape(folds, k)
     if plan.size.validation_labels and plan.calibrated:

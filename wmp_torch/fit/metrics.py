@@ -59,12 +59,10 @@ def score_heldout(
     )
     # Knowing the held-out labels' own shares is no signal either.
     gain = min(baseline, -weight @ np.log(sizes[labels]) + (k - 1) / (2 * effective)) - loss
-    # Agresti and Coull's error, which is not 0 when all are right.
-    tempered = (weight @ right * effective + 2) / (effective + 4)
     return Heldout(
         count,
         float(np.average(right, weights=weight)),
-        math.sqrt(tempered * (1 - tempered) / (effective + 4)),
+        share_error(weight @ right, effective),
         float(sizes.max()),
         float(loss),
         float(baseline),
@@ -75,6 +73,12 @@ def score_heldout(
         torch.tensor(labels),
         torch.tensor(proba, dtype=torch.float32),
     )
+
+
+def share_error(share: float, count: float) -> float:
+    """Agresti and Coull's standard error, which is not 0 when the share is 0 or 1."""
+    tempered = (share * count + 2) / (count + 4)
+    return math.sqrt(tempered * (1 - tempered) / (count + 4))
 
 
 def mean_auc(proba: np.ndarray, labels: np.ndarray) -> float:

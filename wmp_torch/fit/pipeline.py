@@ -11,8 +11,8 @@ from torch import Tensor
 from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.fit.assessment import Ledger, assess
 from wmp_torch.fit.blend import weighted_sum
-from wmp_torch.fit.calibration import calibrate, gather_trial
-from wmp_torch.fit.decision import Smoothing, decide
+from wmp_torch.fit.calibration import calibrate
+from wmp_torch.fit.decision import Scorer, Smoothing, decide
 from wmp_torch.fit.estimates.class_shares import count_classes
 from wmp_torch.fit.estimates.degree_model import fit_degree_model
 from wmp_torch.fit.estimates.edge_weights import with_useful_weights
@@ -26,6 +26,7 @@ from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.seeds import Seeds
 from wmp_torch.fit.sources import SOURCES
 from wmp_torch.fit.terms import Context, Finding, Propagation, Route
+from wmp_torch.fit.trial import gather_trial
 
 
 class Fitted(NamedTuple):
@@ -46,6 +47,7 @@ class Fitted(NamedTuple):
     delta: float | None
     size: Size
     ledger: Ledger
+    scorer: Scorer
 
 
 def prepare(problem: Problem) -> Context:
@@ -65,10 +67,19 @@ def prepare(problem: Problem) -> Context:
     )
 
 
+def consult(context: Context) -> dict[str, Finding]:
+    return {name: finding for name, source in SOURCES.items() if (finding := source(context)) is not None}
+
+
+def reached_by(problem: Problem, findings: dict[str, Finding]) -> Tensor:
+    marks = [one.informed if one.propagation is None else one.propagation.reached for one in findings.values()]
+    reached = reduce(torch.logical_or, (mark for mark in marks if mark is not None))
+    return reached if problem.scored is None else reached & problem.scored
+
+
 def fit(problem: Problem) -> Fitted:
     context = prepare(problem)
-    problem, plan, seeds, shares, structure, *_ = context
-    findings = {name: finding for name, source in SOURCES.items() if (finding := source(context)) is not None}
+    (problem, plan, seeds, shares, structure, *_), findings = context, consult(context)
     terms = [part for finding in findings.values() for part in finding.terms]
     names = {source: [name for part in found.terms for name in part.names] for source, found in findings.items()}
     flows = [finding.propagation for finding in findings.values() if finding.propagation is not None]
@@ -81,24 +92,26 @@ def fit(problem: Problem) -> Fitted:
         calibration = calibrate(context, terms, trial, flows[0])
         (weights, biases, _), smoothing = calibration.blend, calibration.smoothing
         found, remote = calibration.shares, calibration.unreached / calibration.unreached.sum()
-        leading = _leading(findings, weights, trial.scores)
+        leading = leading_flow(findings, weights, trial.scores)
         heldout = assess(context, trial, calibration, leading)
 
-    pred, proba = decide(problem, terms, weights, biases, smoothing)
-    marks = [flow.reached for flow in flows] + [one.informed for one in findings.values() if one.informed is not None]
-    reached, (nodes, labels) = reduce(torch.logical_or, marks), problem.trusted
-    reached = reached if problem.scored is None else reached & problem.scored
+    scorer = Scorer({name: finding.terms for name, finding in findings.items()}, weights, biases)
+    (pred, proba), reached, (nodes, labels) = (
+        decide(problem, scorer, smoothing),
+        reached_by(problem, findings),
+        problem.trusted,
+    )
     unreached = (~reached).nonzero()[:, 0]
     pred[unreached], proba[unreached] = int(remote.argmax()), torch.from_numpy(remote).to(proba)
     pred[nodes], proba.index_fill_(0, nodes, 0)[nodes, labels] = labels, 1
     noisy = seeds.guesses is not None and problem.guesses is not None and problem.guesses.ndim == 1
     delta = seeds.guesses.delta if seeds.guesses and noisy else problem.delta
     ledger = Ledger(names, trial, seeds.folds.probes, shares.held[-1], smoothing.amount, outside_evidence(terms))
-    fitted = torch.from_numpy(found), structure.spectra[-1], leading.route, heldout, delta, plan.size, ledger
+    fitted = torch.from_numpy(found), structure.spectra[-1], leading.route, heldout, delta, plan.size, ledger, scorer
     return Fitted(pred, proba, reached, leading.energy, *fitted)
 
 
-def _leading(findings: dict[str, Finding], weights: np.ndarray, scores: np.ndarray) -> Propagation:
+def leading_flow(findings: dict[str, Finding], weights: np.ndarray, scores: np.ndarray) -> Propagation:
     """The flow whose weighted terms differ most between the classes."""
     sizes, first = [], 0
     for finding in findings.values():

@@ -29,6 +29,7 @@ class Problem:
         guesses: [n] int64 with −1 for none, or [n, k] float32 whose rows sum to 1, or to 0 for none.
         class_shares: [k] float64 on the CPU, positive, with a sum of 1.
         x: [n, d] float32 features, dense or coalesced sparse.
+        background: for a ranking, the nodes of class 0 that were drawn at random. Its other nodes were cleared.
     """
 
     graph: Graph
@@ -43,6 +44,7 @@ class Problem:
     backend: str = "auto"
     seed: int = 0
     x: Tensor | None = None
+    background: Tensor | None = None
 
     @cached_property
     def scored(self) -> Tensor | None:

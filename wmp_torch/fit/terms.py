@@ -1,6 +1,7 @@
 """What a source of evidence is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
@@ -52,6 +53,22 @@ class Terms(NamedTuple):
     untested: Callable[[float], float] | None = None
     outside: tuple[float, str] = (0.0, "")
     supersedes: float = 0.0
+
+
+@dataclass(frozen=True)
+class RowsOf:
+    """`Terms.scores` from a `table` [n, k]. Unlike a closure, it can be pickled with the result that keeps it."""
+
+    table: Tensor
+
+    def __call__(self, rows: Rows) -> list[Tensor]:
+        return [self.table[rows].T]
+
+
+def terms_by_run(context: Context, name: str, scores: Tensor, prior: tuple[float, float]) -> Terms:
+    """From `scores` [n, runs, k]."""
+    probes = context.seeds.folds.probes
+    return Terms((name,), scores[probes.rows, probes.runs].T[None], RowsOf(scores[:, -1].contiguous()), prior)
 
 
 class Route(NamedTuple):

@@ -160,7 +160,9 @@ def _count_classes(known: Known, class_range: tuple[int, int], claims: dict[str,
     if high < 0:
         raise ValueError("there is no label at all: every entry is unknown (-1 or NaN), or outside mask")
     if low == high and claims["model"] is None:
-        raise ValueError(f"every label is of class {low}, so there is nothing to tell apart: label a second class")
+        raise ValueError(
+            f"every label is of class {low}, so there is nothing to tell apart: wmp.rank lists the nodes like them"
+        )
     if len(known.validation.labels):
         high = max(high, int(known.validation.labels.max()))
     stated = {name: count for name, count in claims.items() if count is not None}

@@ -26,7 +26,7 @@ def flatten(data: Any, given: dict[str, Any]) -> tuple[dict[str, Any], int]:
     (target,) = labels
     types = [target, *(kind for kind in known if kind != target)]
     own = {name: given[name][target] if isinstance(given[name], dict) else given[name] for name in _BY_NODE}
-    sizes = {target: len(own["labels"])} | {kind: _count(data, kind) for kind in types[1:]}
+    sizes = {target: len(own["labels"])} | {kind: count_nodes(data, kind) for kind in types[1:]}
     first, total = dict(zip(types, accumulate(sizes.values(), initial=0), strict=False)), sum(sizes.values())
 
     stores = {key: data[key] for key in data.edge_types}
@@ -51,7 +51,7 @@ def flatten(data: Any, given: dict[str, Any]) -> tuple[dict[str, Any], int]:
     return flat | {name: _padded(own[name], name, sizes[target], total) for name in _BY_NODE}, sizes[target]
 
 
-def _count(data: Any, kind: str) -> int:
+def count_nodes(data: Any, kind: str) -> int:
     if kind in data.node_types and (stated := data[kind].num_nodes):
         return stated
     ends = [data[key].edge_index[end] for key in data.edge_types for end in (0, 1) if key[2 * end] == kind]

@@ -1,15 +1,19 @@
 """What `classify` returns."""
 
 import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.graph import Graph
-from wmp_torch.result.explain import Influence, influences
+from wmp_torch.result.explain import Explanation, Influence, explain_rows
+from wmp_torch.result.named_rows import rows_of, with_names
 from wmp_torch.result.suggest import suggestions
 from wmp_torch.result.summary import Record, summarise
 
@@ -57,24 +61,34 @@ class Result:
         """The sources of evidence that ran, and how far each lowered the held-out log-loss of those before it."""
         return dict(self.record.ledger.gains)
 
-    def explain(self, node: Any, top: int | None = 10) -> list[Influence]:
-        """The labelled nodes that decided `node`, the strongest first; `top=None` lists all.
+    def explain(self, node: Any, top: int | None = 10) -> Explanation:
+        """What decided between the two likeliest classes of `node`: the sources, and the `top` labels or all.
 
-        A weight is the gradient of the margin between the node's two likeliest classes with respect to the strength of
-        a label, scaled so that all sizes add up to 1. Results of `classify_table` take and give the user's own ids.
+        Results that have a `table` take and give the user's own ids.
         """
+        return self.explain_each([node], top)[0]
+
+    def explain_each(self, nodes: Iterable[Any], top: int | None = 10) -> list[Explanation]:
+        """`explain` for many nodes, in far less time than one by one."""
         self._require_whole("explain")
-        row = self._row_of(node)
-        if not self.reached[row]:
-            return []
-        if self.given[row]:
-            found = [Influence(row, int(self.pred[row]), 1.0)]
-        else:
-            found = influences(self.record.route, row, self.proba[row], int(self.pred[row]))[:top]
-        if self.table is None:
-            return found
-        ids = self.table["node"].iloc[[one.node for one in found]].tolist()
-        return [Influence(name, self.classes[one.label], one.weight) for name, one in zip(ids, found, strict=True)]
+        rows, route = rows_of(nodes, self._ids, len(self.pred)), self.record.route
+        pred, proba, given, reached = (
+            part[rows].cpu().numpy() for part in (self.pred, self.proba, self.given, self.reached)
+        )
+        classes = np.array(route.classes or range(proba.shape[1]))
+        first = classes == pred[:, None]
+        contrasts = first - np.eye(len(classes))[np.where(first, -1, proba[:, classes]).argmax(1)]
+        fitted = reached & ~given & first.any(1)
+        found = iter(explain_rows(self.record.scorer, route, self.record.energy, rows[fitted], contrasts[fitted], top))
+        explanations = [
+            next(found)
+            if by_fit
+            else Explanation([Influence(row, label, 1.0)], {"given": 1.0})
+            if own
+            else Explanation([], {"class shares": 1.0})
+            for row, label, own, by_fit in zip(rows.tolist(), pred.tolist(), given, fitted, strict=True)
+        ]
+        return with_names(explanations, self._ids, self.classes)
 
     def suggest(self, count: int) -> Any:
         """The `count` nodes whose labels would help most, spread over the graph, the best first.
@@ -84,23 +98,18 @@ class Result:
         if (count := operator.index(count)) < 0:
             raise ValueError(f"count must not be negative, got {count}")
         self._require_whole("suggest")
-        rows = suggestions(self.record.route.graph, self.proba, self.energy, self.record.problem.unlabelled, count)
-        return rows if self.table is None else self.table["node"].iloc[rows.tolist()].tolist()
+        rows = suggestions(
+            self.record.route.graph, self.proba, self.record.energy, self.record.problem.unlabelled, count
+        )
+        return rows if self.table is None else self._ids[rows.tolist()].tolist()
 
     def _require_whole(self, method: str) -> None:
         if self.graph.num_nodes != self.graph.all_nodes:
             raise ValueError(f"{method} needs the whole graph on one device, and this result is one rank's part")
 
-    def _row_of(self, node: Any) -> int:
-        if self.table is None:
-            if not 0 <= (row := operator.index(node)) < len(self.pred):
-                raise IndexError(f"node {row} is out of range: the graph has nodes 0 to {len(self.pred) - 1}")
-            return row
-        ids = self.table["node"].tolist()
-        for name in (node, str(node)):
-            if name in ids:
-                return ids.index(name)
-        raise KeyError(f"no node has the id {node!r}; ids look like {ids[0]!r}")
+    @cached_property
+    def _ids(self) -> Any:
+        return None if self.table is None else self.table.set_index("node").index
 
     def __repr__(self) -> str:
         return summarise(self.graph, self.model, self.depth, self.heldout, self.record, self.classes, self.notes)

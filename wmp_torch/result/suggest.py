@@ -29,8 +29,7 @@ def suggestions(graph: Graph, proba: Tensor, energy: Tensor, unlabelled: Tensor,
     if not (count := min(count, candidates)):
         return left.nonzero()[:0, 0]
     # The rows of other types of node may be missing at the end.
-    margin, energy = (pad(part, (0, len(left) - len(part))) for part in (proba.topk(2).values.diff()[:, 0], energy))
-    margin = margin.abs() * unlabelled
+    margin = pad(proba.topk(2).values.diff()[:, 0], (0, len(left) - len(proba))).abs_() * unlabelled
     ordered = energy[:: len(energy) // 4096 + 1].sort().values
     remoteness = (torch.searchsorted(ordered, energy.contiguous(), right=True) + 1) / (len(ordered) + 1)
     doubt = ((1.01 - margin / margin.amax().clamp(min=1e-30)) * remoteness**_REMOTENESS * unlabelled)[:, None]

@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.assessment import Ledger
+from wmp_torch.fit.decision import Scorer
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.fit.plan import Size
 from wmp_torch.fit.problem import Problem
@@ -13,7 +16,7 @@ from wmp_torch.fit.terms import Route
 from wmp_torch.graph import Graph
 
 _MOST_CLASSES_NAMED = 8
-_DIRECTED = "the input is directed, and its directions were not used: pass directed=True to wmp.classify if they matter"
+_DIRECTED = "the input is directed, and its directions were not used: pass directed=True, or --directed, if they matter"
 _NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2
 # So many held-out labels would show a gain of a twentieth of a nat.
 _ENOUGH_TO_DENY = 100
@@ -29,6 +32,8 @@ class Record(NamedTuple):
     route: Route
     ledger: Ledger
     problem: Problem
+    scorer: Scorer
+    energy: Tensor
 
 
 def summarise(
@@ -43,15 +48,15 @@ def summarise(
     def origin(name: str) -> str:
         return "given" if name in record.given else "fitted"
 
-    evidence = [_count(record.size.labels, "trusted label")]
+    evidence = [count_of(record.size.labels, "trusted label")]
     if record.size.validation_labels:
-        evidence.append(_count(record.size.validation_labels, "validation label"))
+        evidence.append(count_of(record.size.validation_labels, "validation label"))
     if record.size.guesses:
         strength = "" if record.delta is None else f" of strength delta {record.delta:.2f} ({origin('delta')})"
-        evidence.append(_count(record.size.guesses, "guess", "guesses") + strength)
+        evidence.append(count_of(record.size.guesses, "guess", "guesses") + strength)
     pattern = _pattern(model) if heldout is not None and heldout.signal else ""
     lines = [
-        ("graph", _graph(graph)),
+        ("graph", describe_graph(graph)),
         ("evidence", f"{', '.join(evidence)}; {model.num_classes} classes"),
         (
             "model",
@@ -59,11 +64,14 @@ def summarise(
         ),
         ("depth", f"{depth} ({origin('depth')}), led by the {record.route.name} flow"),
         *_heldout(heldout, record, classes, graph.all_nodes),
-        ("unreached", _count(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
-        *(("note", note) for note in notes),
-        *([("note", _DIRECTED)] if graph.says_directed and not graph.directed else []),
+        ("unreached", count_of(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
     ]
-    return "\n".join(f"{title:<10} {text}" for title, text in lines)
+    return layout(graph, lines, notes)
+
+
+def layout(graph: Graph, lines: list[tuple[str, str]], notes: Sequence[str]) -> str:
+    unused = [_DIRECTED] if graph.says_directed and not graph.directed else []
+    return "\n".join(f"{title:<10} {text}" for title, text in [*lines, *(("note", note) for note in [*notes, *unused])])
 
 
 def _pattern(model: BlockModel) -> str:
@@ -73,8 +81,8 @@ def _pattern(model: BlockModel) -> str:
     return ": like links to like" if alike else ": unlike classes link" if unlike else ""
 
 
-def _graph(graph: Graph) -> str:
-    edges = _count(graph.all_arcs // 2, "edge" if graph.weight is None else "weighted edge")
+def describe_graph(graph: Graph) -> str:
+    edges = count_of(graph.all_arcs // 2, "edge" if graph.weight is None else "weighted edge")
     changes = [
         (graph.loops, "loop", "dropped"),
         (graph.zeros, "zero-weight arc", "dropped"),
@@ -82,8 +90,8 @@ def _graph(graph: Graph) -> str:
         # An edge list gives every edge one way, and that is not worth a remark.
         (graph.one_way * (2 * graph.one_way < graph.all_arcs and not graph.directed), "one-way arc", "read both ways"),
     ]
-    changed = ", ".join(f"{_count(count, noun)} {fate}" for count, noun, fate in changes if count)
-    return f"{_count(graph.all_nodes, 'node')}, {edges}" + (f" ({changed})" if changed else "")
+    changed = ", ".join(f"{count_of(count, noun)} {fate}" for count, noun, fate in changes if count)
+    return f"{count_of(graph.all_nodes, 'node')}, {edges}" + (f" ({changed})" if changed else "")
 
 
 def _heldout(
@@ -94,14 +102,14 @@ def _heldout(
             return [("held out", "none, as nothing was fitted")]
         return [("held out", "none: too few trusted labels to test on, so the accuracy is unknown")]
     if heldout.unlike:
-        labels = _count(heldout.count, "label")
+        labels = count_of(heldout.count, "label")
         return [("held out", f"the {labels} cannot tell how good the predictions are: {heldout.unlike}")]
     gains = [f"{name} {gain:+.3f}" for name, gain in record.ledger.gains.items() if not math.isnan(gain)]
     auc = "" if math.isnan(heldout.auc) else f", AUC {heldout.auc:.2f}"
     lines = [
         (
             "held out",
-            f"{heldout.accuracy:.1%} +/- {heldout.accuracy_error:.1%} right on {_count(heldout.count, 'label')} "
+            f"{heldout.accuracy:.1%} +/- {heldout.accuracy_error:.1%} right on {count_of(heldout.count, 'label')} "
             f"(majority class {heldout.majority_accuracy:.1%})",
         ),
         ("", f"log-loss {heldout.log_loss:.3f} (class shares alone {heldout.baseline_log_loss:.3f}){auc}"),
@@ -109,7 +117,7 @@ def _heldout(
         ("sources", f"each lowers the log-loss by: {', '.join(gains)}"),
     ]
     if untested := int(heldout.recall.isnan().sum()):
-        classes_left = _count(untested, "class", "classes")
+        classes_left = count_of(untested, "class", "classes")
         lines.append(("note", f"{classes_left} had too few labels to hold one out, which widens the error"))
     if record.size.guesses and not record.size.validation_labels:
         lines.append(
@@ -134,5 +142,5 @@ def _recall(heldout: Heldout, classes: Sequence[Any] | None) -> str:
     return f"lowest {text}; {hidden} more in heldout.recall" if hidden else text
 
 
-def _count(count: int, noun: str, plural: str | None = None) -> str:
+def count_of(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.folds import owned
-from wmp_torch.fit.terms import Context, Terms
+from wmp_torch.fit.terms import Context, RowsOf, Terms
 from wmp_torch.graph import Graph
 
 # In units of a row's mean squared length.
@@ -35,13 +35,8 @@ class Regression(NamedTuple):
         return min(max(self.gain / _PLAIN_GAIN, 0), 1)
 
     def terms(self, context: Context, name: str, prior: tuple[float, float], outside: tuple[float, str]) -> Terms:
-        scores = self.scores
         return Terms(
-            (name,),
-            scores[context.seeds.folds.probes.rows].T[None],
-            lambda rows: [scores[rows].T],
-            prior,
-            outside=outside,
+            (name,), self.scores[context.seeds.folds.probes.rows].T[None], RowsOf(self.scores), prior, outside=outside
         )
 
 

@@ -4,12 +4,15 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine import neighbour_sum
+from wmp_torch.fit.folds import uniform
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Arcs
 from wmp_torch.graph.relations import Relation
 
 # Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
 _DAMPING = 0.75
+# The noise is this many times a label's own spread, and half of that where so many other labels share its neighbours.
+_NOISE, _CROWD = 2.5, 6
 
 
 def summed(problem: Problem, values: Tensor, arcs: Arcs | None = None) -> Tensor:
@@ -36,13 +39,21 @@ def votes(problem: Problem) -> Tensor:
 
 
 def labels_nearby(problem: Problem, relations: list[Relation]) -> Tensor:
-    """For each relation R: the labels one step along, R·Y, and one step along and one back, R(1 + D)^(−1/2)Rᵀ·Y."""
-    own, columns = votes(problem), []
+    """For each relation R: the labels one step along, R·Y, and one step along and one back, R(1 + D)^(−1/2)Rᵀ·Y.
+
+    Among many labels at one hub, a sum that lacks exactly a node's own label gives that label away. Noise hides it.
+    """
+    own, columns, nodes = votes(problem), [], problem.trusted.nodes
+    spread = (own[nodes, :-1].square().sum(0), own[nodes, -1].sum())
+    steps = torch.arange(2, problem.num_classes + 2, dtype=torch.float64, device=own.device).sqrt() * 1009
+    noise = (uniform(problem.graph, nodes, problem.seed + 2)[:, None] * steps % 1 - 0.5).to(own)
+    noise *= _NOISE * (12 * problem.graph.total(spread[0]) / problem.graph.total(spread[1])).sqrt()
     for arcs, reverse in relations:
         rarity = degree_in(problem, reverse).add(1).rsqrt_()
-        back = summed(problem, summed(problem, own, reverse) * rarity, arcs) - own * summed(
-            problem, rarity, arcs.squared()
-        )
+        echo = summed(problem, rarity, arcs.squared())
+        back = summed(problem, summed(problem, own, reverse) * rarity, arcs) - own * echo
+        others = back[nodes, -1:].clamp(min=0)
+        back[nodes, :-1] += noise * echo[nodes] * others / (others + _CROWD * echo[nodes] + 1e-30)
         for found, added in ((summed(problem, own, arcs), 1), (back, 0.5)):
             columns.append(found[:, :-1] / (found[:, -1:].clamp(min=0) + added) ** _DAMPING)
     return torch.cat(columns, dim=1)

@@ -8,6 +8,7 @@ from wmp_torch.fit.sources import (
     own_guess,
     potential,
     prevalence,
+    proximity,
     relations,
     shared_neighbours,
 )
@@ -17,6 +18,7 @@ from wmp_torch.fit.terms import Source
 SOURCES: dict[str, Source] = {
     "class shares": prevalence.find,
     "own guess": own_guess.find,
+    "proximity": proximity.find,
     "community flow": community_flow.find,
     "block-model flow": block_flow.find,
     "potential": potential.find,

@@ -1,5 +1,7 @@
 """The paper's flow, under a fitted or given K: the best there is on a block model, and for any unlike neighbours."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -7,7 +9,7 @@ from wmp_torch.engine import Recursion
 from wmp_torch.engine.evidence import TRUSTED
 from wmp_torch.engine.readout import Arrived, Readout, stacked
 from wmp_torch.fit.sources.mean_field import refine
-from wmp_torch.fit.terms import Context, Finding, Propagation, Route, Terms
+from wmp_torch.fit.terms import Context, Finding, Propagation, Route, Rows, Terms
 
 _NEAR = 2
 # Log-odds beyond this are not believed.
@@ -43,8 +45,7 @@ def find(context: Context) -> Finding | None:
         scores.lerp_(refined, reached)
         terms.append(_bounded("block", scores[probes.runs, :, probes.rows].T, scores[-1]))
     else:
-        arrived = readout.last_run()
-        terms.append(Terms(("block",), torch.empty(0), lambda rows: [arrived(rows).log_likelihood()]))
+        terms.append(Terms(("block",), torch.empty(0), partial(_log_likelihood, readout.last_run())))
 
     def compared(arrived: Arrived) -> Tensor:
         return arrived.log_likelihood() + torch.from_numpy(shares.prior[-1]).log()[:, None].to(arrived.lanes)
@@ -56,8 +57,12 @@ def find(context: Context) -> Finding | None:
 
 def _bounded(name: str, probed: Tensor, every: Tensor) -> Terms:
     """From log-likelihoods [k, nodes]."""
+    return Terms((name,), _bounded_rows(probed, slice(None))[0][None], partial(_bounded_rows, every), (0.5, 0.3))
 
-    def bounded(scores: Tensor) -> Tensor:
-        return (scores - scores.amax(0)).div_(_SUREST).tanh_().mul_(_SUREST)
 
-    return Terms((name,), bounded(probed)[None], lambda rows: [bounded(every[:, rows])], (0.5, 0.3))
+def _bounded_rows(scores: Tensor, rows: Rows) -> list[Tensor]:
+    return [(scores[:, rows] - scores[:, rows].amax(0)).div_(_SUREST).tanh_().mul_(_SUREST)]
+
+
+def _log_likelihood(arrived: Arrived, rows: Rows) -> list[Tensor]:
+    return [arrived(rows).log_likelihood()]

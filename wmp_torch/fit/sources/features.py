@@ -6,7 +6,7 @@ from torch import Tensor
 from wmp_torch.fit.estimates.embedding import embed
 from wmp_torch.fit.estimates.ridge import kernel_columns, regress, standardised
 from wmp_torch.fit.estimates.surroundings import degrees_nearby, labels_nearby, mean_around, shares_of_doubt, summed
-from wmp_torch.fit.terms import Context, Finding, Terms
+from wmp_torch.fit.terms import Context, Finding, Terms, terms_by_run
 from wmp_torch.graph.relations import Relation
 
 # APPNP's usual share of what a step passes on, and its number of steps.
@@ -70,6 +70,4 @@ def _flow_of_errors(context: Context, errors: Tensor, worth: float) -> Terms:
     start = errors.new_zeros(problem.graph.num_nodes, folds.runs, errors.shape[1] + 1)
     start[problem.trusted.nodes] = torch.cat([errors, torch.ones_like(errors[:, :1])], dim=1)[:, None] * seen
     table = _diffused(context, start.flatten(1)).unflatten(1, start.shape[1:])
-    scores = table[..., :-1] * (3 / (table[..., -1:] + 0.02))
-    probed, every = scores[folds.probes.rows, folds.probes.runs].T, scores[:, -1]
-    return Terms(("flow of errors",), probed[None], lambda rows: [every[rows].T], (0.2 * worth, 0.3))
+    return terms_by_run(context, "flow of errors", table[..., :-1] * (3 / (table[..., -1:] + 0.02)), (0.2 * worth, 0.3))

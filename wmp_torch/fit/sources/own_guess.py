@@ -1,8 +1,11 @@
 """The log-likelihood of a node's own guess."""
 
-import numpy as np
+from functools import partial
 
-from wmp_torch.fit.terms import Context, Finding, Terms
+import numpy as np
+from torch import Tensor
+
+from wmp_torch.fit.terms import Context, Finding, Rows, Terms
 
 
 def find(context: Context) -> Finding | None:
@@ -12,8 +15,12 @@ def find(context: Context) -> Finding | None:
     table, index, probes = guesses.log_likelihood, guesses.index, folds.probes
     probed = table[index[probes.rows]].T * folds.guesses_shown[folds.guess_fold[probes.rows], probes.runs]
     untested = own_weight if problem.delta is None and not plan.size.validation_labels else None
-    terms = Terms(("guess",), probed[None], lambda rows: [table[index[rows]].T], (1.0, 0.3), True, 1.0, untested)
+    terms = Terms(("guess",), probed[None], partial(_scores, table, index), (1.0, 0.3), True, 1.0, untested)
     return Finding([terms])
+
+
+def _scores(table: Tensor, index: Tensor, rows: Rows) -> list[Tensor]:
+    return [table[index[rows]].T]
 
 
 def own_weight(explained: float) -> float:

@@ -16,7 +16,7 @@ from torch import Tensor
 from wmp_torch.fit.estimates.surroundings import summed
 from wmp_torch.fit.estimates.vicinity import look_around
 from wmp_torch.fit.problem import Problem
-from wmp_torch.fit.terms import Context, Finding, Terms
+from wmp_torch.fit.terms import Context, Finding, terms_by_run
 
 # t Chebyshev steps do the work of t²/2 steps of a walk. They end when a round of them turns the potential this little.
 _ROUND, _SETTLED = 40, 0.025
@@ -79,9 +79,9 @@ def find(context: Context) -> Finding | None:
         return None
     scores = found[1].lerp_(found[2], (merit[2] - merit[1]).sigmoid().to(known)[:, None])
     scores = (scores - scores.amax(2, keepdim=True)).mul_(reached * (0.3 + 0.1 * math.log(k)))
-    probed, every = scores[folds.probes.rows, folds.probes.runs].T, scores[:, -1].contiguous()
-    prior = (relevance, 0.3 * relevance)
-    return Finding([Terms(("potential",), probed[None], lambda rows: [every[rows].T], prior, supersedes=relevance)])
+    return Finding(
+        [terms_by_run(context, "potential", scores, (relevance, 0.3 * relevance))._replace(supersedes=relevance)]
+    )
 
 
 def _unless_negligible(chance: float) -> float:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.estimates.surroundings import degree_in, summed
-from wmp_torch.fit.terms import Context, Finding, Terms
+from wmp_torch.fit.terms import Context, Finding, Terms, terms_by_run
 from wmp_torch.graph import Arcs
 from wmp_torch.graph.relations import Relation
 
@@ -35,7 +35,7 @@ def find(context: Context) -> Finding | None:
 def _regress(context: Context, name: str, relations: list[Relation], loop: int, prior: tuple[float, float]) -> Terms:
     """R holds the `relations` side by side, each with a `loop` of this weight at every node."""
     problem, folds = context.problem, context.seeds.folds
-    graph, (nodes, labels), k, probes = problem.graph, problem.trusted, problem.num_classes, folds.probes
+    graph, (nodes, labels), k = problem.graph, problem.trusted, problem.num_classes
     labelled = torch.zeros(graph.num_nodes, dtype=torch.bool, device=graph.device).index_fill_(0, nodes, True)
     rarities = [degree_in(problem, reverse).add(1).rsqrt_() for _, reverse in relations]
     outward = [reverse.among(graph.at_neighbours(labelled, reverse).nonzero()[:, 0]) for _, reverse in relations]
@@ -72,5 +72,4 @@ def _regress(context: Context, name: str, relations: list[Relation], loop: int, 
         size = dot(residual, residual)
         direction = residual + size / before * direction
     scores = spread(dual, [arcs for arcs, _ in relations], slice(None)).mul_(4 * unit[..., None])
-    probed, every = scores[probes.rows, probes.runs].T, scores[:, -1].contiguous()
-    return Terms((name,), probed[None], lambda rows: [every[rows].T], prior)
+    return terms_by_run(context, name, scores, prior)
