@@ -16,8 +16,6 @@ from wmp_torch.result import Result
 from wmp_torch.result.ranking import Ranking, ranking_of
 from wmp_torch.result.summary import Record
 
-BY_NODE = ("pred", "proba", "given", "reached", "energy")
-
 
 def classify(
     graph: Any,
@@ -74,9 +72,7 @@ def classify(
     given = {"graph": graph, "labels": labels, "mask": mask, "val_mask": val_mask, "guesses": guesses, "x": x}
     given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
     problem, rows, names = read_call(given, settings, device)
-    result = solve(problem)
-    if rows is not None:
-        result = replace(result, **{name: getattr(result, name)[:rows] for name in BY_NODE})
+    result = solve(problem) if rows is None else solve(problem).first_rows(rows)
     if names is None:
         return result
     from wmp_torch.result.table import predictions
@@ -118,7 +114,7 @@ def rank(
     settings: dict[str, Any] = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth"))
     problem, rows, _ = read_call(given, settings | {"backend": backend, "seed": seed, "class_range": (0, 1)}, device)
     with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
-        return ranking_of(problem, share, rows)
+        return ranking_of(problem, share).first_rows(rows)
 
 
 def solve(problem: Problem) -> Result:

@@ -83,7 +83,7 @@ def test_an_interrupt_while_writing_changes_no_file(wmp, monkeypatch):
         path.write_text("node,la")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("wmp_torch.cli.classify.write_table", interrupted)
+    monkeypatch.setattr("wmp_torch.cli.table_job.write_table", interrupted)
     Path("out.csv").write_text("old")
     assert wmp("classify edges.csv labels.csv -o out.csv --report report.html")[0] == 130
     assert Path("out.csv").read_text() == "old"

@@ -12,22 +12,22 @@ CLASSES = np.array(['"><img src=x>', "{{ 7 * 7 }} </style>"])
 
 
 class Page(HTMLParser):
-    """The tags, the attribute names, and each table as rows of cell texts."""
+    """The tags, the attribute names, and each table as rows of cell texts, under the id of its heading."""
 
     def __init__(self, html):
         super().__init__()
-        self.tags, self.attributes, self.tables, self.in_cell = set(), set(), [], False
+        self.tags, self.attributes, self.tables, self.in_cell = set(), set(), {}, False
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.attributes.update(name for name, _ in attributes)
-        if tag == "table":
-            self.tables.append([])
+        if tag == "h2":
+            self.rows = self.tables[dict(attributes).get("id")] = []
         elif tag == "tr":
-            self.tables[-1].append([])
+            self.rows.append([])
         elif tag in ("td", "th"):
-            self.tables[-1][-1].append("")
+            self.rows[-1].append("")
             self.in_cell = True
 
     def handle_endtag(self, tag):
@@ -35,7 +35,7 @@ class Page(HTMLParser):
 
     def handle_data(self, text):
         if self.in_cell:
-            self.tables[-1][-1][-1] += text
+            self.rows[-1][-1] += text
 
 
 @pytest.fixture(scope="module")
@@ -54,29 +54,66 @@ def test_names_stay_text_and_nothing_is_fetched(case):
     _, page, _ = case
     assert not page.tags & {"script", "img", "link", "iframe"}
     assert not page.attributes & {"src", "href"}
-    assert page.tables[0][0][1:] == CLASSES.tolist()
+    assert page.tables["links"][0][1:] == CLASSES.tolist()
 
 
 def test_the_heat_map_shows_the_planted_matrix(case):
-    shares = [[float(cell[:-1]) for cell in row[1:]] for row in case[1].tables[0][1:]]
+    shares = [[float(cell[:-1]) for cell in row[1:]] for row in case[1].tables["links"][1:]]
     np.testing.assert_allclose(shares, [[90, 10], [10, 90]], atol=7)
 
 
-def test_the_least_certain_nodes_are_listed_in_order(case):
+def test_the_nodes_to_label_next_are_the_suggested_ones(case):
     result, page, _ = case
-    inferred = result.table[result.table["source"] == "inferred"].set_index("node")["probability"]
-    assert inferred[[row[0] for row in page.tables[2][1:]]].tolist() == inferred.nsmallest(20).tolist()
+    assert [row[0] for row in page.tables["next"][1:]] == result.suggest(20)
+
+
+def test_the_list_comes_first_and_the_method_last(case):
+    result, page, _ = case
+    assert [name for name in page.tables if name] == ["list", "classes", "next", "disputed", "links", "method"]
+    assert all("links to known nodes" in row[3] for row in page.tables["list"][1:])
+    assert "theta" not in render_report(result).partition('id="method"')[0]
+
+
+@pytest.fixture(scope="module")
+def accounts():
+    """A tenth are fraud. An account has three devices, and nine in ten of them are of its own class."""
+    rng, account = np.random.default_rng(0), np.arange(3000).repeat(3)
+    bad = (account < 300) ^ (rng.random(9000) < np.where(account < 300, 0.09, 0.01))
+    edges = pd.DataFrame(
+        {"account_id": account, "device_id": np.where(bad, rng.integers(60, size=9000), rng.integers(60, 600, 9000))}
+    )
+    return edges, pd.Series(np.where(np.arange(3000) < 300, "fraud", "ok"))[::3]
+
+
+def test_on_two_kinds_of_node_the_classes_that_share_a_neighbour(accounts):
+    page = Page(render_report(wmp.classify_table(*accounts, bipartite=True)))
+    # A fraud's device is a bad one in 0.91 of cases, where 0.91 of the accounts are fraud; elsewhere 0.01 are.
+    assert float(page.tables["links"][1][1][:-1]) == pytest.approx(100 * (0.91 * 0.91 + 0.09 * 0.01), abs=5)
+    assert all(int(row[1]) < 300 for row in page.tables["list"][1:])
+    top, precision, recall = page.tables["trust"][3][:3]
+    assert (top, int(precision[:-1]), int(recall.split("%")[0])) == (
+        "100",
+        pytest.approx(100, abs=15),
+        pytest.approx(50, abs=10),
+    )
+
+
+def test_a_ranking_opens_with_its_list(accounts):
+    ranking = wmp.rank_table(accounts[0], list(range(0, 300, 6)), bipartite=True, share=0.1)
+    page = Page(render_report(ranking))
+    assert list(page.tables) == ["list", "trust", "method"]
+    assert [int(row[1]) for row in page.tables["list"][1:]] == ranking.table["node"][:20].tolist()
 
 
 def test_a_wrong_label_heads_the_disputed(case):
     _, page, wrong = case
-    assert page.tables[3][1][0] == wrong
+    assert page.tables["disputed"][1][0] == wrong
 
 
 def test_a_result_of_classify_with_nothing_held_out():
     result = wmp.classify(np.array([[0, 2], [1, 3]]), np.array([0, -1, 1, -1]))
     page = Page(render_report(result))
-    assert [row[:3] for row in page.tables[1][1:]] == [["0", "1", "1"], ["1", "1", "1"]]
+    assert [row[:3] for row in page.tables["classes"][1:]] == [["0", "1", "1"], ["1", "1", "1"]]
 
 
 def test_calibration_bins_of_calibrated_draws_lie_on_the_diagonal():

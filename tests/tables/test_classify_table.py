@@ -154,7 +154,7 @@ def test_the_callers_frames_are_not_changed(drawn):
         (TRIANGLES, None, {}, ValueError, "only edges"),
         ([("a", "b"), ("b", None)], {"a": 1}, {}, ValueError, "edges, row 1: the target is empty"),
         ("no/such.csv", {"a": 1}, {}, FileNotFoundError, "no/such.csv"),
-        ("book.xlsx", {"a": 1}, {}, ValueError, "save the table as CSV"),
+        ("book.xls", {"a": 1}, {}, ValueError, "save the table as CSV"),
         (TRIANGLES, None, {"guesses": pd.DataFrame({"id": ["a"], "u": [2.0], "v": [1.0]})}, ValueError, "add up to 3"),
     ],
 )

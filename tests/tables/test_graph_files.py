@@ -7,9 +7,10 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from wmp_torch.tables.named import Options, read_named, read_network
+from wmp_torch.tables import named
+from wmp_torch.tables.named import read_named
+from wmp_torch.tables.options import Options
 
-pytest.importorskip("igraph")
 nx = pytest.importorskip("networkx")
 
 GML = """Creator "x"
@@ -35,6 +36,10 @@ PAJEK = """*network club\r
 9999998\r
 2\r
 """
+
+
+def read_network(path, options):
+    return named.read_network(path, options)[0]
 
 
 def save(folder, name, text):
@@ -121,7 +126,7 @@ def test_matrix_market_is_numbered_from_one(tmp_path, symmetry):
         ("g.net", "1 2\n", "one network is needed"),
         ("g.net", "*vertices 2000000000\n*edges\n1 2\n", "far more than it holds"),
         ("g.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 3 1\n1 2\n", "2 by 3"),
-        ("g.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 -1\n", r"entry \(1, 2\)"),
+        ("g.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 -1\n", r"edge \(1, 2\)"),
         ("g.mtx", "%%MatrixMarket matrix coordinate pattern general\n1000000000000 1000000000000 1\n1 2\n", "far more"),
     ],
 )

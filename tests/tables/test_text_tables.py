@@ -8,7 +8,9 @@ import unicodedata
 import numpy as np
 import pytest
 
-from wmp_torch.tables.named import Options, read_named, read_network
+from wmp_torch.tables import named
+from wmp_torch.tables.named import read_named
+from wmp_torch.tables.options import Options
 
 EDGES = [("ann", "bob"), ("bob", "cy"), ("cy", "ann"), ("cy", "di"), ("di", "ed")]
 LABELS = [("ann", "red"), ("bob", ""), ("cy", "red"), ("ed", "blue")]
@@ -16,6 +18,10 @@ LABELS = [("ann", "red"), ("bob", ""), ("cy", "red"), ("ed", "blue")]
 
 def rows(table, separator=",", end="\n"):
     return "".join(separator.join(row) + end for row in table)
+
+
+def read_network(path, options):
+    return named.read_network(path, options)[0]
 
 
 def save(folder, name, text):
@@ -233,7 +239,6 @@ def test_weights(edges_of, text, options, expected):
         ("source,target\n1,2.0\n2,3.0\n", "'2.0'.*'1'"),
         ('source,target\n1,2\n2,"1,200"\n', "row 3: the id '1,200'.*--exact"),
         ("source,target\n1,2\n#DIV/0!,3\n3,4\n", "row 3: the id '#DIV/0!'"),
-        ("% bip unweighted\n1 1\n1 2\n", "bipartite"),
         ("source,target\né,b\n".encode("cp1252"), "--encoding"),
         ("source,target\né,b\n".encode("utf-16"), "--encoding"),
         (("1,2\n" * 9000 + "é,b\n").encode("cp1252"), "--encoding"),

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from wmp_torch.cli.arguments import build_parser
+from wmp_torch.cli.streams import discard, tell
 
 __all__ = ["main"]
 
@@ -21,17 +22,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Unwind on a kill as on Ctrl-C, so that no draft file is left behind.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        return import_module(f"{__name__}.{args.command}").run(args) or 0
+        return import_module(f"{__name__}.{args.module}").run(args) or 0
     except BrokenPipeError:  # as in `wmp classify ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 128 + 13
     except KeyboardInterrupt:
-        print("wmp: interrupted", file=sys.stderr)
+        tell("wmp: interrupted")
         return 128 + signal.SIGINT
     except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
         if os.environ.get("WMP_TRACEBACK"):
             raise
-        print(f"wmp: error: {' '.join(str(error).split()) or type(error).__name__}", file=sys.stderr)
+        tell(f"wmp: error: {' '.join(str(error).split()) or type(error).__name__}")
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -2,16 +2,17 @@
 
 import codecs
 import re
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, RawDescriptionHelpFormatter
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from wmp_torch import __version__
 
 EXAMPLES = """examples:
   wmp classify edges.csv labels.csv -o predictions.csv --report report.html
   wmp classify blogs.gml --label-column value > predictions.csv
-  wmp classify edges.parquet --guesses model_output.csv -o predictions.parquet"""
+  wmp classify edges.parquet --guesses model_output.csv -o predictions.parquet
+  wmp rank edges.csv known.csv -o review.csv --report report.html"""
 
 
 class _Parser(ArgumentParser):
@@ -29,37 +30,104 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"wmp {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str, epilog: str | None = None) -> ArgumentParser:
-        return commands.add_parser(
+    def command(name: str, module: str, purpose: str, epilog: str | None = None) -> ArgumentParser:
+        added = commands.add_parser(
             name, help=purpose, description=purpose, epilog=epilog, formatter_class=RawDescriptionHelpFormatter
         )
+        added.set_defaults(module=module)
+        return added
 
-    _classify_arguments(command("classify", "predict a class for every node of a graph in a file", EXAMPLES))
-    generate = command("generate", "write a block model's edges and labels as files")
+    _classify_arguments(
+        command("classify", "table_job", "predict a class for every node of a graph in a file", EXAMPLES)
+    )
+    _rank_arguments(
+        command("rank", "table_job", "list the nodes that are most like some known ones, with reasons", EXAMPLES)
+    )
+    generate = command("generate", "generate", "write a block model's edges and labels as files")
     generate.add_argument("edges", type=Path, help="the edge table to write: .csv, .tsv or .parquet, or .csv.gz")
     generate.add_argument("labels", type=Path, help="the table to write the shown labels to")
     generate.add_argument("--truth", type=Path, metavar="FILE", help="also write every node's label")
     _model_arguments(generate)
-    _model_arguments(command("demo", "draw a block model, hide most labels, classify it and print the summary"))
+    _model_arguments(command("demo", "demo", "draw a block model, hide most labels, classify it and print the summary"))
     return parser
 
 
 def _classify_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("edges", type=Path, help="CSV, TSV, spaced text, Parquet, GML, GraphML, Pajek or Matrix Market; may be gzipped")
-    add("labels", type=Path, nargs="?", help="a table of ids and known classes; a graph file may hold them itself")
+    add = parser.add_argument_group("classifying").add_argument
     add("--guesses", type=Path, metavar="FILE", help="noisy labels or class probabilities, which may be overruled")
+    add("--guess-column", metavar="COLUMN", help="the guessed classes")
+    add("--validation", type=Path, metavar="FILE", help="labels that choose and calibrate, and are never propagated")
+    add("--class-shares", type=_shares, metavar="A=0.9,B=0.1", help="for labels that were not drawn at random")
+    add("--probabilities", action="store_true", help="add every class's probability (always, for two classes)")
+    add(
+        "--reasons",
+        type=int,
+        default=0,
+        metavar="N",
+        help="explain N nodes: the likeliest of a rare class, or the surest",
+    )
+    add("--depth", type=int, help="steps of message passing (default: from the graph's size, density and signal)")
+    add("--delta", type=float, help="how good the guesses are, from 0 to 1 (default: fitted)")
+    add("--timeout", type=float, default=600, metavar="SECONDS", help="under torchrun, the longest wait for a rank")
+    _table_arguments(parser, "labels", "a table of ids and known classes")
+
+
+def _rank_arguments(parser: ArgumentParser) -> None:
+    ranking = parser.add_argument_group("ranking")
+    add, marks = ranking.add_argument, ranking.add_mutually_exclusive_group().add_argument
+    add("--negatives", type=Path, metavar="FILE", help="the ids of nodes that were cleared")
+    marks(
+        "--positive",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="a class that marks a positive, if no word like yes",
+    )
+    marks(
+        "--all-positive",
+        dest="positive",
+        action="store_const",
+        const=True,
+        help="every row is one, whatever else it says",
+    )
+    add("--share", type=float, help="of all nodes that are positive, as in 0.02; it adds probabilities and precision")
+    add("--reasons", type=int, default=100, metavar="N", help="explain the first N nodes (default: 100)")
+    _table_arguments(parser, "known", "the ids of known positives, or a table that says yes or no of each")
+
+
+def _table_arguments(parser: ArgumentParser, name: str, meaning: str) -> None:
+    add = parser.add_argument
+    add(
+        "edges",
+        type=Path,
+        help="a table (text, Parquet, .xlsx) or a graph file (GML, GraphML, GEXF, Pajek, .mtx, .sif)",
+    )
+    add("labels", type=Path, nargs="?", metavar=name, help=f"{meaning}; a graph file may hold them itself")
+
+    add = parser.add_argument_group("more evidence").add_argument
+    more: dict[str, Any] = {"type": Path, "action": "append", "metavar": "FILE"}
+    add("--edges", dest="more_edges", default=[], help="another file of edges, as a type of its own; repeat it", **more)
+    add(
+        "--labels",
+        dest="more_labels",
+        default=[],
+        help="a later table, which overrules earlier ones; repeat it",
+        **more,
+    )
+    add("--features", type=Path, metavar="FILE", help="a table of node attributes: numbers and categories")
+    add(
+        "--feature-columns",
+        metavar="A,B",
+        help="the attributes to use; without --features, from the first labels' table",
+    )
+    add("--directed", action="store_true", help="an edge's direction is evidence")
+    add("--bipartite", action=BooleanOptionalAction, help="whether the two ends are different kinds of node")
+    add("--edge-type", metavar="COLUMN", help="the type of each edge")
+    add("--sign", metavar="COLUMN", help="numbers whose signs are types of edge, such as ratings")
 
     add = parser.add_argument_group("output").add_argument
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="FILE",
-        help=".csv, .tsv or .parquet; under torchrun, a folder (default: CSV on standard output)",
-    )
+    add("-o", "--output", type=Path, metavar="FILE", help=".csv, .tsv or .parquet (default: CSV on standard output)")
     add("--report", type=Path, metavar="FILE", help="also write a self-contained HTML report")
-    add("--probabilities", action="store_true", help="add every class's probability (always, for two classes)")
     add("-q", "--quiet", action="store_true", help="print no progress or summary")
 
     reading = parser.add_argument_group("reading", "A COLUMN is a name, or a number from 1.")
@@ -69,23 +137,24 @@ def _classify_arguments(parser: ArgumentParser) -> None:
     weights = reading.add_mutually_exclusive_group().add_argument
     weights("--weight", metavar="COLUMN", help="edge weights (default: 'weight', or a third column with no header)")
     weights("--no-weights", dest="weight", action="store_const", const=False, help="ignore weights")
-    add("--id-column", metavar="COLUMN", help="the ids in the tables of labels and guesses")
+    add("--id-column", metavar="COLUMN", help="the ids in the tables of nodes")
     add("--label-column", metavar="COLUMN", help="the classes: a column of the labels, or a node attribute")
-    add("--guess-column", metavar="COLUMN", help="the guessed classes")
     add("--id-attribute", metavar="NAME", help="the attribute that names a graph file's nodes")
     add("--unknown", action="append", metavar="VALUE", help="a value that means 'no label'; repeat it, or '' for none")
     add("--edge-header", type=_yes_or_no, metavar="yes|no", help="whether the edges' first row names the columns")
     add("--label-header", type=_yes_or_no, metavar="yes|no", help="the same for labels and guesses")
+    add("--delimiter", type=_delimiter, help="between cells: a character, 'tab', or 'space' for any white space")
     add("--exact", action="store_true", help="accept values that look like slips, such as the classes red and Red")
     add("--encoding", type=_encoding, default="utf-8", help="of text files (default: utf-8)")
 
     add = parser.add_argument_group("running").add_argument
-    add("--class-shares", type=_shares, metavar="A=0.9,B=0.1", help="for labels that were not drawn at random")
-    add("--depth", type=int, help="steps of message passing (default: from the graph's size, density and signal)")
-    add("--delta", type=float, help="how good the guesses are, from 0 to 1 (default: fitted)")
     add("--device", help="cpu, cuda or cuda:N (default: cpu)")
+    add("--backend", choices=("auto", "fused", "scatter"), default="auto", help="scatter needs no compiled kernel")
     add("--seed", type=int, default=0, help="for the choice of held-out labels (default: 0)")
-    add("--timeout", type=float, default=600, metavar="SECONDS", help="under torchrun, the longest wait for a rank")
+
+
+def _delimiter(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
 
 
 def _model_arguments(parser: ArgumentParser) -> None:

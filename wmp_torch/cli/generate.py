@@ -1,12 +1,12 @@
 """`wmp generate`: a block model as the files that `wmp classify` reads."""
 
-import sys
 from argparse import Namespace
 from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
 
+from wmp_torch.cli.streams import tell
 from wmp_torch.tables.write import check_outputs, whole_file, write_table
 
 
@@ -25,8 +25,7 @@ def run(args: Namespace) -> None:
         for path, table in tables.items():
             if path:
                 write_table(table, drafts.enter_context(whole_file(path)), like=path)
-    print(
+    tell(
         f"wrote {len(source):,} edges among {len(y):,} nodes to {args.edges} and {shown.sum():,} labels to "
         f"{args.labels} (theta {model.theta:.2f}, SNR {model.snr:.2f})",
-        file=sys.stderr,
     )

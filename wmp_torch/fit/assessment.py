@@ -50,7 +50,7 @@ def assess(context: Context, trial: Trial, calibration: Calibration, flow: Propa
         "they are easier" if confidence.higher > confidence.lower else "they are harder": confidence.unseen * matters,
     }
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
-    if context.structure.one_sided:
+    if context.structure.one_sided and context.problem.scored is None:
         unlike = "they all lie on one side of a two-sided graph"
     # For the nodes that the labels miss, the stated probability is the only estimate that there is.
     unseen = 1 - (1 - max(shifts.values())) * (1 - untested)

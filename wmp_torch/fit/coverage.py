@@ -1,6 +1,5 @@
 """Which nodes the held-out labels can speak for, by their degrees and by how near they lie to other labels."""
 
-
 import numpy as np
 import torch
 from scipy.special import expit

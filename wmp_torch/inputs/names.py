@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+# Where a row of predictions comes from, and what begins the name of a class's column.
+SOURCES, PROBABILITY_PREFIX = ("given", "inferred", "none"), "p_"
 UNKNOWN = r"^(?i:nan|#?n/a|null|<na>|\\N|\?|unknown|unlabell?ed)$"
 
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -70,23 +70,27 @@ class Result:
 
     def explain_each(self, nodes: Iterable[Any], top: int | None = 10) -> list[Explanation]:
         """`explain` for many nodes, in far less time than one by one."""
+        return self.explain_rows(rows_of(nodes, self._ids, len(self.pred)), top)
+
+    def explain_rows(self, rows: np.ndarray, top: int | None, label: int | None = None) -> list[Explanation]:
+        """For the predicted class, or for `label`, against the likeliest other."""
         self._require_whole("explain")
-        rows, route = rows_of(nodes, self._ids, len(self.pred)), self.record.route
+        route = self.record.route
         pred, proba, given, reached = (
             part[rows].cpu().numpy() for part in (self.pred, self.proba, self.given, self.reached)
         )
         classes = np.array(route.classes or range(proba.shape[1]))
-        first = classes == pred[:, None]
+        first = classes == (pred if label is None else np.full_like(pred, label))[:, None]
         contrasts = first - np.eye(len(classes))[np.where(first, -1, proba[:, classes]).argmax(1)]
         fitted = reached & ~given & first.any(1)
         found = iter(explain_rows(self.record.scorer, route, self.record.energy, rows[fitted], contrasts[fitted], top))
         explanations = [
             next(found)
             if by_fit
-            else Explanation([Influence(row, label, 1.0)], {"given": 1.0})
+            else Explanation([Influence(row, own_label, 1.0)], {"given": 1.0})
             if own
             else Explanation([], {"class shares": 1.0})
-            for row, label, own, by_fit in zip(rows.tolist(), pred.tolist(), given, fitted, strict=True)
+            for row, own_label, own, by_fit in zip(rows.tolist(), pred.tolist(), given, fitted, strict=True)
         ]
         return with_names(explanations, self._ids, self.classes)
 
@@ -95,13 +99,22 @@ class Result:
 
         They come as a tensor of rows, or as a list of the user's own ids where the result has a `table`.
         """
+        rows = self.suggest_rows(count)
+        return rows if self.table is None else self._ids[rows.tolist()].tolist()
+
+    def suggest_rows(self, count: int) -> Tensor:
         if (count := operator.index(count)) < 0:
             raise ValueError(f"count must not be negative, got {count}")
         self._require_whole("suggest")
-        rows = suggestions(
+        return suggestions(
             self.record.route.graph, self.proba, self.record.energy, self.record.problem.unlabelled, count
         )
-        return rows if self.table is None else self._ids[rows.tolist()].tolist()
+
+    def first_rows(self, count: int) -> "Result":
+        """Without the nodes of other types, which come last."""
+        return replace(
+            self, **{name: getattr(self, name)[:count] for name in ("pred", "proba", "given", "reached", "energy")}
+        )
 
     def _require_whole(self, method: str) -> None:
         if self.graph.num_nodes != self.graph.all_nodes:

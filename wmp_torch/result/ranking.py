@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,17 @@ class Recovery:
     ranks: np.ndarray = field(repr=False)
     listed: int
     remaining: float | None = None
+
+    @classmethod
+    def among(cls, falling: np.ndarray, nodes: np.ndarray, scores: np.ndarray, remaining: float | None) -> "Recovery":
+        """For `nodes` with these `scores` in a list of `falling` ones. They are spread evenly among equals."""
+        first, last = (np.searchsorted(-falling, -scores + slack) for slack in (-1e-5, 1e-5))
+        return cls(
+            nodes,
+            first + ((last - first) * ((np.arange(len(nodes)) * 0.618 + 0.5) % 1)).astype(int) + 1,
+            len(falling),
+            remaining,
+        )
 
     @property
     def count(self) -> int:
@@ -113,6 +124,11 @@ class Ranking:
         explanations = [next(found) if inside else Explanation([], {"given": 1.0}) for inside in listed]
         return with_names(explanations, self.ids, ("negative", "positive"))
 
+    def first_rows(self, count: int | None) -> "Ranking":
+        """Without the nodes of other types, which come last."""
+        proba = None if self.proba is None else self.proba[:count]
+        return replace(self, score=self.score[:count], rank=self.rank[:count], proba=proba)
+
     def __repr__(self) -> str:
         known = [count_of(len(self.positives), "known positive"), count_of(len(self.negatives), "known negative")]
         lines = [("graph", describe_graph(self.graph)), ("evidence", ", ".join(known[: 1 + bool(len(self.negatives))]))]
@@ -136,8 +152,7 @@ class Ranking:
         return layout(self.graph, lines, self.notes)
 
 
-def ranking_of(problem: Problem, share: float | None, rows: int | None) -> Ranking:
-    """The fit's list, for the first `rows` nodes or all."""
+def ranking_of(problem: Problem, share: float | None) -> Ranking:
     (nodes, labels), listed = problem.trusted, problem.unlabelled.nonzero()[:, 0]
     positives, negatives = nodes[labels == 1], nodes[labels == 0]
     if not len(listed):
@@ -151,13 +166,11 @@ def ranking_of(problem: Problem, share: float | None, rows: int | None) -> Ranki
     order, score = listed[order], torch.full_like(fitted.score, -math.inf).index_fill_(0, positives, math.inf)
     score[order], rank = scores, torch.zeros_like(score, dtype=torch.int64)
     rank[order] = torch.arange(1, len(order) + 1, device=order.device)
-    falling, proba, heldout = -scores.cpu().double().numpy(), None, None
+    falling, proba, heldout = scores.cpu().double().numpy(), None, None
     if len(fitted.held_nodes):
-        # Among equal scores, as where nothing arrives, a node's place is the middle one.
-        ranks = sum(falling.searchsorted(-fitted.held_scores + slack) for slack in (-1e-4, 1e-4)) // 2 + 1
-        heldout = Recovery(fitted.held_nodes, np.asarray(ranks), len(order), remaining)
+        heldout = Recovery.among(falling, fitted.held_nodes, fitted.held_scores, remaining)
     if remaining is not None:
         step = len(order) // 20_000 + 1
-        slope, offset = logistic_for(-falling[step // 2 :: step], fitted.held_scores, remaining / len(order))
-        proba = (slope * score[:rows] + offset).sigmoid_()
-    return Ranking(score[:rows], order, rank[:rows], proba, heldout, problem.graph, positives, negatives, fitted)
+        slope, offset = logistic_for(falling[step // 2 :: step], fitted.held_scores, remaining / len(order))
+        proba = (slope * score + offset).sigmoid_()
+    return Ranking(score, order, rank, proba, heldout, problem.graph, positives, negatives, fitted)

@@ -20,6 +20,8 @@ _DIRECTED = "the input is directed, and its directions were not used: pass direc
 _NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2
 # So many held-out labels would show a gain of a twentieth of a nat.
 _ENOUGH_TO_DENY = 100
+# Labels that are linked to less than this share of the other nodes suggest a misread file.
+SUSPECT, _FEW_REACHED = "suspect:", 0.02
 
 
 class Record(NamedTuple):
@@ -72,6 +74,11 @@ def summarise(
 def layout(graph: Graph, lines: list[tuple[str, str]], notes: Sequence[str]) -> str:
     unused = [_DIRECTED] if graph.says_directed and not graph.directed else []
     return "\n".join(f"{title:<10} {text}" for title, text in [*lines, *(("note", note) for note in [*notes, *unused])])
+
+
+def suspicion(linked: int, unknown: int) -> list[str]:
+    cause = f"the labels are linked to only {linked:,} of {unknown:,} other nodes; check the columns and ids"
+    return [f"{SUSPECT} {cause}"] if linked < _FEW_REACHED * unknown else []
 
 
 def _pattern(model: BlockModel) -> str:

@@ -1,18 +1,13 @@
 """A result as a data frame, under the user's ids and class names."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from wmp_torch.result import Result
-
-SOURCES = ("given", "inferred", "none")
-PROBABILITY_PREFIX = "p_"
+from wmp_torch.inputs.names import PROBABILITY_PREFIX, SOURCES
+from wmp_torch.result import Result
 
 
-def predictions(nodes: pd.Index, classes: pd.Index, result: "Result", every_class: bool) -> pd.DataFrame:
+def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class: bool) -> pd.DataFrame:
     pred, proba, given, reached = (
         part.cpu().numpy() for part in (result.pred, result.proba, result.given, result.reached)
     )

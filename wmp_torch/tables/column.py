@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+NUMBER = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 LONG_COLUMN = 3_000_000
 
 
@@ -43,7 +44,10 @@ class Column:
         if isinstance(values.dtype, pd.CategoricalDtype):
             codes, originals = np.asarray(values.array.codes), values.dtype.categories
         else:
-            codes, originals = pd.factorize(values)
+            try:
+                codes, originals = pd.factorize(values)
+            except (TypeError, NotImplementedError):  # lists and the like, such as a column of embeddings
+                codes, originals = pd.factorize(pd.Index([str(value) for value in values]))
         text = _spell(originals)
         codes = codes.astype(np.int32)
         if (codes < 0).any():  # the missing value comes last, and has no original
@@ -54,7 +58,7 @@ class Column:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def cell(self, row: int) -> str:
+    def cell(self, row: Any) -> str:
         return self.text[int(self.codes[row])].as_py()
 
     def matches(self, pattern: str) -> np.ndarray:
@@ -98,6 +102,11 @@ def positions(text: pa.Array, among: pa.Array) -> np.ndarray:
         hits = np.flatnonzero(flags(pc.is_in(among, text)))
         return np.append(hits, -1)[pc.index_in(text, among.take(hits)).fill_null(-1).to_numpy()]
     return pc.index_in(text, among).fill_null(-1).to_numpy().astype(np.int64)
+
+
+def count_among(column: Column, others: Sequence[Column]) -> int:
+    """How many of a column's distinct values the `others` have."""
+    return sum(int((positions(column.text, other.text) >= 0).sum()) for other in others)
 
 
 def union(columns: Sequence[Column]) -> tuple[Column, list[np.ndarray]]:

@@ -1,241 +1,272 @@
-"""CSV, TSV and whitespace-separated text. Arrow parses; every cell stays text."""
+"""CSV, TSV and text separated by white space. Arrow splits it, and every cell stays text."""
 
-from __future__ import annotations
-
+import csv
 import io
-import itertools
 import re
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
-from wmp_torch.tables.column import NUMBER, Column, flags
-from wmp_torch.tables.dialect import COMMENT, Dialect, find_dialect, quotes_are_paired, respace, split
-from wmp_torch.tables.header import Expected, has_header
+from wmp_torch.tables.column import NUMBER
+from wmp_torch.tables.header import Expected, Rows, count_titles, has_header
 from wmp_torch.tables.lookalikes import CELL_ERROR
-from wmp_torch.tables.paths import open_bytes
-from wmp_torch.tables.sheet import Sheet, listing, show
-from wmp_torch.tables.vocabulary import is_edge_column
+from wmp_torch.tables.options import Options
+from wmp_torch.tables.paths import LONGEST_LINE
+from wmp_torch.tables.sheet import Sheet, listing
+from wmp_torch.tables.vocabulary import HEADER_WORD, is_named
 
-SAMPLE_ROWS = 500
-Cells = dict[int, pa.ChunkedArray]
-Ragged = list[tuple[int, list[str]]]
+# A mark with a space after it. "#python" may be an id, and is judged by its company.
+COMMENT = r"[ \t]*(?:[#%]+(?:\s|$)|[#%]{2}|```)"
+_SIGNS = b"#", b"%", b"`"
+SAMPLE_ROWS, MOST_COLUMNS = 500, 20_000
+PREDICTIONS = b"node,label,probability,source"
 
 
-def read_delimited(path: Path, expected: Expected) -> Sheet:
+def read_delimited(data: bytes, origin: str, expected: Expected, mark: str | None = None) -> Sheet:
+    """From UTF-8 `data` whose cells `mark` separates."""
     try:
-        return _read(path, expected)
-    except (UnicodeError, pa.ArrowInvalid) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            advice = "save it as UTF-8, or name its encoding with --encoding (such as cp1252 or utf-16)"
-            raise ValueError(f"{path}: this is not {expected.encoding} text; {advice}") from None
-        raise ValueError(f"{path}: cannot be read as a table; is a quote left open? ({error})") from None
+        return _read(data, origin, expected, mark or expected.options.delimiter or _find_delimiter(data, origin))
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise ValueError(f"{origin}: cannot be read as a table; is a quote left open? ({error})") from None
 
 
-def _read(path: Path, expected: Expected) -> Sheet:
-    lines = _first_lines(path, expected.encoding)
-    if expected.is_edges and lines and re.match(r"% *bip\b", lines[0]):
-        raise ValueError(f"{path}: a KONECT bipartite file numbers both sides from 1; give them distinct ids first")
-    dialect = find_dialect(lines, (lambda cell: False) if expected.is_edges else expected.is_known)
-    if dialect is None:
-        raise ValueError(f"{path}: the file has no rows")
-    if dialect.width < 2:
-        example = show(dialect.first[0])
-        raise ValueError(f"{path}, row {dialect.first_line}: {example} is one column, and two or more are needed")
-    names = dialect.first + [""] * (dialect.width - len(dialect.first))
-    wanted = [i for i, name in enumerate(names) if not expected.is_edges or is_edge_column(i, name, expected.names)]
+def _read(data: bytes, origin: str, expected: Expected, mark: str) -> Sheet:
+    if len(mark.encode()) != 1 or mark in '"\r\n\0':
+        raise ValueError(f"--delimiter is one plain character, such as ';' or a tab, got {mark!r}")
+    is_bipartite = re.match(rb"% *bip\b", data) is not None
+    if mark == " ":
+        data = data.replace(b"\t", b" ")
+        while b"  " in data:
+            data = data.replace(b"  ", b" ")
+        data = data.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
+    data, comment = _without_comments(data, mark, expected)
+    quoted = _has_quoted_cells(data, origin, mark)
+    if not (top := _top(data, mark, quoted)):
+        raise ValueError(f"{origin}: the file has no rows")
+    lines, ends, rows = map(list, zip(*top, strict=True))
+    width = max(_usual_width(rows)[0], 1)
+    spaced = mark == "\t" and not any(" " in "".join(row) for row in rows[1:] if len(row) == width)
 
-    cells, rows, ragged = _parse(path, dialect, wanted, expected.encoding)
-    unread_quotes = dialect.delimiter and not dialect.quoted and _has_quotes(cells, ragged)
-    if unread_quotes and not _quote_is_open(path, expected.encoding, dialect):
-        dialect = replace(dialect, quoted=True)  # the first quoted cell lay below the sample
-        cells, rows, ragged = _parse(path, dialect, wanted, expected.encoding)
-    if dialect.spaces_for_tabs:
-        ragged = [(number, respace(row, dialect.width, expected.is_known)) for number, row in ragged]
-    header = has_header(dialect, cells, expected)
-    if header is None:
+    def respaced(row: list[str]) -> list[str]:
+        """Where cells hold no spaces, a space in a row without tabs stands for one."""
+        words = row[0].split() if spaced and len(row) == 1 else row
+        return words if len(row) < len(words) == width and not expected.is_known(row[0]) else row
+
+    rows = [respaced(row) for row in rows]
+    start = count_titles(rows, width, expected)
+    first, titles = rows[start], [" ".join(filter(None, row)) for row in rows[:start]]
+
+    def comes_again(cell: str) -> bool:
+        """As a whole cell, and not in a copy of the first row."""
+        text, line = re.escape(cell.encode()), data[ends[start - 1] if start else 0 : ends[start]].lstrip(b"\n")
+        whole = re.compile(rb'%s(?<![^\n\t ,;|"]%s)(?![^\n\t ,;|"])' % (text, text))
+        found = whole.finditer(data, ends[start]) if cell and data.find(cell.encode(), ends[start]) >= 0 else ()
+        return any(not data.startswith(line, data.rfind(b"\n", 0, one.start()) + 1) for one in found)
+
+    remark = [cell.strip() for cell in re.split("," if "," in comment else "\t" if "\t" in comment else " +", comment)]
+    unasked = Expected(expected.role, Options(), expected.is_known)
+    in_comment = len(remark) == width and any(is_named(cell, HEADER_WORD) for cell in remark[:2])
+    in_comment &= expected.header is not False and not has_header(rows[start:], comes_again, unasked)
+    if (header := not in_comment and has_header(rows[start:], comes_again, expected)) is None:
         raise ValueError(
-            f"{path}, row {dialect.first_line}: {listing(dialect.first[:2])} could be column names or an edge; "
+            f"{origin}, row {lines[start]}: {listing(first[:2])} could be column names or an edge; "
             "say which with --edge-header yes or --edge-header no"
         )
-    if not header:
-        names = [str(i + 1) for i in range(dialect.width)]
-        wanted = [i for i in wanted if i < dialect.width]
-        ragged.insert(0, (dialect.first_line, dialect.first))
-    cells, rows = _add_ragged(path, {i: cells[i] for i in wanted}, rows, ragged, len(names), expected)
-    cells, rows = _drop_non_data(cells, rows, expected)
-
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        columns = dict(zip(wanted, pool.map(lambda i: Column.of_text(cells.pop(i)), wanted), strict=True))
-    pa.default_memory_pool().release_unused()
-    sheet = Sheet(str(path), names, [columns.get(i) for i in range(len(names))], rows, header)
-    if dialect.titles:
-        sheet.note(f"skipped above the table: {listing([title.strip(' ,;') for title in dialect.titles], 3)}")
-    return sheet
+    names = remark if in_comment else first if header else [str(place + 1) for place in range(width)]
+    if max(width, len(names)) > MOST_COLUMNS:
+        raise ValueError(f"{origin}: it has more than {MOST_COLUMNS:,} columns, which is the limit")
+    skipped = start + header
+    columns, numbers, ragged = _split(data, ends[skipped - 1] if skipped else 0, mark, quoted, width)
+    sheet = Sheet(origin, names + [""] * (width - len(names)), columns, numbers, header or in_comment)
+    sheet.is_bipartite = is_bipartite
+    if titles:
+        sheet.note(f"skipped above the table: {listing(titles, 3)}")
+    sheet = _with_ragged(sheet, {number: respaced(row) for number, row in ragged.items()}, expected)
+    return _with_row_names(sheet, mark) if len(names) == width - 1 else sheet
 
 
-def _first_lines(path: Path, encoding: str) -> list[str]:
-    """The top of the file. If that is all lone ids, as unlabelled nodes may be, some fuller lines from below too."""
-    lines, rows = [], 0
-    with io.TextIOWrapper(open_bytes(path), encoding) as text:
-        for line in text:
-            lines.append(line.removeprefix("\ufeff"))
-            rows += bool(line.strip()) and not re.match(COMMENT, line)
-            if rows == SAMPLE_ROWS:
-                break
-        is_full = re.compile(r"^[^#%].*?[,;|\t]|^ *[^#%\s]\S* +\S").search
-        if sum(map(bool, map(is_full, lines))) < 20:
-            lines += itertools.islice(filter(is_full, text), 20)
-    return [line.rstrip("\n") for line in lines]
+def _records(lines: Iterable[str], mark: str, quoted: bool) -> Any:
+    return csv.reader(
+        lines, delimiter=mark, skipinitialspace=mark != " ", quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    )
 
 
-def _parse(path: Path, dialect: Dialect, wanted: list[int], encoding: str) -> tuple[Cells, np.ndarray, Ragged]:
-    """The rows below the first: those of the usual width as columns with their row numbers, and the others apart."""
-    ragged: Ragged = []
-    table = pa.table({str(i): pa.array([], pa.string()) for i in wanted})
-    if dialect.below and dialect.delimiter is None:
-        lines = _arrow_csv(path, dialect, encoding, "\x1f", 1, [0], None)["0"]
-        table = _split_at_spaces(lines, dialect, wanted, ragged)
-    elif dialect.below:
-        # The last column is where an open quote would swallow rows unseen.
-        read = sorted({*wanted, dialect.width - 1})
-        try:
-            table = _arrow_csv(path, dialect, encoding, dialect.delimiter, dialect.width, read, None)
-        except pa.ArrowInvalid:
-            table = _arrow_csv(path, dialect, encoding, dialect.delimiter, dialect.width, read, ragged)
-    rows = np.arange(dialect.first_line + 1, dialect.first_line + 1 + len(table) + len(ragged), dtype=np.uint32)
-    rows = np.delete(rows, [number - dialect.first_line - 1 for number, _ in ragged]) if ragged else rows
-    for column in table.columns:
-        if dialect.quoted and _holds(column, b"\n\r") and _quote_is_open(path, encoding, dialect):
-            row = rows[pc.index(pc.match_substring_regex(column, "[\r\n]"), True).as_py()]
-            raise ValueError(f"{path}, row {row}: a quote is opened here or below, and not closed")
-    return {i: _trim(table[str(i)].fill_null("")) for i in wanted}, rows, ragged
+def _cells(text: str, mark: str, quoted: bool) -> Rows:
+    return [[cell.strip() for cell in row] for row in _records(io.StringIO(text), mark, quoted)]
 
 
-def _has_quotes(cells: Cells, ragged: Ragged) -> bool:
-    return any(_holds(column, b'"') for column in cells.values()) or any('"' in "".join(row) for _, row in ragged)
+def _usual_width(rows: Rows) -> tuple[int, int]:
+    """The commonest number of cells above one, and how many rows have it. A tie goes to the later rows."""
+    widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
+    return widths.most_common(1)[0] if widths else (0, 0)
 
 
-def _quote_is_open(path: Path, encoding: str, dialect: Dialect) -> bool:
-    with io.TextIOWrapper(open_bytes(path), encoding) as text:
-        return not quotes_are_paired(itertools.islice(text, dialect.first_line - 1, None), dialect.delimiter or " ")
+def _sample(data: bytes) -> list[str]:
+    """The first lines that are no comments. If they are lone ids, as unlabelled nodes may be, the first fuller ones."""
+    lines = (line.decode() for line in io.BytesIO(data) if line.strip(b" \t,;\n"))
+    lines = (line for line in lines if not re.match(COMMENT, line))
+    sample, is_full = list(islice(lines, SAMPLE_ROWS)), re.compile(r"[,;|\t]|\S +\S").search
+    return sample + ([] if any(map(is_full, sample[1:])) else list(islice(filter(is_full, lines), 20)))
 
 
-def _arrow_csv(
-    path: Path,
-    dialect: Dialect,
-    encoding: str,
-    delimiter: str | None,
-    width: int,
-    read: list[int],
-    ragged: Ragged | None,
-) -> pa.Table:
-    """Rows of another width are an error, unless there is a list to put them in. Numbering them takes one thread."""
+def _find_delimiter(data: bytes, origin: str) -> str:
+    """The one that splits most rows alike."""
+    lines = _sample(data)
+    text, votes, words = "".join(lines), dict.fromkeys("\t;,|", 0), [line.split() for line in lines]
+    for mark in votes:
+        with suppress(csv.Error):
+            votes[mark] = _usual_width(_cells(text, mark, mark in ",;") if mark in text else [])[1]
+    best, by_spaces = max(votes, key=lambda mark: votes[mark]), _usual_width(words)[1]
+    numbers = all(re.match(NUMBER, word) for row in words[1:] for word in row) and re.search(
+        r"\S +\S", "".join(lines[1:])
+    )
+    if not votes[best]:
+        return " " if by_spaces else ","
+    if 2 * votes[best] < by_spaces or (best == "\t" and (numbers or votes[best] < by_spaces == len(lines))):
+        return " "
+    rivals = [mark for mark in ";,|" if votes[mark] == votes[best]]
+    if best != "\t" and len(rivals) > 1 and (rivals != [";", ","] or re.search(r"\D,|,\D", text)):
+        raise ValueError(f"{origin}: {listing(rivals)} could each separate its cells; say which with --delimiter")
+    return best
 
-    def set_aside(row: csv.InvalidRow) -> str:
-        assert ragged is not None
-        ragged.append((row.number, split(row.text, delimiter, dialect.quoted)))
+
+def _without_comments(data: bytes, mark: str, expected: Expected) -> tuple[bytes, str]:
+    """With empty lines in their place, and the text of the last comment above the table."""
+    if data[:40].replace(b"\t", b",").startswith(PREDICTIONS) or not any(sign in data for sign in _SIGNS):
+        return data, ""
+    rows = [line.strip().split(mark) for line in _sample(data) if not line.startswith(("#", "%"))]
+    numbered, width, above = (
+        bool(rows[1:]) and all(re.match(NUMBER, row[0]) for row in rows[1:]),
+        _usual_width(rows)[0],
+        [],
+    )
+
+    def kept(found: re.Match[bytes]) -> bytes:
+        line = (found[1] or b"").decode()
+        cells = [cell.strip() for cell in line.split(mark)]
+        at_top = found.start() < 1 << 20 and not re.search(rb"(?m)^[ \t]*[^#%\s]", data[: found.start()])
+        wordy = at_top and len(cells) > 1 and all(is_named(cell, HEADER_WORD) for cell in cells[:2])
+        is_comment = re.match(COMMENT, line) or numbered or wordy or len(cells) < width
+        if not line or not is_comment or re.fullmatch(CELL_ERROR, cells[0]) or expected.is_known(cells[0]):
+            return found[0]
+        above.extend([text] if at_top and (text := line.strip("#% \t")) else [])
+        return b""
+
+    # Most files have their comments at the top, and the rest need not be searched.
+    stop = len(data) if b'"' in data else data.find(b"\n", max(map(data.rfind, _SIGNS)))
+    quotes = rb'(?<![^\n%s])"[^"]*"|' % re.escape(mark.encode()) if mark in ",;" else b""
+    data = b"".join([re.sub(rb"(?m)%s^([ \t]*(?:[#%%]|```).*)" % quotes, kept, data[:stop]), memoryview(data)[stop:]])
+    return data, above[-1] if above else ""
+
+
+def _has_quoted_cells(data: bytes, origin: str, mark: str) -> bool:
+    """Programs that separate by tabs, bars or spaces often do not quote, and then a quote is part of its cell."""
+    if b'"' not in data:
+        return False
+    edge = re.escape(mark.encode()) + rb"\n"
+    valid = re.match(rb'(?:[^"]++|(?<=[^%s])"|"(?:[^"]++|"")*+"(?= *[%s]))*+' % (edge, edge), data)
+    assert valid is not None
+    if valid.end() < len(data) and mark in ",;":
+        row = data.count(b"\n", 0, valid.end()) + 1
+        raise ValueError(f"{origin}, row {row}: a quote is opened here, and does not close at the end of a cell")
+    return valid.end() == len(data)
+
+
+def _top(data: bytes, mark: str, quoted: bool) -> list[tuple[int, int, list[str]]]:
+    """The first rows that hold anything, each with the number of its line and the byte after it."""
+    reader = _records(map(bytes.decode, stream := io.BytesIO(data)), mark, quoted)
+    rows = ((reader.line_num, stream.tell(), [cell.strip() for cell in row]) for row in reader if "".join(row).strip())
+    top = list(islice(rows, SAMPLE_ROWS))
+    lone = all(len(row) == 1 for *_, row in top[1:]) and data.find(mark.encode(), stream.tell()) >= 0
+    return top + list(islice((found for found in rows if len(found[2]) > 1), 20 * lone))
+
+
+def _split(
+    data: bytes, offset: int, mark: str, quoted: bool, width: int
+) -> tuple[list, np.ndarray, dict[int, list[str]]]:
+    """The rows of this `width` as columns, their numbers, and the other rows by number."""
+    ragged, names, above = {}, [str(place) for place in range(width)], data.count(b"\n", 0, offset)
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged[above + row.number] = row.text
         return "skip"
 
-    if ragged is not None and encoding == "utf-8":
-        encoding = "utf-8-sig"  # decoded by Python, since Arrow cannot hand a row of bad bytes to `set_aside`
-    names = [str(i) for i in range(width)]
-    with open_bytes(path) as stream:
-        return csv.read_csv(
-            stream,
-            csv.ReadOptions(
-                use_threads=ragged is None,
-                block_size=1 << 22,
-                skip_rows=dialect.first_line,
-                column_names=names,
-                encoding=encoding,
-            ),
-            csv.ParseOptions(
-                delimiter=delimiter,
-                quote_char='"' if dialect.quoted else False,
-                newlines_in_values=dialect.quoted,
+    def parse(numbering: bool) -> pa.Table:
+        return arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data).slice(offset) if offset < len(data) else b"\n"),
+            arrow_csv.ReadOptions(use_threads=not numbering, block_size=LONGEST_LINE, column_names=names),
+            arrow_csv.ParseOptions(
+                delimiter=mark,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=None if ragged is None else set_aside,
+                invalid_row_handler=set_aside if numbering else None,
             ),
-            csv.ConvertOptions(
-                column_types={str(i): pa.string() for i in read},
-                include_columns=[str(i) for i in read],
-                include_missing_columns=True,
-            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
 
-
-def _split_at_spaces(lines: pa.ChunkedArray, dialect: Dialect, wanted: list[int], ragged: Ragged) -> pa.Table:
-    """Short rows are padded here, since with spaces that is the only way to leave a label out."""
-    parts, number = [], dialect.first_line + 1
-    for chunk in lines.chunks:
-        words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(chunk))
-        counts, starts = words.value_lengths().to_numpy(), words.offsets.to_numpy()[:-1]
-        long = counts > dialect.width
-        ragged += [(number + int(row), words[int(row)].as_py()) for row in np.flatnonzero(long)]
-        counts, starts = counts[~long], starts[~long]
-        parts.append(pa.table({str(i): words.values.take(pa.array(starts + i, mask=counts <= i)) for i in wanted}))
-        number += len(chunk)
-    return pa.concat_tables(parts)
-
-
-def _holds(column: pa.ChunkedArray, characters: bytes) -> bool:
-    """Whether any cell has one of these bytes. Far quicker than the string kernels that it saves."""
-    buffers = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks if len(chunk))
-    return any(character in data for data in buffers for character in characters)
+    try:
+        table = parse(False)
+    except pa.ArrowInvalid:  # Arrow numbers the rows of another width only on one thread
+        table = parse(True)
+    columns, numbers = table.columns, np.arange(above + 1, above + 1 + len(table) + len(ragged), dtype=np.uint32)
+    if any(data.find(blank, offset) >= 0 for blank in {b" ", b"\t", b"\xa0"} - {mark.encode()}):
+        # Arrow sees no quote that stands behind a space.
+        columns = [
+            pc.replace_substring_regex(cells, r'^\s+"([^"]*)"\s*$', r"\1") if quoted else cells for cells in columns
+        ]
+        columns = [pc.utf8_trim(cells, " \t\u00a0") for cells in columns]
+    numbers = np.delete(numbers, np.array(list(ragged)) - above - 1) if ragged else numbers
+    return columns, numbers, {number: (_cells(text, mark, quoted) or [[""]])[0] for number, text in ragged.items()}
 
 
-def _trim(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not _holds(column, b" \t\xa0\x00"):
-        return column
-    if _holds(column, b'"'):  # Arrow sees no quote that stands behind a space
-        column = pc.replace_substring_regex(column, r'^\s+"([^"]*)"\s*$', r"\1")
-    return pc.utf8_trim(column, " \t\u00a0\x00")
+def _with_ragged(sheet: Sheet, ragged: dict[int, list[str]], expected: Expected) -> Sheet:
+    """Short rows are padded. Empty rows go, and so do copies of the header, as where files were joined."""
+    width, count = len(sheet.names), len(sheet.rows)
+    for number, row in ragged.items():
+        uneven = expected.is_edges and not sheet.has_header and len(row) > 1 and any(row)
+        if any(row[width:]) or (uneven and len(row) < width):
+            what = "lists of neighbours go in a file named .adjlist" if expected.is_edges else "a node has one label"
+            advice = (
+                f"quote a value that holds the separator, such as a decimal comma, or name it with --delimiter; {what}"
+            )
+            raise ValueError(
+                f"{sheet.origin}, row {number}: {len(row)} cells where the table has {width} columns; {advice}"
+            )
+    sheet.cells += [pa.chunked_array([pa.repeat("", count)])] * (width - len(sheet.cells))
+    if ragged:
+        for place, cells in enumerate(sheet.cells):
+            added = pa.array([row[place] if place < len(row) else "" for row in ragged.values()], pa.string())
+            sheet.cells[place] = pa.chunked_array([*cells.chunks, added])
+        sheet.rows = np.r_[sheet.rows, list(ragged)]
+        sheet = sheet.take(sheet.rows.argsort())
+    kept = ~sheet.rows_like([[""]] * width)
+    if sheet.has_header and (again := sheet.rows_like([[*sheet.names, ""]] * width) & kept).any():
+        copies = sheet.rows_like([[name] for name in sheet.names])
+        if len(moved := np.flatnonzero(again & ~copies & ~sheet.rows_like([[""]]))) and not expected.is_known(
+            sheet[0].cell(moved[0])
+        ):
+            raise sheet.error("the header comes again, with its columns in another order", moved[0])
+        kept &= ~copies
+    return sheet if kept.all() else sheet.take(np.flatnonzero(kept))
 
 
-def _add_ragged(
-    path: Path, cells: Cells, rows: np.ndarray, ragged: Ragged, width: int, expected: Expected
-) -> tuple[Cells, np.ndarray]:
-    """Put back short rows, padded. Rows keep their numbers, though not their order."""
-    kept = []
-    for number, row in ragged:
-        marked = len(row) != width and row[:1] and row[0].startswith(("#", "%")) and not expected.is_known(row[0])
-        if not any(row) or marked:
-            continue
-        if any("\n" in cell or "\r" in cell for cell in row):
-            raise ValueError(f"{path}, row {number}: a quote is opened and not closed")
-        if any(row[width:]):
-            cause = f"{len(row)} cells where the table has {width} columns; quote a value that holds the separator"
-            raise ValueError(f"{path}, row {number}: {cause}")
-        kept.append((number, row + [""] * (width - len(row))))
-    if not kept:
-        return cells, rows
-    cells = {i: pa.chunked_array([[row[i] for _, row in kept], *old.chunks], pa.string()) for i, old in cells.items()}
-    return cells, np.concatenate([np.array([number for number, _ in kept], rows.dtype), rows])
-
-
-def _drop_non_data(cells: Cells, rows: np.ndarray, expected: Expected) -> tuple[Cells, np.ndarray]:
-    """Drop empty rows and comments. Among numbers "#12" is a comment too; among names it is a name."""
-    first = cells[0]
-    drop = flags(pc.equal(first, ""))
-    for column in cells.values():
-        if drop.any():
-            drop = drop & flags(pc.equal(column, ""))
-    if _holds(first, b"#%`"):
-        marked = flags(pc.match_substring_regex(first, "^([#%]|```)"))
-        marked = marked & ~flags(pc.match_substring_regex(first, f"^{CELL_ERROR}$"))
-        others = first.filter(~marked & ~drop).slice(0, SAMPLE_ROWS)
-        among_numbers = marked.mean() < 0.5 and pc.all(pc.match_substring_regex(others, NUMBER)).as_py()
-        alone = flags(pc.equal(cells[1], "")) & expected.is_edges
-        suspects = marked & (flags(pc.match_substring_regex(first, COMMENT)) | alone | bool(among_numbers))
-        for row in np.flatnonzero(suspects):
-            suspects[row] = not expected.is_known(first[int(row)].as_py())
-        drop = drop | suspects
-    if not drop.any():
-        return cells, rows
-    return {i: column.filter(~drop) for i, column in cells.items()}, rows[~drop]
+def _with_row_names(sheet: Sheet, mark: str) -> Sheet:
+    """The header is one cell short. R leaves the rows' names out of it, and those are all different."""
+    if len(sheet[0].text) < len(sheet.rows) or sheet[-1].among([""]).all():
+        return sheet
+    if (
+        mark == ","
+        and is_named(sheet.names[-2], "weight")
+        and all(sheet[at].matches(r"^[\d.]+$").all() for at in (-2, -1))
+    ):
+        raise sheet.error("rows have one cell more than the header: name every column, or quote decimal commas", 0)
+    sheet.names = ["", *sheet.names[:-1]]
+    return sheet

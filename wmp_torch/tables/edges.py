@@ -1,103 +1,225 @@
-"""An edge table as a `Network`: which columns are the two ends, and which is the weight."""
+"""Edge tables as a `Network`: which columns are the ends, the weight and the type, and the ends' kinds."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from wmp_torch.tables import lookalikes
 from wmp_torch.tables.column import NUMBER, Column, positions, union
-from wmp_torch.tables.sheet import Sheet
-from wmp_torch.tables.vocabulary import END, SOURCE, TARGET, WEIGHT
+from wmp_torch.tables.options import Options
+from wmp_torch.tables.sheet import Sheet, listing, show
+from wmp_torch.tables.vocabulary import END, KIND, SOURCE, TARGET, WEIGHT, is_named, kind_of
 
-ColumnName = str | int | None
-Weight = str | int | bool | None
+_ENDS = "name an edge's two ends with --source and --target"
 
 
 @dataclass
 class Network:
+    """
+    Attributes:
+        kinds: each kind's nodes, which are numbered in this order. The kind of a graph with only one is "".
+        edge_index: [2, edges].
+        types: [edges] from 0, if they differ.
+        attributes: one row for each node of a graph file.
+    """
+
     origin: str
-    nodes: Column
-    edge_index: np.ndarray  # [2, rows], positions in `nodes`
+    kinds: dict[str, Column]
+    edge_index: np.ndarray
     weights: np.ndarray | None
-    attributes: Sheet | None = None  # one row a node, from a graph file
+    types: np.ndarray | None = None
+    attributes: Sheet | None = None
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def nodes(self) -> Column:
+        return next(iter(self.kinds.values()))
 
-def network_of_sheet(sheet: Sheet, source: ColumnName, target: ColumnName, weight: Weight, exact: bool) -> Network:
+
+def network_of_sheet(sheet: Sheet, options: Options, split_if_apart: bool = False) -> Network:
+    """Where the ends' names suggest two kinds and their ids have none in common, `split_if_apart` believes that."""
     if not len(sheet.rows):
         raise sheet.error("there are no edges")
-    weight_at = find_weight(sheet, weight)
-    ends = find_ends(sheet, source, target, weight_at)
-    if not sheet.has_header and len(sheet.names) > 2:
-        if source is None or target is None:
-            _check_unnamed_columns(sheet)
-        if weight is None and ends == (0, 1):
-            weight_at = _unnamed_weight(sheet)
+    ends, weight_at = find_columns(sheet, options)
+    with ThreadPoolExecutor(2) as pool:
+        columns = list(pool.map(sheet.__getitem__, ends))
     for position, what in zip(ends, ("source", "target"), strict=True):
         sheet.require_filled(position, what)
-    if not exact:
+    if not options.exact:
         lookalikes.check_ends(sheet, ends)
-
-    nodes, cells = union([sheet[position] for position in ends])
-    network = Network(sheet.origin, nodes, np.stack(cells), read_weights(sheet, weight_at), notes=sheet.notes)
-    used = f"{len(sheet.rows):,} edges from {sheet.describe(ends)}"
-    if weight_at is not None:
-        used += f", weighted by {sheet.describe([weight_at])}"
-    unused = [i for i, name in enumerate(sheet.names) if name and i not in (*ends, weight_at)]
-    sheet.note(used + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
-    if not exact and (odd := lookalikes.describe_odd_ids(nodes.text)):
+    names = [sheet.names[end] for end in ends]
+    kinds, roles = [kind_of(name) for name in names], any(is_named(name, f"{SOURCE}|{TARGET}") for name in names)
+    suggested = sheet.has_header and not roles and kinds[0] != kinds[1] and all(is_named(name, KIND) for name in names)
+    split = sheet.is_bipartite if options.bipartite is None else options.bipartite
+    if suggested and options.bipartite is None:
+        if (shared := positions(columns[0].text, columns[1].text) >= 0).any():
+            example = show(columns[0].text[shared.argmax()].as_py())
+            advice = "pass --bipartite if so, or --no-bipartite if that is one node"
+            raise sheet.error(f"{listing(names)} may be two kinds of node, and both have the id {example}; {advice}")
+        split = split_if_apart
+    groups = [[column] for column in columns] if split else [columns]
+    kinds = (
+        [""]
+        if not split
+        else kinds
+        if sheet.has_header and all(kinds) and kinds[0] != kinds[1]
+        else ["source", "target"]
+    )
+    nodes, cells = zip(*map(union, groups), strict=True)
+    edge_index = np.stack([part for parts in cells for part in parts])
+    edge_index[1] += len(nodes[0]) * split
+    network = Network(sheet.origin, dict(zip(kinds, nodes, strict=True)), edge_index, None, notes=sheet.notes)
+    describe_edges(network, sheet, options, weight_at, ends)
+    if not options.exact and (odd := lookalikes.describe_odd_ids(network.nodes.text)):
         sheet.note(odd)
     return network
 
 
-def find_weight(sheet: Sheet, weight: Weight) -> int | None:
-    if weight is False:
-        return None
-    if weight is None or weight is True:
-        return next(iter(sheet.named(WEIGHT)), None)
-    return sheet.find(weight, "--weight")
-
-
-def read_weights(sheet: Sheet, position: int | None) -> np.ndarray | None:
-    return None if position is None else sheet.numbers(position, "weight", "; --no-weights ignores the column")
-
-
-def find_ends(sheet: Sheet, source: ColumnName, target: ColumnName, weight_at: int | None) -> tuple[int, int]:
-    given = [
-        sheet.find(name, option) for name, option in ((source, "--source"), (target, "--target")) if name is not None
-    ]
-    free = [i for i, name in enumerate(sheet.names) if name and i != weight_at and i not in given]
-    named = [i for pattern in (SOURCE, TARGET) for i in sheet.named(pattern) if i in free]
-    plain = [i for pattern in ("source", "target") for i in sheet.named(pattern) if i in free]
-    numbered = [i for i in sheet.named(END) if i in free]
-    for guess in ([], plain, named, free if sheet.has_header else free[: 2 - len(given)], numbered):
-        ends = given + guess
-        if len(ends) == 2 and ends[0] != ends[1] and all(sheet.columns[i] is not None for i in ends):
-            return ends[0], ends[1]
-    raise sheet.error(
-        f"cannot tell an edge's two ends among the columns {sheet.list_columns(range(len(sheet.names)))}; "
-        "name them with --source and --target"
+def describe_edges(
+    network: Network, sheet: Sheet, options: Options, weight_at: int | None, ends: Sequence[int] = ()
+) -> None:
+    """Give `network` the weights and types in `sheet`, and note which columns were used."""
+    sign_at, type_at = (
+        None if name is None else sheet.find(name, option)
+        for name, option in ((options.sign, "--sign"), (options.edge_type, "--edge-type"))
     )
+    if weight_at is not None:
+        advice = "; --no-weights ignores the column, and --sign reads negative numbers"
+        network.weights = abs(sheet.numbers(weight_at, "weight", advice, signed=weight_at == sign_at))
+    if sign_at is not None or type_at is not None:
+        signs = 0 if sign_at is None else sheet.numbers(sign_at, "sign", signed=True) < 0
+        network.types = np.add(signs, 0 if type_at is None else 2 * union([sheet[type_at]])[1][0])
+    roles = {"weighted by": weight_at, "with signs from": sign_at, "with types from": type_at}
+    used = f"{len(sheet.rows):,} edges" + (f" from {sheet.describe(ends)}" if ends else "")
+    used += "".join(f", {role} {sheet.describe([at])}" for role, at in roles.items() if at is not None)
+    used += f", between {listing(list(network.kinds))} nodes" if len(network.kinds) > 1 else ""
+    unused = [i for i, name in enumerate(sheet.names) if name and i not in (*ends, *roles.values())]
+    network.notes.append(f"{sheet.origin}: {used}" + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
 
 
-def _check_unnamed_columns(sheet: Sheet) -> None:
-    """The first two columns are the ends, unless this is a matrix or its rows read "Ann likes Bob"."""
-    third = sheet[2]
-    names_in_third = not third.matches(NUMBER).any() and (positions(third.text, sheet[0].text) >= 0).any()
-    if names_in_third or (len(sheet.names) > 4 and not third.cell(0).startswith("{")):
+def find_weight(sheet: Sheet, options: Options) -> int | None:
+    if isinstance(options.weight, bool | None):
+        return None if options.weight is False else next(iter(sheet.named(WEIGHT)), None)
+    return sheet.find(options.weight, "--weight")
+
+
+def find_columns(sheet: Sheet, options: Options) -> tuple[tuple[int, int], int | None]:
+    """The two ends, and the weight."""
+    asked = {
+        "--source": options.source,
+        "--target": options.target,
+        "--sign": options.sign,
+        "--edge-type": options.edge_type,
+    }
+    given = {option: sheet.find(name, option) for option, name in asked.items() if name is not None}
+    weight_at, width = find_weight(sheet, options), len(sheet.names)
+    if width < 2:
         raise sheet.error(
-            f"{len(sheet.names)} columns and no header; number an edge's two ends with --source and --target"
+            f"{show(sheet[0].cell(0))} is one column, and edges need two; --delimiter names a separator", 0
         )
+    stated = [given[option] for option in ("--source", "--target") if option in given]
+    if len(stated) < 2 and width > 2:
+        _check_not_another_format(sheet)
+    free = [i for i, name in enumerate(sheet.names) if name and i != weight_at and i not in given.values()]
+    patterns = ("source", "target"), (SOURCE, TARGET), (END,), (KIND,)
+    plain, named, numbered, kinds = ([i for one in group for i in sheet.named(one) if i in free] for group in patterns)
+    for guess in ([], plain, named, free if sheet.has_header else free[: 2 - len(stated)], numbered, kinds):
+        if len(set(ends := stated + guess)) == len(ends) == 2:
+            ends = ends[::-1] if "--target" in given and "--source" not in given else ends
+            unnamed = (
+                not sheet.has_header
+                and width > 2
+                and options.weight is None
+                and ends == [0, 1]
+                and 2 not in given.values()
+            )
+            return (ends[0], ends[1]), _unnamed_weight(sheet) if unnamed else weight_at
+    raise sheet.error(f"cannot tell the ends among the columns {sheet.list_columns(range(width))}; {_ENDS}")
+
+
+def _check_not_another_format(sheet: Sheet) -> None:
+    width, count, stems = len(sheet.names), len(sheet.rows), [kind_of(name) for name in sheet.names]
+    neighbours: Any
+    triples: Any
+    if sheet.has_header:
+        square = count == width - 1 and sheet[0].among(sheet.names).all()
+        neighbours = any(
+            name.endswith("3") and stems.count(stem) > 2 for name, stem in zip(sheet.names, stems, strict=True)
+        )
+        triples = False
+    else:
+        first, second, third = sheet[0], sheet[1], sheet[2]
+        square, numeric = False, third.matches(NUMBER).any()
+        known = (positions(third.text, first.text) >= 0) | (positions(third.text, second.text) >= 0)
+        neighbours = (known.any() and not numeric) or (
+            known.all() and len(first.text) == count < 2 * len(third.text) and count > 4
+        )
+        neighbours |= width > 4 and not third.cell(0).startswith("{")
+        triples = not second.matches(NUMBER).any() and (positions(second.text, first.text) < 0).all()
+        triples &= (
+            (known.any() or not numeric or first.matches(NUMBER).all())
+            and len(second.text) <= len(third.text)
+            and not _holds_times(third)
+        )
+    if square or (count == width and all(sheet.floats(i)[i] == 0 for i in range(width))):
+        raise sheet.error(
+            "this is an adjacency matrix; list one edge a row, pass the matrix to wmp.classify, or " + _ENDS
+        )
+    if triples:
+        raise sheet.error(f'rows like "Ann likes Bob" go in a file named .sif; or {_ENDS}')
+    if neighbours and not (sheet.named(SOURCE) and sheet.named(TARGET)):
+        raise sheet.error(f"lists of neighbours go in a file named .adjlist, without a header; or {_ENDS}")
+
+
+def _holds_times(column: Column) -> bool:
+    return bool(column.matches(r"^\d{9,}$|^\d{4}-\d\d-").all())
 
 
 def _unnamed_weight(sheet: Sheet) -> int | None:
-    """A third column of numbers is the weight, as in KONECT, unless it holds Unix times, as in SNAP."""
-    third = sheet[2]
-    if third.matches("^{.*weight").any():
+    """A third column of numbers is the weight, as in KONECT, unless it holds times, as in SNAP."""
+    if (third := sheet[2]).matches("^{.*weight").any():
         raise sheet.error(
             "its weights are in dicts; save it with networkx.write_weighted_edgelist, or pass --no-weights"
         )
-    is_time = third.matches(r"^\d{9,}$").all()
-    return 2 if third.matches(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$").any() and not is_time else None
+    if _holds_times(third) or not third.matches(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$").any():
+        return None
+    if (zero := sheet.floats(2) == 0).any():
+        advice = "pass --no-weights if the third column holds times or ratings, or --weight 3 if not"
+        raise sheet.error(f"a weight of 0 would drop this edge; {advice}", zero.argmax())
+    return 2
+
+
+def joined_networks(parts: Sequence[Network], first: str | None = None) -> Network:
+    """One network, with the kind `first` first. Each part is a type of edge. Nodes of no kind get the first."""
+    names = [kind for part in parts for kind in part.kinds if kind] or [""]
+    order = list(dict.fromkeys([first or names[0], *names]))
+    if len(parts) == 1 and order == list(parts[0].kinds):
+        return parts[0]
+    kinds, count = {}, 0
+    number: dict[tuple[int, str], np.ndarray] = {}
+    for kind in order:
+        members = [(at, name) for at, part in enumerate(parts) for name in part.kinds if (name or order[0]) == kind]
+        kinds[kind], cells = union([parts[at].kinds[name] for at, name in members])
+        number |= {member: places + count for member, places in zip(members, cells, strict=True)}
+        count += len(kinds[kind])
+    edges = [
+        np.concatenate([number[at, name] for name in part.kinds])[part.edge_index] for at, part in enumerate(parts)
+    ]
+    # Each file's weights have a unit of their own.
+    weights = [
+        np.ones(part.edge_index.shape[1]) if part.weights is None else part.weights / (part.weights.mean() or 1)
+        for part in parts
+    ]
+    types = [
+        np.full(part.edge_index.shape[1], at) + len(parts) * (0 if part.types is None else part.types)
+        for at, part in enumerate(parts)
+    ]
+    return replace(
+        Network(", ".join(part.origin for part in parts), kinds, np.hstack(edges), None),
+        weights=np.concatenate(weights) if any(part.weights is not None for part in parts) else None,
+        types=np.concatenate(types) if len(parts) > 1 else parts[0].types,
+        notes=[note for part in parts for note in part.notes],
+    )

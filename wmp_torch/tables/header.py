@@ -1,59 +1,82 @@
-"""Whether the first row of a text table holds column names. Ids may be any text, so types alone cannot tell."""
-
-from __future__ import annotations
+"""Where a text table begins, and whether its first row holds column names. Types cannot tell: ids may be text."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from wmp_torch.tables.column import NUMBER
-from wmp_torch.tables.dialect import Dialect, names_both_columns, recurs
-from wmp_torch.tables.vocabulary import HEADER_WORD, is_named
+from wmp_torch.tables.options import Options
+from wmp_torch.tables.vocabulary import HEADER_WORD, LABEL, NODE, SOURCE, TARGET, is_named
+
+MOST_TITLE_ROWS = 12
+Rows = list[list[str]]
 
 
 @dataclass(frozen=True)
 class Expected:
-    """What is known about a table before it is read."""
+    """What is known about a table before it is read. `is_known` says whether the other file has an id."""
 
-    is_edges: bool = False
-    header: bool | None = None
-    names: tuple[str, ...] = ()  # columns that the user named
-    is_known: Callable[[str], bool] = lambda cell: False  # whether the other file has this id
-    encoding: str = "utf-8"
+    role: str
+    options: Options
+    is_known: Callable[[str], bool] = lambda cell: False
+
+    @property
+    def is_edges(self) -> bool:
+        return self.role == "edges"
+
+    @property
+    def header(self) -> bool | None:
+        return self.options.edge_header if self.is_edges else self.role == "features" or self.options.label_header
 
 
-def has_header(dialect: Dialect, columns: dict[int, pa.ChunkedArray], expected: Expected) -> bool | None:
-    """None where the row could be either. `columns` holds the rows below the first."""
-    first, below = dialect.first, dialect.below
+def names_both_columns(cells: list[str]) -> bool:
+    pairs = (SOURCE, TARGET), (NODE, LABEL)
+    return any(all(any(is_named(cell, name) for cell in cells) for name in pair) for pair in pairs)
+
+
+def count_titles(rows: Rows, width: int, expected: Expected) -> int:
+    """Titles end at a plain header. Without one they are the rows of another width that do not begin with an id."""
+    for place, row in enumerate(rows[:MOST_TITLE_ROWS]):
+        if names_both_columns(row):
+            return place
+        if _recurs(row[0], rows[place + 1 :]) or (not expected.is_edges and expected.is_known(row[0])):
+            break
+    if place and all(is_named(cell, HEADER_WORD) for cell in rows[place - 1][:2]):
+        return place - 1
+    for title, row in enumerate(rows[:place]):
+        if len(row) in (width, width - 1) and (sum(map(bool, row)) > 1 or width == 1):
+            return title
+    return place
+
+
+def has_header(rows: Rows, comes_again: Callable[[str], bool], expected: Expected) -> bool | None:
+    """None where the first of `rows` could be either."""
+    first, below, given = rows[0], [row for row in rows if row != rows[0]], expected.options
     if expected.header is not None:
         return expected.header
-    if names_both_columns(first) or not first[0]:
+    named = given.source, given.target, given.weight, given.id_column, given.label_column, given.guess_column
+    asked = {name.casefold() for name in named if isinstance(name, str) and not name.isdecimal()}
+    if names_both_columns(first) or not first[0] or asked & set(map(str.casefold, first)):
         return True
-    if any(name.casefold() == cell.casefold() for name in expected.names if not name.isdecimal() for cell in first):
-        return True
-
-    def is_in(cell: str, position: int) -> bool:
-        return bool(cell) and position in columns and pc.index(columns[position], cell).as_py() >= 0
-
-    ids = first[:2] if expected.is_edges else first[:1]
-    if any(recurs(cell, below) or is_in(cell, 0) or (expected.is_edges and is_in(cell, 1)) for cell in ids):
+    ids = first[: 1 + expected.is_edges]
+    if any(_recurs(cell, below) or comes_again(cell) or expected.is_known(cell) for cell in ids):
         return False
-    if any(expected.is_known(cell) for cell in ids):
-        return False
-    if any(is_named(cell, HEADER_WORD) and not is_in(cell, i) for i, cell in enumerate(first)):
+    if any(is_named(cell, HEADER_WORD) and not comes_again(cell) for cell in first):
         return True
-    for i, cell in enumerate(first):
-        cells = [row[i] for row in below if i < len(row) and row[i]]
+    for place, cell in enumerate(first):
+        cells = [row[place] for row in below if place < len(row) and row[place]]
         if cell and cells and all(re.match(NUMBER, other) for other in cells):
             return not re.match(NUMBER, cell)
-    shapes = {_shape(cell) for row in below for cell in row[: len(ids)]}
-    alike = all(_shape(cell) in shapes for cell in ids)
+    alike = set(map(_shape, ids)) <= {_shape(cell) for row in below for cell in row[: len(ids)]}
     if not expected.is_edges:  # an id that has no edge, with a class that no other node has, is a header
-        return not (alike and any(is_in(cell, i) for i, cell in enumerate(first)))
-    return None if alike else True
+        return not (alike and any(map(comes_again, first)))
+    return None if alike and len(first) > 1 else bool(below) and not alike
+
+
+def _recurs(cell: str, below: Rows) -> bool:
+    """Whether a cell comes again in the first two columns, or one that differs from it only in its digits."""
+    stems = [re.sub(r"\d+", "0", text.lstrip("-")) for text in (cell, *(other for row in below for other in row[:2]))]
+    return bool(cell) and stems[0] in stems[1:]
 
 
 def _shape(cell: str) -> tuple[bool, ...]:

@@ -1,4 +1,4 @@
-"""`classify` for a user's own ids and class names."""
+"""`classify` and `rank` for a user's own ids and class names. torch is imported late, so faults show at once."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from wmp_torch.tables.named import Options, read_named
+from wmp_torch.tables.named import NamedInput, read_named, read_ranked
+from wmp_torch.tables.options import Options, listed
 
 if TYPE_CHECKING:
-    import torch
-
+    from wmp_torch.graph import Graph
     from wmp_torch.result import Result
+    from wmp_torch.result.ranking import Ranking
 
 
 def classify_table(
@@ -22,95 +24,152 @@ def classify_table(
     labels: Any = None,
     *,
     guesses: Any = None,
-    source: str | int | None = None,
-    target: str | int | None = None,
-    weight: str | int | bool | None = None,
-    id_attribute: str | None = None,
-    id_column: str | int | None = None,
-    label_column: str | int | None = None,
-    guess_column: str | int | None = None,
-    unknown: Sequence[Any] | str | None = None,
-    edge_header: bool | None = None,
-    label_header: bool | None = None,
-    encoding: str = "utf-8",
-    exact: bool = False,
+    validation: Any = None,
+    features: Any = None,
     class_shares: Mapping[Any, float] | None = None,
     probabilities: bool = False,
+    reasons: int = 0,
     depth: int | None = None,
     delta: float | None = None,
-    device: torch.device | str | None = None,
+    device: Any = None,
+    backend: str = "auto",
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
+    **reading: Any,
 ) -> Result:
     """Classify a graph whose nodes and classes have names of their own.
 
-    Columns are given by name, or by number from 1. Where a table can be read in two ways, a ValueError says which
-    option settles it, in the `wmp` command's spelling: `--label-column` is `label_column` here.
+    Where a table can be read in two ways, a ValueError says which option settles it, in the `wmp` command's spelling:
+    `--label-column` is `label_column` here.
 
     Args:
-        edges: a path (CSV, TSV, spaced text, Parquet, GML, GraphML, Pajek, Matrix Market), a data frame, a list of
-            pairs or a networkx graph.
-        labels: a path, data frame, Series or dict of trusted labels. Left out, they are a node attribute of the graph.
+        edges: a path, a data frame, a list of pairs, a square matrix, or a graph of networkx or igraph. In a list of
+            paths or frames, each is a type of edge.
+        labels: a path, data frame, Series or dict of trusted labels; or a list of them, in which a later one overrules
+            an earlier. Left out, they are a node attribute of the graph.
         guesses: a table of noisy labels, or of probabilities with one column for each class.
-        source, target, weight: columns of `edges`. `weight=False` ignores weights.
-        id_attribute: the node attribute that names the nodes of a graph file.
-        id_column, label_column, guess_column: columns of `labels` and `guesses`; `label_column` may be an attribute.
-        unknown: the values that mean "no label", beside an empty cell.
-        edge_header, label_header: whether a text table's first row holds column names.
-        encoding: of text files.
-        exact: accept values that look like slips: the classes "red" and "Red", or an id like 1.23E+18.
+        validation: a table of labels that choose and calibrate, and are never propagated.
+        features: a table of node attributes.
         class_shares: each class's share of all nodes, by name, for labels that were not drawn at random.
         probabilities: add a column `p_<class>` for each class. With two classes they are always there.
-        depth, delta, device, seed: as for `classify`.
+        reasons: add a column that explains so many nodes: the likeliest of a rare class, or else the surest.
+        depth, delta, device, backend, seed: as for `classify`.
         progress: called with a line of text as each stage begins.
+        reading: the fields of `wmp_torch.tables.options.Options`, such as `source` and `label_column`.
 
     Returns:
         The result of `classify`. Its `table` is a data frame with the columns node, label, probability and source,
         whose row i is node i; `classes[j]` names column j of `proba`.
     """
-    if unknown is not None:
-        unknown = [str(value) for value in ([unknown] if np.isscalar(unknown) else unknown)]
     if class_shares is not None and not hasattr(class_shares, "items"):
         raise TypeError("class_shares must map each class's name to its share")
-    say = progress or (lambda line: None)
-    options = Options(
-        source=source,
-        target=target,
-        weight=weight,
-        id_attribute=id_attribute,
-        id_column=id_column,
-        label_column=label_column,
-        guess_column=guess_column,
-        unknown=unknown,
-        edge_header=edge_header,
-        label_header=label_header,
-        encoding=encoding,
-        exact=exact,
-    )
+    say, options = progress or (lambda line: None), Options(**reading)
     say("reading")
-    problem = read_named(edges, labels, guesses, None if class_shares is None else dict(class_shares), options)
-    say(f"classifying {len(problem.nodes):,} nodes")
-    # Imported late, so that a fault in a file is reported without waiting for torch.
+    job = read_named(
+        edges, labels, guesses, None if class_shares is None else dict(class_shares), options, validation, features
+    )
+    say(f"classifying {len(job.nodes):,} nodes")
     from wmp_torch.api import classify
-    from wmp_torch.graph import Graph
+    from wmp_torch.result.reasons import in_words
+    from wmp_torch.result.shortlist import shortlist
     from wmp_torch.result.table import predictions
 
-    graph = Graph(problem.edge_index, len(problem.nodes), problem.weights)
-    del problem.edge_index, problem.weights  # gigabytes, on a large file
-    pa.default_memory_pool().release_unused()
-    result = classify(
-        graph,
-        problem.labels,
-        guesses=problem.guesses,
-        num_classes=len(problem.classes),
-        class_shares=problem.class_shares,
-        depth=depth,
-        delta=delta,
-        device=device,
-        seed=seed,
-    )
-    notes = [*problem.notes, *result.notes]
+    evidence = {name: getattr(job, name) for name in ("x", "val_mask", "guesses", "class_shares")}
+    settings: dict[str, Any] = {"depth": depth, "delta": delta, "device": device, "backend": backend, "seed": seed}
+    result = classify(_graph(job, options), job.labels, num_classes=len(job.classes), **evidence, **settings)
+    result = result.first_rows(len(job.nodes))
+    notes = [*job.notes, *result.notes]
     if result.given.all():
         notes.append("every node already has a label, so there is nothing to predict; see the held-out scores")
-    table = predictions(problem.nodes, problem.classes, result, probabilities or len(problem.classes) == 2)
-    return replace(result, table=table, classes=problem.classes.tolist(), notes=tuple(notes))
+    table = predictions(job.nodes, job.classes, result, probabilities or len(job.classes) == 2)
+    result = replace(result, table=table, classes=job.classes.tolist(), notes=tuple(notes))
+    if reasons:
+        rare, rows = shortlist(result, _count(reasons))
+        table["reasons"] = pd.Series(
+            [in_words(one, True) for one in result.explain_rows(rows, 3, rare)], rows, "string"
+        )
+    return result
+
+
+def rank_table(
+    edges: Any,
+    known: Any = None,
+    *,
+    negatives: Any = None,
+    features: Any = None,
+    positive: Sequence[Any] | str | bool = False,
+    share: float | None = None,
+    reasons: int = 100,
+    device: Any = None,
+    backend: str = "auto",
+    seed: int = 0,
+    progress: Callable[[str], None] | None = None,
+    **reading: Any,
+) -> Ranking:
+    """Rank the nodes of a graph that have ids of their own by their likeness to some known positives.
+
+    Args:
+        known: a list of ids; or a path or table of ids, which may say yes or no of each; or a list of `Path`s or
+            tables, in which a later one overrules an earlier.
+        negatives: the same, of nodes that were cleared. They overrule `known`.
+        positive: the values that mark a positive, if they are no words like yes; or True if every row is one.
+        reasons: how many of the first nodes are explained.
+        share, device, backend, seed: as for `rank`.
+        edges, features, progress, reading: as for `classify_table`.
+
+    Returns:
+        The result of `rank`. Its `table` is sorted by rank, with the columns rank, node, score, probability (if `share`
+        is given), reasons, and an empty `label` for the reviewer's yes or no.
+    """
+    say, options = progress or (lambda line: None), Options(**reading)
+    say("reading")
+    marks = positive if isinstance(positive, bool) else [str(value) for value in listed(positive)]
+    job = read_ranked(edges, known, negatives, marks, options, features)
+    say(f"ranking {len(job.nodes):,} nodes")
+    from wmp_torch.api import rank
+    from wmp_torch.result.reasons import in_words
+
+    evidence: dict[str, Any] = {"negatives": job.labels == 0, "share": share, "x": job.x}
+    ranking = rank(_graph(job, options), job.labels == 1, device=device, backend=backend, seed=seed, **evidence)
+    ranking = replace(ranking.first_rows(len(job.nodes)), ids=job.nodes, notes=tuple(job.notes))
+    order = ranking.order.cpu().numpy()
+    columns = {
+        "rank": np.arange(1, len(order) + 1),
+        "node": job.nodes[order],
+        "score": ranking.score.cpu().numpy()[order],
+    }
+    table = pd.DataFrame(
+        columns | ({} if ranking.proba is None else {"probability": ranking.proba.cpu().numpy()[order]})
+    )
+    table["reasons"] = pd.Series(
+        [in_words(one, False) for one in ranking.explain_rows(order[: _count(reasons)], 3)], dtype="string"
+    )
+    return replace(ranking, table=table.assign(label=pd.Series(dtype="string")))
+
+
+def _count(reasons: int) -> int:
+    if reasons < 0:
+        raise ValueError(f"reasons is a number of nodes to explain, from 0 up, got {reasons}")
+    return reasons
+
+
+def _graph(job: NamedInput, options: Options) -> Graph:
+    """It takes the place of the job's edges, which are gigabytes on a large file, and is checked against the labels."""
+    from wmp_torch.graph import Graph
+    from wmp_torch.result.summary import suspicion
+
+    graph = Graph(
+        job.edge_index,
+        job.num_nodes,
+        job.weights,
+        directed=options.directed,
+        edge_type=job.edge_type,
+        node_type=job.node_type,
+    )
+    del job.edge_index, job.weights, job.edge_type
+    pa.default_memory_pool().release_unused()
+    if job.labels is not None and job.guesses is None:
+        component, unknown = graph.components[0].numpy()[: len(job.nodes)], job.labels[: len(job.nodes)] < 0
+        linked = np.isin(component[unknown], component[~unknown], kind="table").sum()
+        job.notes += suspicion(linked, unknown.sum())
+    return graph

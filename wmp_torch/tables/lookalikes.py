@@ -39,11 +39,15 @@ def check_ends(sheet: Sheet, ends: tuple[int, int]) -> None:
             raise sheet.error(f"{cause}, so none would match; {ADVICE}", 0)
 
 
+def folded(name: str) -> str:
+    return re.sub(r"(?<=\d)\.0$|\.$", "", unicodedata.normalize("NFKC", name).casefold())
+
+
 def check_classes(sheet: Sheet, classes: Column, rows: np.ndarray | None) -> None:
     """`rows` are the rows that the cells of `classes` came from, or None if they came from the header."""
     seen: dict[str, str] = {}
     for name in classes.text.to_pylist():
-        twin = seen.setdefault(re.sub(r"(?<=\d)\.0$|\.$", "", unicodedata.normalize("NFKC", name).casefold()), name)
+        twin = seen.setdefault(folded(name), name)
         if re.fullmatch(CELL_ERROR, name):
             cause = f"the class {show(name)} is a spreadsheet's error"
         elif unicodedata.normalize("NFD", twin) != unicodedata.normalize("NFD", name):

@@ -2,29 +2,36 @@
 
 import re
 
-_NOUN = "(node|vertex|user)?(id|name)?"
-SOURCE = f"(source|src|from|start|origin){_NOUN}"
-TARGET = f"(target|tgt|dst|dest|destination|to|end){_NOUN}"
+_NOUN = "(node|vertex|user|account|address)?(id|name)?"
+SOURCE = f"(source|src|from|start|origin|sender|payer|caller|follower|citing|rater){_NOUN}"
+TARGET = f"(target|tgt|dst|dest|destination|to|end|receiver|recipient|payee|callee|followe[de]|cited|ratee){_NOUN}"
 END = ".+[12]|(node|vertex|user|id)[ab]"
 WEIGHT = "(edge)?weights?"
 NODE = "id|(node|vertex)s?(id|name)?|name"
 LABEL = "(node|class)?labels?|class(es)?"
+# Two ends that are named like this, and differently, may be two kinds of node.
+KIND = (
+    ".+id|user|item|account|device|customer|product|merchant|card|movie|actor|author|paper|gene|disease|drug|ip|phone"
+    "|email|address|tag|group"
+)
 
 # Likely in a header, but not enough to tell a column's job.
 MAYBE_NODE = ".*id|user(name)?|key|index|account"
 HEADER_WORD = "|".join(
-    [SOURCE, TARGET, WEIGHT, NODE, LABEL]
-    + ["(node|vertex|user|id|v|col|column)[12ab]", "(user|account|item|paper)(id|name)?"]
-    + ["category|group|community|cluster|type|value|guess|follower|sender|citing|cited|parent"]
+    [SOURCE, TARGET, WEIGHT, NODE, LABEL, "(node|vertex|user|id|v|col|column)[12ab]"]
+    + ["(user|account|item|paper|device)s?(id|name)?|category|group|community|cluster|type|value|guess|parent|index"]
 )
 
 
+def plain(name: str) -> str:
+    """Neo4j's headers also lose their id space and type, as in :START_ID(Person) and weight:int."""
+    return re.sub(r"\(.*\)$|:(int|long|float|double|string|boolean)$|[\W_]", "", name).casefold()
+
+
 def is_named(name: str, pattern: str) -> bool:
-    """Whether a column name fits the pattern, once its case, spaces and punctuation are gone."""
-    return re.fullmatch(pattern, re.sub(r"[\W_]+", "", name).casefold()) is not None
+    return re.fullmatch(pattern, plain(name)) is not None
 
 
-def is_edge_column(position: int, name: str, asked_for: tuple[str, ...]) -> bool:
-    """Whether a column of an edge table may be needed. The others are never held in memory."""
-    asked = name.casefold() in map(str.casefold, asked_for) or str(position + 1) in asked_for
-    return position < 4 or asked or is_named(name, "|".join([SOURCE, TARGET, END, WEIGHT]))
+def kind_of(name: str) -> str:
+    """What account_id, Accounts and account2 have in common."""
+    return re.sub(r"s?(id|name)?\d*$", "", plain(name))

@@ -32,7 +32,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
                 raise ValueError(f"{output} is {role} too; choose another name for it")
         if output.is_dir():
             raise ValueError(f"{output} is a folder; name a file in it")
-        if format_suffix(output) in UNREAD_FORMATS:
+        if format_suffix(output) in (".xlsx", *UNREAD_FORMATS):
             raise ValueError(f"{output}: {format_suffix(output)} files are not written; use .csv, .tsv or .parquet")
         if not output.resolve().parent.is_dir():
             raise ValueError(f"{output}: the folder {output.parent} does not exist")
@@ -45,20 +45,26 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` if the block ends well and is removed if not."""
     if path.exists() and not path.is_file():  # /dev/null or a pipe, which must not be replaced
-        yield path
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{secrets.token_hex(4)}.{path.name[-100:]}")
+        draft = path
+    else:
+        path = path.resolve()
+        draft = path.with_name(f".{secrets.token_hex(4)}.{path.name[-100:]}")
     try:
-        draft.touch(exist_ok=False)
-        if path.exists():
-            shutil.copymode(path, draft)
+        if draft != path:
+            draft.touch(exist_ok=False)
+            if path.exists():
+                shutil.copymode(path, draft)
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
+        if draft != path:
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+    except OSError as error:
+        # One without a number has its file's name already.
+        raise error if error.errno is None else OSError(f"{path}: {os.strerror(error.errno)}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        if draft != path:
+            draft.unlink(missing_ok=True)
 
 
 def write_table(frame: pd.DataFrame, path: Path, like: Path | None = None) -> int:
@@ -101,7 +107,7 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
 
 def _write_csv(table: pa.Table, stream: Any, delimiter: str) -> None:
     """Arrow quotes all text or none, so quote only when some cell needs it: plain files suit cut and awk."""
-    special = r'["\r\n\t,;]'
+    special = r'["\r\n\t,]|^[#%]'
     texts = [pa.array(table.column_names), *filter(_is_text, table.columns)]
     quoted = any(pc.any(pc.match_substring_regex(text, special)).as_py() for text in texts)
     header = pd.DataFrame(columns=table.column_names).to_csv(index=False, sep=delimiter, lineterminator="\n")

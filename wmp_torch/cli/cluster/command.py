@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -14,11 +13,16 @@ from pathlib import Path
 import pandas as pd
 
 from wmp_torch.cli.cluster.reading import read_share
+from wmp_torch.cli.streams import tell
 from wmp_torch.distributed.entry import classify
 from wmp_torch.distributed.ranks import Ranks
+from wmp_torch.result.summary import suspicion
 from wmp_torch.result.table import predictions
 from wmp_torch.tables.paths import format_suffix
 from wmp_torch.tables.write import whole_file, write_table
+
+_ONE_PROCESS = ["report", "reasons", "more_edges", "more_labels", "validation", "features", "feature_columns"]
+_ONE_PROCESS += ["bipartite", "edge_type", "sign"]
 
 
 def run(args: Namespace) -> None:
@@ -29,21 +33,28 @@ def run(args: Namespace) -> None:
     with _whole_folder(args.output.resolve(), ranks) as draft:
         notes: list[str] = []
         arguments, classes = read_share(args, ranks, notes)
-        result = classify(**arguments, depth=args.depth, delta=args.delta, seed=args.seed, device=ranks.device)
+        settings = {name: getattr(args, name) for name in ("directed", "depth", "delta", "backend", "seed")}
+        result = classify(**arguments, **settings, device=ranks.device)
+        size = result.record.size
+        notes += suspicion(size.nodes - size.labels - result.record.unreached, size.nodes - size.labels) * (
+            not args.depth
+        )
         assert result.nodes is not None
         del arguments
         with ranks.together(), whole_file(draft / f"part-{ranks.rank:05}.parquet") as shard:
             nodes = pd.Index(result.nodes.cpu().numpy())
             write_table(predictions(nodes, classes, result, args.probabilities or len(classes) == 2), shard)
     if ranks.rank == 0 and not args.quiet:
-        print(replace(result, classes=classes.tolist(), notes=(*notes, *result.notes)), file=sys.stderr)
-        print(f"wrote {ranks.size} shards to {args.output} in {time.perf_counter() - started:.1f} s", file=sys.stderr)
+        tell(str(replace(result, classes=classes.tolist(), notes=(*notes, *result.notes))))
+        tell(f"wrote {ranks.size} shards to {args.output} in {time.perf_counter() - started:.1f} s")
 
 
 def _check_output(args: Namespace) -> None:
     output: Path | None = args.output
-    if args.report:
-        raise ValueError("--report needs the whole graph in one process, so it is not available under torchrun")
+    if args.command == "rank":
+        raise ValueError("wmp rank needs the whole graph in one process, so it is not available under torchrun")
+    for name in (name for name in _ONE_PROCESS if getattr(args, name)):
+        raise ValueError(f"--{name.removeprefix('more_').replace('_', '-')} is not available under torchrun")
     if output is None or str(output) == "-" or format_suffix(output) in (".csv", ".tsv"):
         raise ValueError("under torchrun the predictions are Parquet shards: name a new folder for them with -o")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):

@@ -7,15 +7,13 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import dataset, parquet
 
 from wmp_torch.graph.formats import MAX_NODES
-from wmp_torch.tables.header import Expected
 from wmp_torch.tables.sheet import Sheet
-from wmp_torch.tables.sources import frame_sheet
+from wmp_torch.tables.sources import arrow_types, frame_sheet
 
 _BATCH_ROWS = 1 << 18
 _HEAD_ROWS = 1000
@@ -49,11 +47,7 @@ class Shards:
         return self.sheet(rows)
 
     def sheet(self, rows: pa.Table) -> Sheet:
-        frame = rows.to_pandas(
-            ignore_metadata=True,
-            types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind),
-        )
-        return frame_sheet(frame, str(self.path), Expected(), first_row=1)
+        return frame_sheet(rows.to_pandas(ignore_metadata=True, types_mapper=arrow_types), str(self.path), True, 1)
 
     def ids(self, column: str, out: np.ndarray | None = None) -> np.ndarray:
         """This rank's cells of a column of node ids, as int32."""
@@ -68,9 +62,9 @@ class Shards:
             out[place : place + len(cells)] = values
         return out
 
-    def numbers(self, column: str, dtype: type) -> np.ndarray:
+    def numbers(self, column: str) -> np.ndarray:
         """This rank's cells of a column of finite numbers that are not negative."""
-        out: np.ndarray = np.empty(len(self.mine), dtype)
+        out = np.empty(len(self.mine))
         for place, name, row, cells in self._batches(column):
             with _naming(name):
                 values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -79,7 +73,7 @@ class Shards:
         return out
 
     def values(self, column: str) -> pa.ChunkedArray:
-        """This rank's cells of a column of classes, in one type for all shards. NaN is a null."""
+        """This rank's cells of a column, in one type for all shards. NaN is a null."""
         with _naming(str(self.path)):
             schemas = (footer.schema.to_arrow_schema() for footer in self._files.values())
             kinds = [

@@ -11,8 +11,8 @@ from wmp_torch.graph.relations import Relation
 
 # Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
 _DAMPING = 0.75
-# The noise is this many times a label's own spread, and half of that where so many other labels share its neighbours.
-_NOISE, _CROWD = 2.5, 6
+# The noise is this many times the sum's own spread by chance, and half of that among so few other labels.
+_NOISE, _CROWD = 1.4, 6
 
 
 def summed(problem: Problem, values: Tensor, arcs: Arcs | None = None) -> Tensor:
@@ -52,8 +52,8 @@ def labels_nearby(problem: Problem, relations: list[Relation]) -> Tensor:
         rarity = degree_in(problem, reverse).add(1).rsqrt_()
         echo = summed(problem, rarity, arcs.squared())
         back = summed(problem, summed(problem, own, reverse) * rarity, arcs) - own * echo
-        others = back[nodes, -1:].clamp(min=0)
-        back[nodes, :-1] += noise * echo[nodes] * others / (others + _CROWD * echo[nodes] + 1e-30)
+        others = back[nodes, -1:].clamp(min=0) / (echo[nodes] + 1e-30)
+        back[nodes, :-1] += noise * echo[nodes] * others**1.5 / (others + _CROWD)
         for found, added in ((summed(problem, own, arcs), 1), (back, 0.5)):
             columns.append(found[:, :-1] / (found[:, -1:].clamp(min=0) + added) ** _DAMPING)
     return torch.cat(columns, dim=1)

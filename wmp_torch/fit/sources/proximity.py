@@ -13,8 +13,8 @@ _ALPHA = 0.95
 # Densities below this share of the mean say little.
 _FAINT = 0.1
 _SMOOTHING, _SMOOTHING_STEPS = 0.65, 3
-# With so many positives, the sources that contrast them with a background count half.
-_HALF_AT = 6
+# With so small a background, or so few positives, the sources that contrast the two count half.
+_HALF_AT = (12, 6)
 
 
 def find(context: Context) -> Finding | None:
@@ -38,6 +38,7 @@ def find(context: Context) -> Finding | None:
         scores = summed(problem, scores).div_(degree).lerp_(logs, 1 - _SMOOTHING)
     # Measured from a typical node, as a log-likelihood ratio is.
     scores = torch.stack([torch.zeros_like(scores), scores - scores.mean(0)], dim=2)
-    taken = _HALF_AT / (_HALF_AT + int(folds.counts[:, 1].sum()))
+    counts = folds.counts.sum(0)
+    taken = 1 - float((counts / (counts + _HALF_AT)).prod())
     terms = terms_by_run(context, "proximity", scores, (0.4 + 0.6 * taken, 0.3))
     return Finding([terms._replace(supersedes=0.25 + 0.75 * taken)])

@@ -1,0 +1,79 @@
+"""`wmp classify` and `wmp rank`: a thin shell over `classify_table` and `rank_table`."""
+
+import os
+import sys
+import time
+from argparse import Namespace
+from contextlib import ExitStack
+from dataclasses import fields
+from importlib import import_module
+from typing import Any
+
+from wmp_torch.cli.streams import discard, tell
+from wmp_torch.tables import classify_table, rank_table
+from wmp_torch.tables.options import Options
+from wmp_torch.tables.write import check_outputs, print_table, whole_file, write_table
+
+_SHARED = [*(field.name for field in fields(Options)), "features", "reasons", "device", "backend", "seed"]
+_OWN = {
+    "classify": ["guesses", "validation", "class_shares", "probabilities", "depth", "delta"],
+    "rank": ["negatives", "positive", "share"],
+}
+
+
+def run(args: Namespace) -> int | None:
+    if all(name in os.environ for name in ("RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID")):
+        return import_module("wmp_torch.cli.cluster.command").run(args)
+    started = time.perf_counter()
+
+    def say(text: str) -> None:
+        if not args.quiet:
+            tell(text)
+
+    def progress(stage: str) -> None:
+        # Progress is for someone who is watching; in a log, an error should stand alone.
+        if sys.stderr and sys.stderr.isatty():
+            say(f"[{time.perf_counter() - started:5.1f} s] {stage}")
+
+    output = None if str(args.output) in ("-", "/dev/stdout") else args.output
+    if output is None and sys.stdout is None:
+        raise OSError("standard output is closed; name a file with -o")
+    options = {name: getattr(args, name) for name in _SHARED + _OWN[args.command] if hasattr(args, name)}
+    edges, labels = [args.edges, *args.more_edges], [path for path in (args.labels, *args.more_labels) if path]
+    others = (options.get(name) for name in ("guesses", "validation", "features", "negatives"))
+    check_outputs([output, args.report], [*edges, *labels, *others])
+    job: Any = classify_table if args.command == "classify" else rank_table
+    result = job(edges, labels or None, progress=progress, **options)
+    say(str(result))
+    from wmp_torch.result.summary import SUSPECT
+
+    for note in (note for note in result.notes if args.quiet and note.startswith(SUSPECT)):
+        tell(f"wmp: {note}")
+
+    progress("writing")
+    escaped = 0
+    with ExitStack() as drafts:
+        if args.report:
+            from wmp_torch.report import render_report
+
+            drafts.enter_context(whole_file(args.report)).write_text(render_report(result), "utf-8", "replace")
+        if output:
+            escaped = write_table(result.table, drafts.enter_context(whole_file(output)), like=output)
+    if not output:
+        _print(result.table)
+    if escaped:
+        say(f"{escaped:,} cells in {output} got a leading ' so as not to run as formulas; Parquet is exact")
+    written = " and ".join(str(path) for path in (output or "standard output", args.report) if path)
+    say(f"wrote {written} in {time.perf_counter() - started:.1f} s")
+    return None
+
+
+def _print(table: Any) -> None:
+    try:
+        print_table(table, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        discard(sys.stdout)
+        raise (
+            error if isinstance(error, BrokenPipeError) else OSError(f"standard output: {error.strerror or error}")
+        ) from None
