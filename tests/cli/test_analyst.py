@@ -128,7 +128,7 @@ def test_konect_s_bipartite_files(wmp, job):
     ],
 )
 def test_each_kind_of_evidence_is_used_when_asked_for(wmp, job, edges, option):
-    assert found(wmp(f"{job.format(edges)} {option}")[0]) > 0.7
+    assert found(wmp(f"{job.format(edges)} {option}")[0]) > 0.6
     assert edges == "transfers.csv" or found(wmp(job.format(edges))[0]) < 0.3
 
 

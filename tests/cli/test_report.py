@@ -90,12 +90,9 @@ def test_on_two_kinds_of_node_the_classes_that_share_a_neighbour(accounts):
     # A fraud's device is a bad one in 0.91 of cases, where 0.91 of the accounts are fraud; elsewhere 0.01 are.
     assert float(page.tables["links"][1][1][:-1]) == pytest.approx(100 * (0.91 * 0.91 + 0.09 * 0.01), abs=5)
     assert all(int(row[1]) < 300 for row in page.tables["list"][1:])
-    top, precision, recall = page.tables["trust"][3][:3]
-    assert (top, int(precision[:-1]), int(recall.split("%")[0])) == (
-        "100",
-        pytest.approx(100, abs=15),
-        pytest.approx(50, abs=10),
-    )
+    # 200 are still to be found, and they are all but certain.
+    lengths = {row[0]: (int(row[1][:-1]), int(row[2].split("%")[0])) for row in page.tables["trust"][1:]}
+    assert lengths["100"][0] > 70 and lengths["300"] == pytest.approx((67, 100), abs=8)
 
 
 def test_a_ranking_opens_with_its_list(accounts):

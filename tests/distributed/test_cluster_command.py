@@ -31,6 +31,8 @@ BAD = {
     "missing": ("nowhere", "labels", r"nowhere: no such file or folder"),
     "clash": ("edges", "clash.parquet", r"node 7 has two different labels"),
     "signs": ("edges", "signs.parquet", r"'-1' could be a class or mean 'unknown'"),
+    "other_classes": ("edges", "labels", r"the labels' class .* is not among"),
+    "two_kinds": ("kinds.parquet", "labels", r"may be two kinds of node"),
     "full_disk": ("edges", "labels", r"rank 1: No space left on device"),
 }
 
@@ -73,6 +75,7 @@ def folder(tmp_path_factory):
     save(folder, "bad_weight.parquet", {"source": [0, 1, 2], "target": [1, 2, 3], "weight": [1, -1.0, 2]})
     save(folder, "clash.parquet", {"node": [7, 8, 7], "label": ["a", "b", "b"]})
     save(folder, "signs.parquet", {"node": [7, 8, 9], "label": [-1, 1, 1]})
+    save(folder, "kinds.parquet", {"account_id": [1, 2, 3, 4], "device_id": [3, 3, 9, 9]})
     save(folder, "taken/mine.parquet", {"kept": [1]})
     edges.to_csv(folder / "edges.csv")
     return folder
@@ -87,6 +90,7 @@ def ended(folder):
         commands[name] = [edges, *([labels] if labels else []), *flags]
     commands |= {name: [edges, labels] for name, (edges, labels, _) in BAD.items()}
     commands |= dict.fromkeys(["taken", "edges/inside", "out.csv"], ["edges", "labels"])
+    commands["other_classes"].append("--guesses=clash.parquet")
     commands["silent"] = ["edges", "labels", "--timeout=5"]
     (folder / "commands.json").write_text(json.dumps(commands))
     status, log = torchrun(3, WORKER, folder)

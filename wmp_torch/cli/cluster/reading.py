@@ -1,6 +1,7 @@
 """The command's shards as one rank's arguments of `classify`, by the reader and the checks of whole files."""
 
 from argparse import Namespace
+from base64 import b64decode, b64encode
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -80,15 +81,14 @@ def _read_table(path: Path, options: Options, ranks: Ranks, notes: list[str], ro
         for cells in (cells for cells in mine.columns if not pa.types.is_nested(cells.type)):
             if len(distinct := cells.unique()) <= 2 * MAX_CLASSES:
                 shown = np.union1d(shown, pc.index_in(distinct, cells.combine_chunks()).drop_null().to_numpy())
-    others = [
-        part
-        for rank, part in enumerate(ranks.share((mine.take(shown), shown + shards.mine.start)))
-        if rank != ranks.rank
-    ]
+    sent = [b64encode(batch.serialize()).decode() for batch in mine.take(shown).to_batches()]
+    others = ranks.share([sent, (shown + shards.mine.start).tolist()])
+    del others[ranks.rank]
     with ranks.together():
-        sheet = shards.sheet(pa.concat_tables([mine, *(rows for rows, _ in others)]))
+        theirs = [pa.ipc.read_record_batch(b64decode(batch), mine.schema) for sent, _ in others for batch in sent]
+        sheet = shards.sheet(pa.Table.from_batches([*mine.to_batches(), *theirs], mine.schema))
         sheet.rows = 1 + np.concatenate(
-            [np.arange(shards.mine.start, shards.mine.stop), *(numbers for _, numbers in others)]
+            [np.arange(shards.mine.start, shards.mine.stop), *(np.array(numbers, int) for _, numbers in others)]
         )
         table = read_table(sheet, replace(options, id_column=head.names[found[0]]), [], role == "labels")
     count = sum(ranks.share(int((table.rows < len(nodes)).sum())))
