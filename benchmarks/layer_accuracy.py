@@ -49,6 +49,22 @@ class APPNPAfterDropout(nn.Module):
         return self.conv(self.dropout(x), edge_index)
 
 
+class GPR(nn.Module):
+    """GPR-GNN's propagation (Chien et al., ICLR 2021): a learned weight for each of ten steps, from PageRank's."""
+
+    def __init__(self, alpha: float) -> None:
+        super().__init__()
+        start = alpha * (1 - alpha) ** torch.arange(11.0)
+        start[-1] /= alpha
+        self.gamma, self.step = nn.Parameter(start), APPNP(1, 0, cached=True)
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        out = self.gamma[0] * (x := F.dropout(x, DROPOUT, self.training))
+        for gamma in self.gamma[1:]:
+            out = out + gamma * (x := self.step(x, edge_index))
+        return out
+
+
 # Each setting makes a layer from the number of classes.
 Setting = Callable[[int], nn.Module | None]
 SETTINGS: dict[str, Setting] = {
@@ -59,6 +75,7 @@ SETTINGS: dict[str, Setting] = {
         f"APPNP α {alpha}, dropout {dropout}": lambda _, settings=(alpha, dropout): APPNPAfterDropout(*settings)
         for alpha, dropout in product((0.05, 0.1, 0.2, 0.5, 0.9), (0, 0.5))
     },
+    **{f"GPR α {alpha}": lambda _, alpha=alpha: GPR(alpha) for alpha in (0.1, 0.9)},
     "WMP default": lambda _: WMPConv(),
     "WMP dropout": lambda _: WMPConv(dropout=0.5),
     "WMP adaptive": lambda _: WMPConv(learn="depths", dropout=0.5),
@@ -73,6 +90,7 @@ ROWS = {
     "APPNP, α = 0.1": "APPNP α 0.1, dropout 0$",
     "APPNP, α chosen": "APPNP.*dropout 0$",
     "APPNP, α and dropout chosen": "APPNP",
+    "GPR-GNN, α chosen": "GPR",
     "WMPConv, default": "WMP default",
     "WMPConv, learned K": "learned K",
     "WMPConv, adaptive": "WMP adaptive",
@@ -166,7 +184,9 @@ def train(data: Data, make_conv: Setting, seed: int) -> dict[str, float]:
     train_nodes, val_nodes, test_nodes = split(data, seed)
     classes = int(data.y.max()) + 1
     net = Net(data.features.shape[1], classes, make_conv(classes)).to(data.y.device)
-    optimiser = torch.optim.Adam(net.parameters(), RATE, weight_decay=DECAY, fused=True)
+    # As in its paper, GPR-GNN's weights of the steps do not decay.
+    groups = [{"params": [one], "weight_decay": DECAY * ("gamma" not in name)} for name, one in net.named_parameters()]
+    optimiser = torch.optim.Adam(groups, RATE, fused=True)
     best, lowest, progress = {"val": -1.0, "loss": math.inf}, math.inf, 0
     for epoch in range(1, EPOCHS + 1):
         optimiser.zero_grad()
@@ -204,6 +224,8 @@ def report(runs: list[Run], graphs: dict[str, Data], seeds: range) -> None:
         print("|---" * (1 + len(names) + averaged) + "|")
         for label, pattern in ROWS.items():
             matching = [run for run in runs if run["seed"] in seeds and re.match(pattern, run["setting"])]
+            if not matching:
+                continue
             chosen = [
                 choose([run for run in matching if run["graph"] == name], seeds, graphs[name].public) for name in names
             ]
@@ -223,6 +245,7 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--cache", type=Path, help="a file that keeps each run, so that the table can be resumed")
+    parser.add_argument("--only", default="", help="a pattern that the settings to run must match")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", "Sparse")
     torch.set_flush_denormal(True)  # weight decay leaves many
@@ -233,7 +256,9 @@ def main() -> None:
     graphs = {name: load(args.data, name, args.device) for name in args.graphs}
     # Seed 0 would repeat the draw that placed Minesweeper's mines, and put them all among the training nodes.
     seeds = range(1, args.seeds + 1)
-    for seed, name, setting in tqdm([job for job in product(seeds, graphs, SETTINGS) if job not in done]):
+    for seed, name, setting in tqdm(
+        [job for job in product(seeds, graphs, SETTINGS) if job not in done and re.match(args.only, job[2])]
+    ):
         runs.append({"seed": seed, "graph": name, "setting": setting, **train(graphs[name], SETTINGS[setting], seed)})
         if args.cache:
             with args.cache.open("a") as file:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = ["BlockModel", "Graph", "Ranking", "Result", "classify", "classify_table", "knn_graph", "rank", "rank_table"]
 __all__ += ["distributed", "nn", "paper"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "BlockModel": "blockmodel",

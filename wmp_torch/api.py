@@ -12,11 +12,13 @@ from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.problem import Problem
 from wmp_torch.inputs.call import read_call
 from wmp_torch.inputs.known import labels_of_known
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
 from wmp_torch.result.ranking import Ranking, ranking_of
 from wmp_torch.result.summary import Record
 
 
+@plain_settings
 def classify(
     graph: Any,
     labels: Any = None,
@@ -80,6 +82,7 @@ def classify(
     return replace(result, table=predictions(*names, result, len(names[1]) == 2), classes=names[1].tolist())
 
 
+@plain_settings
 def rank(
     graph: Any,
     known: Any,

@@ -9,6 +9,7 @@ import torch
 
 from wmp_torch.api import classify
 from wmp_torch.inputs.points.knn import NEIGHBOURS, Cloud
+from wmp_torch.native.settings import plain_settings
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -48,6 +49,7 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         self.kernel, self.n_neighbors, self.metric = kernel, n_neighbors, metric
         self.device, self.random_state = device, random_state
 
+    @plain_settings
     def fit(self, X: Any, y: Any) -> Self:
         if self.kernel not in ("knn", "precomputed"):
             raise ValueError(f"kernel must be 'knn' or 'precomputed', got {self.kernel!r}")
@@ -80,6 +82,7 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         self.transduction_ = self.classes_[result.pred.cpu().numpy()]
         return self
 
+    @plain_settings
     def predict_proba(self, X: Any) -> np.ndarray:
         """The mean of the fitted points' probabilities, weighted by their similarity to each new point."""
         check_is_fitted(self)

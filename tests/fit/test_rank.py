@@ -62,7 +62,9 @@ def test_the_list_and_what_is_claimed_of_it(case):
         assert abs(
             heldout.recall(top) - positive[order[:top]].sum() / positive[order].sum()
         ) < 3 * heldout.recall_error(top)
-        assert ranking.proba[order[:top]].mean() == pytest.approx(positive[order[:top]].float().mean(), abs=0.12)
+        assert float(ranking.proba[order[:top]].mean()) == pytest.approx(
+            float(positive[order[:top]].float().mean()), abs=0.12
+        )
     reasons = ranking.explain(order[0])
     assert {one.node for one in reasons[:3]} <= set(known.tolist()) and sum(
         map(abs, reasons.sources.values())

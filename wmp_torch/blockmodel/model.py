@@ -11,6 +11,7 @@ from torch import Tensor
 
 from wmp_torch.blockmodel import theory
 from wmp_torch.blockmodel.spectrum import Spectrum
+from wmp_torch.native.settings import plain_settings
 
 
 class BlockModel:
@@ -23,6 +24,7 @@ class BlockModel:
         probs: [k, k] symmetric edge probabilities, the paper's Q.
     """
 
+    @plain_settings
     def __init__(self, sizes: Any, probs: Any) -> None:
         self.sizes = _checked_sizes(sizes)
         self.probs = _checked_probs(probs, len(self.sizes))
@@ -30,6 +32,7 @@ class BlockModel:
         self.num_classes = len(self.sizes)
 
     @classmethod
+    @plain_settings
     def planted(cls, num_nodes: int, num_classes: int, mean_degree: float, theta: float) -> "BlockModel":
         """Classes as equal as `num_nodes` allows, of one mean degree, with K = θI + (1−θ)1πᵀ."""
         if not (float(num_nodes).is_integer() and float(num_classes).is_integer() and 2 <= num_classes <= num_nodes):
@@ -47,6 +50,7 @@ class BlockModel:
         return cls(sizes, (mean_degree * unit_probs).clamp(0, 1))
 
     @classmethod
+    @plain_settings
     def from_spectrum(cls, spectrum: Spectrum, sizes: Any, mean_degree: float) -> "BlockModel":
         """The model with this K and these shares of arc ends. Probabilities are clipped into [0, 1]."""
         counts = _checked_sizes(sizes).double()
@@ -74,6 +78,7 @@ class BlockModel:
         return self.mean_matrix.sum(1)
 
     @property
+    @plain_settings
     def transition(self) -> Tensor:
         """K [k, k]: the class of a neighbour, given one's own. A class without edges gets an uninformative row."""
         ends = self.sizes * self.mean_degrees
@@ -81,6 +86,7 @@ class BlockModel:
         return torch.where(ends[:, None] > 0, self.mean_matrix / self.mean_degrees[:, None], blind)
 
     @cached_property
+    @plain_settings
     def spectrum(self) -> Spectrum:
         """The k−1 non-constant eigenpairs of K."""
         return Spectrum.from_joint(self.sizes[:, None] * self.mean_matrix)
@@ -112,10 +118,12 @@ class BlockModel:
         return self.snr > 1 + theory.TOLERANCE
 
     @cached_property
+    @plain_settings
     def w(self) -> Tensor:
         """[k] the paper's w: a unit eigenvector for θ, chosen to keep the classes apart if θ is repeated."""
         return theory.leading_eigenvector(self.spectrum)
 
+    @plain_settings
     def identifiable_sets(self) -> list[list[int]]:
         """The sets of classes that far-away labels tell apart, along every eigenvector with λθⱼ² > 1.
 
@@ -124,6 +132,7 @@ class BlockModel:
         above = self.branching * self.spectrum.theta**2 > 1 + theory.TOLERANCE
         return theory.identifiable_sets(self.eigenvectors * above)
 
+    @plain_settings
     def error_bound(self) -> float:
         """The worst-class chance that the paper's algorithm ends in the wrong set of `w`, as depth grows.
 
@@ -136,6 +145,7 @@ class BlockModel:
         rivals = 2 if len(theory.identifiable_sets(self.w)) > 2 else 1
         return min(1.0, rivals * float(theory.pairwise_bound(energy, self.w)))
 
+    @plain_settings
     def error_floor(self, delta: float) -> float:
         """The worst-class error that no method beats from far-away noisy labels; 0 where the theory gives none.
 
@@ -147,6 +157,7 @@ class BlockModel:
             return theory.two_class_floor(self.branching, self.theta, delta)
         return theory.many_class_floor(self.branching, self.theta, self.num_classes)[0]
 
+    @plain_settings
     def sample(self, seed: int = 0, device: torch.device | str | None = None) -> tuple[Tensor, Tensor]:
         """Draw a graph, the same for one seed on every device, in time linear in its size.
 

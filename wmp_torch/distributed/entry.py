@@ -19,9 +19,11 @@ from wmp_torch.graph.formats import read_arcs
 from wmp_torch.graph.relations import read_types
 from wmp_torch.inputs.checked import check_learnable, evidence_range, read_settings
 from wmp_torch.native import memory
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
 
 
+@plain_settings
 def classify(
     edge_index: Any,
     nodes: Any = None,

@@ -39,7 +39,7 @@ class Ranks:
         if self.rank < 0:
             raise ValueError("this process is not a member of the group that it passed")
         if timeout is not None:
-            (group or dist.group.WORLD).set_timeout(timedelta(seconds=timeout))  # type: ignore[union-attr]
+            _set_timeout(group or dist.group.WORLD, timedelta(seconds=timeout))
         # NCCL moves only CUDA tensors, and Gloo's all-to-all only those on the CPU.
         backends = dist.get_backend_config(group)
         self._wire = torch.device("cpu")
@@ -112,6 +112,14 @@ class Ranks:
             raise ConnectionError(
                 f"rank {self.rank} lost contact with another rank, which died or was silent past the timeout: {error}"
             ) from error
+
+
+def _set_timeout(group: Any, timeout: timedelta) -> None:
+    """Older releases of torch, which will not change, have only a private function for it."""
+    if hasattr(group, "set_timeout"):
+        group.set_timeout(timeout)
+    else:
+        dist.distributed_c10d._set_pg_timeout(timeout, group)
 
 
 def _as_bytes(values: Tensor) -> Tensor:

@@ -48,7 +48,6 @@ class Deflation:
         # Nearly every node is contested, so the others are blanked for the while, and nothing large is copied.
         owned, (others, gate) = table[:rows], self._uncontested(corrections)
         aside = owned[others]
-        owned = owned.clone() if table.requires_grad else owned
         owned[others] = aside * gate
         products = self._graph.total(long_product(by_run(owned).mT, by_run(owned)))
         pick_current, pick_conductance = self._pick
@@ -68,9 +67,6 @@ class Deflation:
         power = (mix * (gram @ mix)).sum(1)
         scale = (_POWER * calibrated.clamp(min=1e-30) / power.clamp(min=1e-30)).sqrt().minimum(self._max_scale)
         change = (centre @ (mix * scale[:, None] - identity) @ pick_current.T).to(table.dtype)
-        if table.requires_grad:
-            moved = (by_run(owned) @ change).transpose(0, 1).flatten(1)
-            return table + torch.nn.functional.pad(moved, (0, table.shape[1] - runs * span, 0, len(table) - rows))
         for block in owned.split(_BLOCK // table.shape[1]) if table.is_cpu else [owned]:
             by_run(block).add_(by_run(block) @ change)
         owned[others] += aside * (1 - gate)

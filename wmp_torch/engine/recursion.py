@@ -104,10 +104,7 @@ class Recursion:
         owned = table[: len(sides)]
         moment, total = self.graph.total(torch.stack([(sides * owned).sum(0), owned.sum(0)]))
         shift = self._corrections.strength * moment / leaders(total, self.layout.group).clamp(min=1e-30)
-        change = sides * leaders(owned, self.layout.group) * shift
-        if table.requires_grad:
-            return table - change
-        owned.sub_(change)
+        owned.sub_(sides * leaders(owned, self.layout.group) * shift)
         return table
 
     def reveal(self, evidence: Evidence) -> None:

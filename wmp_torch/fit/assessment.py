@@ -14,6 +14,7 @@ from wmp_torch.fit.folds import Probes
 from wmp_torch.fit.metrics import Heldout, score_heldout
 from wmp_torch.fit.terms import Context, Propagation
 from wmp_torch.fit.trial import Trial, weigh_on_labels
+from wmp_torch.native.settings import plain_settings
 
 # The standard deviation of an accuracy of which nothing is known.
 _UNKNOWN = 12**-0.5
@@ -94,6 +95,7 @@ class Ledger:
     outside: tuple[float, str]
 
     @cached_property
+    @plain_settings
     def gains(self) -> dict[str, float]:
         """The fall in held-out log-loss as each source joins those before it; NaN where no label could test it."""
         labels, gains = self.probes.labels, dict.fromkeys(self.names, math.nan)

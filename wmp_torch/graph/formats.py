@@ -104,6 +104,11 @@ def listed_arcs(graph: Any) -> int:
     return graph.shape[1] if isinstance(graph, Tensor | np.ndarray) and graph.shape[:-1] == (2,) else 0
 
 
+def as_torch_sparse(graph: Any) -> Any:
+    """torch-sparse's `SparseTensor` as torch's own."""
+    return graph.to_torch_sparse_coo_tensor() if hasattr(graph, "to_torch_sparse_coo_tensor") else graph
+
+
 def is_a(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
@@ -113,6 +118,7 @@ def is_scipy(value: Any) -> bool:
 
 
 def _unpack(graph: Any) -> tuple[Tensor, Tensor, Any, int | None]:
+    graph = as_torch_sparse(graph)
     size = stated_size(graph)
     if is_a(graph, "networkx", "Graph"):
         return *_from_networkx(graph), size

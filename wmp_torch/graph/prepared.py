@@ -13,6 +13,7 @@ from wmp_torch.graph.formats import is_library_graph, read_arcs
 from wmp_torch.graph.merge import Merged, merge
 from wmp_torch.graph.relations import MAX_TYPE, Relation, common_types, read_types, typed_slots
 from wmp_torch.native import memory
+from wmp_torch.native.settings import plain_settings
 
 # What a node costs in `rowptr` and the arrays that go with it.
 _BYTES_PER_NODE = 64
@@ -45,6 +46,7 @@ class Graph:
     _typed: Tensor | None = None
     _trust = 1.0
 
+    @plain_settings
     def __init__(
         self,
         graph: Any,

@@ -1,10 +1,11 @@
 """Large buffers, and how much room there is for them."""
 
 import math
+import re
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _HUGE_PAGES_FROM = 1 << 22
 _LARGEST_KEPT = 1 << 26
 # So at most 128 MiB stay with the process between calls.
 returned: deque[Tensor] = deque(maxlen=2)
+_CGROUP_FILES = {"": ("max", "current", "stat"), "memory": ("limit_in_bytes", "usage_in_bytes", "stat")}
 _SHARERS = ContextVar("sharers", default=1)
 
 
@@ -66,27 +68,29 @@ def available(device: torch.device) -> int:
     if device.type == "cuda":
         free, total = torch.cuda.mem_get_info(device)
         allowed = int(total * torch.cuda.get_per_process_memory_fraction(device.index))
-        # `memory_reserved` and `memory_allocated` each flatten these, which takes longer than a small step.
-        stats = torch.cuda.memory_stats_as_nested_dict(device)
-        reserved, allocated = (stats[name]["all"]["current"] for name in ("reserved_bytes", "allocated_bytes"))
+        try:
+            # `memory_reserved` and `memory_allocated` each flatten these, which takes longer than a small step.
+            stats = torch.cuda.memory_stats_as_nested_dict(device)
+            reserved, allocated = (stats[name]["all"]["current"] for name in ("reserved_bytes", "allocated_bytes"))
+        except (RuntimeError, KeyError):  # another allocator, such as RAPIDS', whose pool may hold all that seems taken
+            return allowed // sharers
         return min(allowed, free // sharers + reserved) - allocated
     process = psutil.Process()
-    usage = process.memory_info()
-    room = [psutil.virtual_memory().available // sharers, *(limit // sharers - usage.rss for limit in _cgroup_limits())]
+    room = [free // sharers for free in (psutil.virtual_memory().available, *_cgroup_room())]
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        room.append(limit - usage.vms)
+        room.append(limit - process.memory_info().vms)
     return max(0, min(room))
 
 
-def _cgroup_limits() -> list[int]:
-    """Containers and Slurm jobs get less than the machine has."""
-    membership = Path("/proc/self/cgroup")
-    limits = []
+def _cgroup_room(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> Iterator[int]:
+    """Containers and Slurm jobs get less than the machine has. All their processes count, but not their file cache."""
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, group = line.split(":", 2)
-        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers)
-        for folder in (Path(group), *Path(group).parents) if name else ():
-            file = Path(f"/sys/fs/cgroup/{controllers}/{folder}/{name}")
-            if file.exists() and (limit := file.read_text().strip()).isdigit():
-                limits.append(int(limit))
-    return limits
+        for folder in (Path(group), *Path(group).parents) if controllers in _CGROUP_FILES else ():
+            with suppress(OSError, ValueError):  # there is no limit here
+                limit, used, stats = (
+                    Path(f"{root}/{controllers}/{folder}/memory.{name}").read_text()
+                    for name in _CGROUP_FILES[controllers]
+                )
+                cached = dict(re.findall(r"(?m)^(?:total_)?((?:in)?active_file) (\d+)", stats))
+                yield int(limit) - int(used) + sum(map(int, cached.values()))

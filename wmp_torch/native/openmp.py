@@ -25,8 +25,6 @@ _GOMP_PARALLEL = ir.FunctionType(ir.VoidType(), [_WORKER.as_pointer(), _POINTER,
 entry: int | None = None
 if os.name == "posix":
     entry = ctypes.cast(getattr(ctypes.CDLL(None), "GOMP_parallel", 0), ctypes.c_void_p).value
-    # OpenMP's threads do not outlive a fork, and it cannot start afresh.
-    os.register_at_fork(after_in_child=lambda: globals().update(entry=None))
 
 _launchers: dict[tuple[Any, ...], tuple[Kernel, int]] = {}
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from wmp_torch.native import openmp
+from wmp_torch.native.settings import is_forked
 
 # A task touches at least this many floats, so that handing it over takes little of its time.
 _GRAIN = 1 << 16
@@ -49,7 +50,7 @@ def run(kernel: Callable[..., object], bounds: Sequence[int], *args: object) -> 
     if threads == 1 or len(bounds) <= 2:
         for start, stop in zip(bounds, bounds[1:], strict=False):
             kernel(start, stop, *args)
-    elif openmp.entry:
+    elif openmp.entry and not is_forked(os.getpid()):
         openmp.run(kernel, bounds, args, threads)
     else:
         list(_pool(threads, os.getpid()).map(lambda start, stop: kernel(start, stop, *args), bounds, bounds[1:]))

@@ -7,14 +7,16 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.nn import Module, Parameter, functional
+from torch.nn import Parameter, functional
 
 from wmp_torch.blockmodel.spectrum import MAX_THETA
 from wmp_torch.engine.backends import check_backend
 from wmp_torch.graph import Graph
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.nn.checks import check_device, checked_precision
 from wmp_torch.nn.functional import alone, propagate
-from wmp_torch.nn.prepare import prepare
+from wmp_torch.nn.prepare import is_transformed, prepare
+from wmp_torch.nn.pyg import Layer
 
 # Part of the stored format: θ = _BOUND · tanh(raw_theta), which stays short of 1 however far training pushes it.
 _BOUND = 0.999
@@ -25,7 +27,7 @@ _NEAR_DEPTHS = 3
 _LEARN = (None, "theta", "transition", "depths")
 
 
-class WMPConv(Module):
+class WMPConv(Layer):
     """Weighted message passing (Cai, Liang and Rakhlin, JMLR 2020) as a layer, in the place of PyG's `APPNP`.
 
     Node v holds evidence x(v) with precision p(v) = strength · precision(v) / (1−θ²). Each arc u→v, of weight w,
@@ -139,18 +141,23 @@ class WMPConv(Module):
         basis = self._basis(_precise_dtype(self.raw_theta))
         return (basis * self.theta) @ basis.T
 
+    @plain_settings
     def forward(
-        self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None, precision: Tensor | None = None
+        self, x: Any, edge_index: Any, edge_weight: Tensor | None = None, precision: Tensor | None = None
     ) -> Tensor:
         """Returns a tensor of the shape and dtype of `x`. Sums are taken in float32 at least.
 
         Args:
-            x: [..., n, channels], or [n].
-            edge_index: [2, m] sources and targets, a torch sparse `adj_t`, or a `Graph`. Messages go only the way
+            x: [..., n, channels], or [n]; or a pair of them, for sources and targets of two types.
+            edge_index: [2, m] sources and targets, a sparse `adj_t`, or a `Graph`. Messages go only the way
                 that arcs point. Loops are dropped; repeated arcs count once, or with weights add up.
             edge_weight: [m], from 0 to 10⁴. Weights multiply messages as they are.
             precision: [n], [n, 1] or [n, channels], not negative: how sure each node's x is. By default 1.
         """
+        if isinstance(x, tuple) and len(x) == 2 and getattr(edge_index, "layout", None) == torch.strided:
+            # Sources and targets of two types, as from `to_hetero`.
+            both = edge_index + torch.tensor([[x[1].shape[-2]], [0]], device=edge_index.device)
+            return self.forward(torch.cat(x[::-1], dim=-2), both, edge_weight, precision)[..., : x[1].shape[-2], :]
         if not isinstance(x, Tensor) or not x.is_floating_point() or x.layout != torch.strided or x.ndim == 0:
             found = f"{x.dtype} {x.layout} of shape {list(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
             raise TypeError(f"x must be a dense floating-point tensor of shape [..., n, channels], got {found}")
@@ -189,10 +196,11 @@ class WMPConv(Module):
                 theta = theta.repeat(copies)
             if precision is not None and precision.shape[1] > 1:
                 precision = precision.repeat(1, copies)
-        graph, weights = prepare(edges, edge_weight, table)
+        transformed = is_transformed(x, edge_weight, precision, self.raw_theta)
+        graph, weights = prepare(edges, self.masked(edges, edge_weight), table, transformed)
         if not table.shape[1]:
             return torch.stack([x] * len(depths))
-        out = propagate(table, graph, weights, precision, theta, self.strength, depths, self.backend)
+        out = propagate(table, graph, weights, precision, theta, self.strength, depths, self.backend, transformed)
         return out if x.ndim == 2 else out.unflatten(2, (*x.shape[:-2], x.shape[-1])).movedim(1, -2).contiguous()
 
     def _checked_precision(self, precision: Tensor, x: Tensor) -> Tensor:

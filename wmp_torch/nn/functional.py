@@ -1,13 +1,13 @@
 """The layer's function, by the fastest route that gives the gradients that are wanted.
 
-Precisions are in units of 1 / (1−θ²), as in `engine.adjoint`.
+Precisions are in units of 1 / (1−θ²), as in `passes.adjoint`.
 """
 
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.nn.functional import pad
 
 from wmp_torch.engine import backends
@@ -16,6 +16,7 @@ from wmp_torch.graph import Graph
 from wmp_torch.nn import ops
 from wmp_torch.nn.checks import checked_weights
 from wmp_torch.nn.passes import adjoint
+from wmp_torch.nn.prepare import Rows
 
 _BLOCK_LANES = 16
 # The backward pass waits on a chain of divisions, and a CPU can run two vectors of them side by side.
@@ -27,14 +28,14 @@ _maps: WeakKeyDictionary[Graph, dict[tuple, _LinearMap]] = WeakKeyDictionary()
 
 
 def propagate(
-    x: Tensor, graph: Graph, weights: Tensor | None, precision: Tensor | None, theta: float | Tensor, strength: float,
-    depths: list[int], backend: str,
+    x: Tensor, graph: Graph | Rows, weights: Tensor | None, precision: Tensor | None, theta: float | Tensor,
+    strength: float, depths: list[int], backend: str, transformed: bool,
 ) -> Tensor:  # fmt: skip
     """[depths, n, channels]: the layer at ascending depths.
 
     The inputs are checked and of one dtype: x [n, channels], precision [n, 1 or channels], θ [] or [channels].
     """
-    fused = _is_fused(backend, x.device) and not _is_transformed()
+    fused = _is_fused(backend, x.device) and not transformed
     if fused and isinstance(theta, float) and weights is None and precision is None and not _is_recorded(x):
         return ops.carry(graph.rowptr, graph.col, *_fixed_map(x, graph, theta, strength, depths), depths, x, False)
 
@@ -74,7 +75,11 @@ def _readout(conductance: Tensor, theta: float | Tensor, strength: float) -> Ten
 
 
 def _as_tensors(
-    x: Tensor, graph: Graph, theta: float | Tensor, weights: Tensor | None = None, precision: Tensor | None = None
+    x: Tensor,
+    graph: Graph | Rows,
+    theta: float | Tensor,
+    weights: Tensor | None = None,
+    precision: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None, Tensor]:
     if weights is None and graph.given is not None:
         weights = graph.given.to(x.dtype)
@@ -85,7 +90,7 @@ def _as_tensors(
 
 
 def _linear_map(
-    graph: Graph, theta: Tensor, weights: Tensor | None, precision: Tensor, strength: float, depths: list[int]
+    graph: Graph | Rows, theta: Tensor, weights: Tensor | None, precision: Tensor, strength: float, depths: list[int]
 ) -> _LinearMap:
     """The arguments of `ops.carry`."""
     own = strength * precision[:, 0]
@@ -93,7 +98,7 @@ def _linear_map(
     return factors, precision[:, 0], _readout(torch.stack([totals[depth] for depth in depths]), theta, strength)
 
 
-def _fixed_map(x: Tensor, graph: Graph, theta: float, strength: float, depths: list[int]) -> _LinearMap:
+def _fixed_map(x: Tensor, graph: Any, theta: float, strength: float, depths: list[int]) -> _LinearMap:
     known, settings = _maps.setdefault(graph, {}), (theta, strength, *depths, x.dtype)
     if (found := known.get(settings)) is None:
         if len(known) >= _SETTINGS_KEPT:
@@ -127,11 +132,6 @@ def _lanes_for(count: int, block: int = _BLOCK_LANES) -> int:
 @torch.compiler.assume_constant_result
 def _is_fused(backend: str, device: torch.device) -> bool:
     return backends.choose(backend, device) is not portable
-
-
-def _is_transformed() -> bool:
-    """Whether `torch.func` or forward-mode autograd is at work. A custom operator would give them zeros."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def _is_recorded(x: Tensor) -> bool:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from wmp_torch.graph import Arcs
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.nn.passes import adjoint, linear
 
 
@@ -18,6 +19,7 @@ def arcs_of(rowptr: Tensor, col: Tensor, weights: Tensor | None) -> Arcs:
 
 
 @custom_op("wmp::transmissions", mutates_args=())
+@plain_settings
 def transmissions(
     rowptr: Tensor, col: Tensor, weights: Tensor | None, theta: Tensor, precision: Tensor, depth: int
 ) -> tuple[Tensor, Tensor]:
@@ -31,6 +33,7 @@ def _(rowptr: Tensor, col: Tensor, weights: Any, theta: Tensor, precision: Tenso
 
 
 @custom_op("wmp::carry", mutates_args=())
+@plain_settings
 def carry(
     rowptr: Tensor, col: Tensor, factors: Tensor, before: Tensor, after: Tensor, depths: list[int], x: Tensor,
     transposed: bool,
@@ -62,6 +65,7 @@ carry.register_autograd(_carry_back, setup_context=_save_carry)
 
 
 @custom_op("wmp::flow", mutates_args=())
+@plain_settings
 def flow(
     rowptr: Tensor, col: Tensor, weights: Tensor | None, gain: Tensor, evidence: Tensor, group: int, depth: int,
     keep: bool,
@@ -79,6 +83,7 @@ def _(
 
 
 @custom_op("wmp::flow_backward", mutates_args=())
+@plain_settings
 def flow_backward(
     rowptr: Tensor, col: Tensor, weights: Tensor | None, gain: Tensor, history: Tensor, upstream: Tensor, group: int,
     to_weights: bool,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel, theory
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import (
     as_graph,
     as_labels,
@@ -48,6 +49,7 @@ class Messages:
     error_bound: Tensor
 
 
+@plain_settings
 def algorithm1(
     graph: Any,
     labels: Any,
@@ -88,6 +90,7 @@ def algorithm1(
     )
 
 
+@plain_settings
 def algorithm2(
     graph: Any,
     labels: Any,

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import as_graph, as_labels, check_count, check_delta, check_model
 from wmp_torch.paper.forest import Forest
 
@@ -13,6 +14,7 @@ from wmp_torch.paper.forest import Forest
 _TINY = 1e-300
 
 
+@plain_settings
 def belief_propagation(
     graph: Any, labels: Any, model: BlockModel, depth: int = 100, *, delta: float = 1.0, tol: float = 1e-3
 ) -> Tensor:
@@ -53,6 +55,7 @@ def belief_propagation(
     return belief.T.contiguous()
 
 
+@plain_settings
 def tree_posterior(
     forest: Forest, labels: Any, model: BlockModel, *, delta: float = 1.0, leaves_only: bool = True
 ) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.graph import Graph
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import as_graph, as_labels, check_count
 from wmp_torch.paper.simulate import partial_labels
 from wmp_torch.paper.walk_counts import label_signs
@@ -19,6 +20,7 @@ PUBLISHED_ERRORS = {
 }
 
 
+@plain_settings
 def experiment(
     graph: Any,
     y: Any,

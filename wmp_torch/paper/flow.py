@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.graph.formats import as_tensor
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import check_range
 from wmp_torch.paper.forest import Forest
 
@@ -45,6 +46,7 @@ class Flow:
         return torch.stack(terms)
 
 
+@plain_settings
 def min_energy_flow(forest: Forest, theta: Tensor | float, ground: Tensor | None = None) -> Flow:
     """The unit flow i* of least energy at r = θ⁻². It is differentiable in θ.
 
@@ -55,11 +57,13 @@ def min_energy_flow(forest: Forest, theta: Tensor | float, ground: Tensor | None
     return _split(forest, ground, theta2, lambda total: theta2 * total / (1 + total))
 
 
+@plain_settings
 def uniform_flow(forest: Forest, ground: Tensor | None = None) -> Flow:
     """The unit flow that gives every leaf, or every `ground` vertex that it reaches, the same amount."""
     return _split(forest, ground, torch.ones((), dtype=torch.float64, device=forest.device), lambda total: total)
 
 
+@plain_settings
 def unit_flow(forest: Forest, weights: Any) -> Flow:
     """The unit flow that is proportional to `weights` on each tree's vertices at depth t (Theorem 10)."""
     values = [torch.as_tensor(weights, dtype=torch.float64, device=forest.device)]
@@ -75,6 +79,7 @@ def unit_flow(forest: Forest, weights: Any) -> Flow:
     return Flow(forest, [level / _nonzero(values[0])[tree] for level, tree in zip(values, forest.tree, strict=True)])
 
 
+@plain_settings
 def branching_number(forest: Forest) -> Tensor:
     """[trees] an estimate of sup{r : E*(r) < ∞} from trees of finite depth; 0 for a tree that ends before depth t.
 

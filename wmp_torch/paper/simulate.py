@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import Device, as_labels, check_count, check_delta, check_model
 from wmp_torch.paper.forest import Forest
 from wmp_torch.paper.trees import MEMORY, check_fit
@@ -15,6 +16,7 @@ from wmp_torch.paper.trees import MEMORY, check_fit
 _TREES, _BROADCAST, _NOISY, _PARTIAL, _COINS = range(1, 6)
 
 
+@plain_settings
 def regular_trees(
     children: int, depth: int, num_trees: int = 1, *, device: Device = None, memory: float = MEMORY
 ) -> Forest:
@@ -25,6 +27,7 @@ def regular_trees(
     return Forest.from_parents(num_trees, parents, device)
 
 
+@plain_settings
 def galton_watson(
     model: BlockModel,
     depth: int,
@@ -50,6 +53,7 @@ def galton_watson(
     return forest, torch.from_numpy(np.concatenate(classes)).to(device)
 
 
+@plain_settings
 def broadcast(forest: Forest, model: BlockModel, *, root_class: int | None = None, seed: int = 0) -> Tensor:
     """Each vertex's class by id, drawn from its parent's by K (Definition 5)."""
     if not torch.cat(forest.node).equal(torch.arange(sum(forest.sizes), device=forest.device)):
@@ -61,6 +65,7 @@ def broadcast(forest: Forest, model: BlockModel, *, root_class: int | None = Non
     return torch.from_numpy(np.concatenate(classes)).to(forest.device)
 
 
+@plain_settings
 def noisy_labels(y: Any, delta: float, num_classes: int, *, seed: int = 0) -> Tensor:
     """Labels that are right with probability δ + (1−δ)/k, and otherwise uniform over the wrong classes."""
     check_count(num_classes, "num_classes", 2)
@@ -68,6 +73,7 @@ def noisy_labels(y: Any, delta: float, num_classes: int, *, seed: int = 0) -> Te
     return _fill(_hide(as_labels(y, num_classes, unknown=False), delta, rng), num_classes, rng)
 
 
+@plain_settings
 def partial_labels(y: Any, delta: float, *, seed: int = 0) -> Tensor:
     """Each true label shown with probability δ, and otherwise -1."""
     return _hide(as_labels(y, 2**31), delta, _generator(seed, _PARTIAL))

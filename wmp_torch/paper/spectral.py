@@ -8,10 +8,12 @@ import torch
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import as_graph, as_labels
 from wmp_torch.paper.walk_counts import label_signs
 
 
+@plain_settings
 def spectral(graph: Any, labels: Any) -> Tensor:
     """Two-class scores [n], positive for class 1: the second adjacency eigenvector of the unlabelled nodes' subgraph.
 

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from wmp_torch.engine.walks import walk_sums
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import as_graph, check_choice, check_count
 from wmp_torch.paper.forest import Forest
 from wmp_torch.paper.growth import grow_cpu, grow_portable
@@ -28,6 +29,7 @@ _CPU_CHUNK = 2**17
 _ROOT_OVERHEAD = 16
 
 
+@plain_settings
 def build_trees(
     graph: Any, depth: int, roots: Any = None, *, kind: Kind = "breadth_first", memory: float = MEMORY
 ) -> Forest:

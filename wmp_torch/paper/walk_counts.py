@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.walks import walk_sums
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.paper._checks import as_graph, as_labels, check_count
 
 
+@plain_settings
 def amp(graph: Any, labels: Any, depth: int) -> Tensor:
     """Two-class scores under the uniform flow, positive for class 1, in O(depth · edges).
 

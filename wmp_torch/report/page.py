@@ -3,6 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wmp_torch import __version__
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.report.classes import describe_classes
 from wmp_torch.report.lists import describe_ranking
 from wmp_torch.result import Result
@@ -10,6 +11,7 @@ from wmp_torch.result.ranking import Ranking
 from wmp_torch.result.summary import SUSPECT
 
 
+@plain_settings
 def render_report(result: Result | Ranking) -> str:
     """The report of a classification or a ranking, as the text of an HTML file."""
     if isinstance(result, Ranking):

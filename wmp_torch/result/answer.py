@@ -12,6 +12,7 @@ from torch import Tensor
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.graph import Graph
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, Influence, explain_rows
 from wmp_torch.result.named_rows import rows_of, with_names
 from wmp_torch.result.suggest import suggestions
@@ -72,6 +73,7 @@ class Result:
         """`explain` for many nodes, in far less time than one by one."""
         return self.explain_rows(rows_of(nodes, self._ids, len(self.pred)), top)
 
+    @plain_settings
     def explain_rows(self, rows: np.ndarray, top: int | None, label: int | None = None) -> list[Explanation]:
         """For the predicted class, or for `label`, against the likeliest other."""
         self._require_whole("explain")
@@ -102,6 +104,7 @@ class Result:
         rows = self.suggest_rows(count)
         return rows if self.table is None else self._ids[rows.tolist()].tolist()
 
+    @plain_settings
     def suggest_rows(self, count: int) -> Tensor:
         if (count := operator.index(count)) < 0:
             raise ValueError(f"count must not be negative, got {count}")
@@ -124,5 +127,6 @@ class Result:
     def _ids(self) -> Any:
         return None if self.table is None else self.table.set_index("node").index
 
+    @plain_settings
     def __repr__(self) -> str:
         return summarise(self.graph, self.model, self.depth, self.heldout, self.record, self.classes, self.notes)

@@ -13,6 +13,7 @@ from wmp_torch.fit.metrics import share_error
 from wmp_torch.fit.positives import Ranked, fit_positives, logistic_for
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, explain_rows
 from wmp_torch.result.named_rows import rows_of, with_names
 from wmp_torch.result.summary import count_of, describe_graph, layout
@@ -98,6 +99,7 @@ class Ranking:
     positives: Tensor
     negatives: Tensor
     fitted: Ranked
+    backend: str
     table: Any = None
     ids: Any = None
     notes: tuple[str, ...] = ()
@@ -115,6 +117,7 @@ class Ranking:
         """`explain` for many nodes, in far less time than one by one."""
         return self.explain_rows(rows_of(nodes, self.ids, len(self.score)), top)
 
+    @plain_settings
     def explain_rows(self, rows: np.ndarray, top: int | None) -> list[Explanation]:
         fitted, listed = self.fitted, self.rank[rows].cpu().numpy() > 0
         margins = rows[listed], np.tile([-1.0, 1.0], (listed.sum(), 1))
@@ -149,7 +152,7 @@ class Ranking:
             lines.append(("sources", f"each lowers the log-loss by: {gains}"))
             if not heldout.signal:
                 lines.append(("warning", "hidden positives did not come clearly higher than chance would put them"))
-        return layout(self.graph, lines, self.notes)
+        return layout(self.graph, self.backend, lines, self.notes)
 
 
 def ranking_of(problem: Problem, share: float | None) -> Ranking:
@@ -173,4 +176,4 @@ def ranking_of(problem: Problem, share: float | None) -> Ranking:
         step = len(order) // 20_000 + 1
         slope, offset = logistic_for(falling[step // 2 :: step], fitted.held_scores, remaining / len(order))
         proba = (slope * score + offset).sigmoid_()
-    return Ranking(score, order, rank, proba, heldout, problem.graph, positives, negatives, fitted)
+    return Ranking(score, order, rank, proba, heldout, problem.graph, positives, negatives, fitted, problem.backend)

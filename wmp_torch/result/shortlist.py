@@ -3,12 +3,14 @@
 import numpy as np
 import torch
 
+from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.answer import Result
 
 # Of two classes, one with less than this share is what the reader is looking for.
 _RARE = 0.25
 
 
+@plain_settings
 def shortlist(result: Result, count: int) -> tuple[int | None, np.ndarray]:
     """The rare class and the inferred nodes likeliest to have it; or None and the surest of each class in turn."""
     rows = (result.reached & ~result.given).nonzero()[:, 0]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
+from wmp_torch.engine.backends import obstacle_to_kernels
 from wmp_torch.fit.assessment import Ledger
 from wmp_torch.fit.decision import Scorer
 from wmp_torch.fit.metrics import Heldout
@@ -68,11 +69,13 @@ def summarise(
         *_heldout(heldout, record, classes, graph.all_nodes),
         ("unreached", count_of(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
     ]
-    return layout(graph, lines, notes)
+    return layout(graph, record.problem.backend, lines, notes)
 
 
-def layout(graph: Graph, lines: list[tuple[str, str]], notes: Sequence[str]) -> str:
+def layout(graph: Graph, backend: str, lines: list[tuple[str, str]], notes: Sequence[str]) -> str:
     unused = [_DIRECTED] if graph.says_directed and not graph.directed else []
+    if backend == "auto" and (obstacle := obstacle_to_kernels(graph.device)):
+        unused.append(f"the slower, portable step was taken, as {obstacle}")
     return "\n".join(f"{title:<10} {text}" for title, text in [*lines, *(("note", note) for note in [*notes, *unused])])
 
 

@@ -2,7 +2,6 @@
 
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 
 import torch
@@ -12,6 +11,7 @@ from wmp_torch.engine.layout import Lanes, padded
 from wmp_torch.graph import Arcs, Graph
 
 BACKENDS = ("auto", "fused", "scatter")
+_OLDEST_GPU = (7, 0)
 
 
 def check_backend(backend: str) -> None:
@@ -23,10 +23,25 @@ def check_backend(backend: str) -> None:
 def choose(backend: str, device: torch.device) -> ModuleType:
     """The fastest back end that `backend` allows on `device`."""
     check_backend(backend)
-    fused = device.type == "cpu" or (device.type == "cuda" and find_spec("triton") is not None)
-    if backend == "fused" and not fused:
-        raise ValueError(f"backend='fused' needs the CPU, or CUDA with Triton; on {device} use 'auto' or 'scatter'")
-    return import_module(f"wmp_torch.engine.backends.{device.type if fused and backend != 'scatter' else 'portable'}")
+    if backend == "scatter" or (obstacle := obstacle_to_kernels(device)) and backend == "auto":
+        return import_module("wmp_torch.engine.backends.portable")
+    if obstacle:
+        raise ValueError(f"backend='fused' cannot run on {device}, as {obstacle}; use 'auto' or 'scatter'")
+    return import_module(f"wmp_torch.engine.backends.{device.type}")
+
+
+@cache
+def obstacle_to_kernels(device: torch.device) -> str | None:
+    """Why the fused step cannot run, if so. Only building a kernel shows whether Triton has all that it needs."""
+    if device.type != "cuda":
+        return None if device.type == "cpu" else "there are kernels only for the CPU and CUDA"
+    if (capability := torch.cuda.get_device_capability(device)) < _OLDEST_GPU:
+        return f"the GPU's compute capability {capability[0]}.{capability[1]} is too old for Triton"
+    try:
+        import_module("wmp_torch.engine.backends.cuda.launches").probe(device)
+    except Exception as error:  # a missing compiler, header, library or folder: each raises something else
+        return f"Triton cannot build its kernels ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
+    return None
 
 
 def neighbour_sum(graph: Graph, values: Tensor, backend: str = "auto", arcs: Arcs | None = None) -> Tensor:

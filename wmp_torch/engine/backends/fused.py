@@ -1,6 +1,6 @@
-"""The buffers behind a fused step, on the CPU or on CUDA.
+"""The buffers behind every back end's step.
 
-A fused step pulls along rows, with no atomics and no map from an arc to its reverse. The slot of u in row v starts
+A step pulls along rows, with no atomics and no map from an arc to its reverse. The slot of u in row v starts
 from the message u→v of two steps ago. From v's totals it recomputes the message v→u of one step ago, and from u's
 totals the new message u→v. Where the slots do not fit in memory, the totals of every step are kept in their place,
 and each edge replays the same exchange from the start.
@@ -19,8 +19,9 @@ from wmp_torch.native import memory
 
 
 class FusedStep:
-    """The contract of `portable.Step`, for at most `depth` calls.
+    """Maps node totals [table_rows, width] to the sums of the messages that arrive in each owned row, `depth` times.
 
+    It remembers what it needs of earlier calls, so that no message goes back along the arc that it came by.
     A table that it returns is its own: the caller turns it into the next totals in place and hands it back.
     """
 

@@ -10,6 +10,7 @@ from wmp_torch.graph import Graph
 from wmp_torch.inputs.features import read_features
 from wmp_torch.inputs.points.coordinates import Coordinates, dense_chunks, fit_coordinates
 from wmp_torch.inputs.points.nearest import nearest
+from wmp_torch.native.settings import plain_settings
 
 NEIGHBOURS = 15
 # The furthest neighbour weighs e⁻⁷ of a point at no distance.
@@ -17,6 +18,7 @@ _DECAY = 7
 _FEW_COPIES = 3
 
 
+@plain_settings
 def knn_graph(
     x: Any, k: int = NEIGHBOURS, *, metric: str = "auto", exact: bool | None = None, device: Any = None
 ) -> Graph:

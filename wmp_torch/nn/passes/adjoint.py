@@ -40,7 +40,7 @@ def forward(arcs: Arcs, gain: Tensor, evidence: Tensor, group: int, depth: int, 
 def forward_portable(arcs: Arcs, gain: Tensor, evidence: Tensor, group: int, depth: int) -> Tensor:
     """The last totals, in operations that autograd and `torch.func` can follow.
 
-    `portable.Step` computes each message twice. With weights above 1, the gradients of the two copies would grow
+    A back end's step computes each message twice. With weights above 1, the gradients of the two copies would grow
     apart exponentially and cancel only in exact arithmetic, so here the reverse arc's message is looked up.
     """
     own = totals = evidence.transpose(0, 1).flatten(1)

@@ -21,6 +21,15 @@ def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **constants: Any) -> 
             kernel[grid](*args, **constants, enable_fp_fusion=False)
 
 
+def probe(device: torch.device) -> None:
+    """Build and launch the smallest kernel."""
+    index, table = (
+        torch.zeros(2, dtype=torch.int32, device=device),
+        torch.zeros(2, 2, dtype=torch.float32, device=device),
+    )
+    launch(kernels.tally, (1, 1), table, index, table, table.clone(), 2, WIDTH=2, ROWS=1024, LANES=2)
+
+
 def tile(width: int, group: int) -> dict[str, int]:
     """The shape of a program of `pull`, as measured on an H100."""
     slots, vectors = min(8, max(2, 32 // width)), 256 if width <= 8 else 128
