@@ -32,14 +32,31 @@ def torch_csr(
         return torch.sparse_csr_tensor(*indices, torch.from_numpy(matrix.data).float(), size=matrix.shape).to(device)
 
 
+def _normalised(matrix: sp.csr_matrix, device: str | torch.device, index: torch.dtype) -> torch.Tensor:
+    scale = sp.diags(np.maximum(np.asarray(matrix.sum(1)).ravel(), 1e-30) ** -0.5)
+    return torch_csr((scale @ matrix @ scale).tocsr(), device, index)
+
+
+def ten_products_on(matrix: sp.csr_matrix, device: str | torch.device) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Ten bare steps of label propagation on an int32 CSR tensor: the least that any such method costs."""
+    normalised = _normalised(matrix, device, torch.int32)
+
+    def run(y: torch.Tensor) -> torch.Tensor:
+        out = start = (y[:, None] == torch.arange(int(y.max()) + 1, device=y.device)).float()
+        for _ in range(10):
+            out = torch.addmm(start, normalised, out, beta=0.1, alpha=0.9)
+        return out
+
+    return run
+
+
 def label_propagation_on(
     matrix: sp.csr_matrix, device: str | torch.device = "cpu", index: torch.dtype = torch.int64
 ) -> Callable[[torch.Tensor], torch.Tensor]:
     """PyG's `LabelPropagation`, α = 0.9 and 50 layers, on a CSR tensor that was normalised beforehand."""
     from torch_geometric.nn import LabelPropagation
 
-    scale = sp.diags(np.maximum(np.asarray(matrix.sum(1)).ravel(), 1e-30) ** -0.5)
-    normalised = torch_csr((scale @ matrix @ scale).tocsr(), device, index)
+    normalised = _normalised(matrix, device, index)
     model = LabelPropagation(num_layers=50, alpha=0.9)
     # Passing weights is what stops PyG from normalising again.
     return lambda y: model(y.clamp(min=0), normalised, mask=y >= 0, edge_weight=normalised.values())

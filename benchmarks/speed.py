@@ -1,6 +1,6 @@
 """Time `classify` beside its peers, with accuracy and peak memory, and write one row for each to a CSV file.
 
-    python benchmarks/speed.py [--device cuda] [--graphs FOLDER] [--only PATTERN] -o results.csv
+    python benchmarks/speed.py [--device cuda] [--graphs FOLDER ...] [--only PATTERN] -o results.csv
 
 `speed_report.py` turns such files into tables and a plot. Peers start from their prepared matrix.
 """
@@ -49,6 +49,7 @@ def methods(data: Input, graph: wmp.Graph, labels: Tensor) -> Iterator[tuple[str
     matrix = sp.csr_matrix(parts, shape=(graph.num_nodes,) * 2)
     for name, index in (("label propagation", torch.int64), ("label propagation, int32", torch.int32)):
         yield name, partial(peers.label_propagation_on(matrix, device, index), labels)
+    yield "ten products", partial(peers.ten_products_on(matrix, device), labels)
     if graph.num_arcs < 2e5:
         propagate = partial(LabelPropagation(num_layers=50, alpha=0.9), edge_index=data.edge_index)
         yield "label propagation, edge index", lambda: propagate(labels.clamp(min=0), mask=labels >= 0)
@@ -64,7 +65,7 @@ def accuracy(result: object, labels: Tensor, y: Tensor) -> float:
     else:
         scores = torch.as_tensor(result)
         pred = torch.where(scores.any(1), scores.argmax(1), labels[labels >= 0].bincount().argmax())
-    return float((pred == y)[labels < 0].double().mean())
+    return float((pred == y)[(labels < 0) & (y >= 0)].double().mean())
 
 
 def kernel_rows(data: Input, graph: wmp.Graph, labels: Tensor, copy_rate: float) -> Iterator[dict]:
@@ -96,7 +97,7 @@ def copy_bandwidth(device: torch.device) -> float:
 
 def run(data: Input, args: argparse.Namespace, copy_rate: float) -> Iterator[dict]:
     nodes, classes = len(data.y), data.model.num_classes
-    shown = (torch.rand(nodes, generator=torch.Generator().manual_seed(1)) < 0.01).to(data.y.device)
+    shown = (torch.rand(nodes, generator=torch.Generator().manual_seed(1)) < data.shown).to(data.y.device)
     shown[torch.stack([(data.y == label).nonzero()[0, 0] for label in range(classes)])] = True
     labels, graph = torch.where(shown, data.y, -1), wmp.Graph(data.edge_index, nodes, data.weight)
     sizes = {"arcs": graph.num_arcs, "classes": classes}
@@ -119,15 +120,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--graphs", type=Path, help="a folder of NAME.npz files with edges [2, m] and y [n]")
+    parser.add_argument(
+        "--graphs", type=Path, nargs="+", default=[], help="folders of NAME.npz files with edges [2, m] and y [n]"
+    )
     parser.add_argument("--only", default="", help="a regular expression for the inputs' names")
     parser.add_argument("--methods", default="", help="a regular expression for the methods' names")
     parser.add_argument("--seconds", type=float, default=0.5, help="how long to repeat each call for")
     args = parser.parse_args()
 
-    device, inputs = torch.device(args.device), dict(speed_inputs.INPUTS)
-    if args.graphs:
-        inputs |= {name: partial(speed_inputs.real, args.graphs / f"{name}.npz") for name in speed_inputs.REAL}
+    device, files = (
+        torch.device(args.device),
+        {path.stem: path for folder in args.graphs[::-1] for path in folder.glob("*.npz")},
+    )
+    real = ((name, copies) for name, copies in speed_inputs.REAL if name in files)
+    inputs = {
+        name + f" x{copies}" * (copies > 1): partial(speed_inputs.real, files[name], copies) for name, copies in real
+    }
+    inputs |= speed_inputs.INPUTS
     copy_rate = copy_bandwidth(device)
     machine = {"hardware": f"{measure.hardware(device)}, copy {copy_rate / 1e9:.0f} GB/s", "torch": torch.__version__}
     with args.output.open("w", newline="", buffering=1) as file:

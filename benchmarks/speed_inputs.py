@@ -1,4 +1,4 @@
-"""The graphs of the speed benchmark. Each has both directions of every edge, and 1% of its labels shown."""
+"""The graphs of the speed benchmark. Each has both directions of every edge."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +17,7 @@ class Input(NamedTuple):
     y: Tensor
     model: BlockModel
     weight: Tensor | None = None
+    shown: float = 0.01
 
 
 def sampled(model: BlockModel, device: str) -> Input:
@@ -43,7 +44,7 @@ def undirected(pairs: Tensor, y: Tensor, theta: float, device: str) -> Input:
 
 
 def weighted(nodes: int, classes: int, device: str) -> Input:
-    edge_index, y, model, _ = block(nodes, classes, device)
+    edge_index, y, model, *_ = block(nodes, classes, device)
     pair = edge_index.amin(0) * 7919 + edge_index.amax(0)
     return Input(edge_index, y, model, torch.randn(9973, generator=seeded()).exp().to(device)[pair % 9973])
 
@@ -76,9 +77,20 @@ def ring(nodes: int, reach: int, classes: int, shortcuts: int, device: str) -> I
     return undirected(torch.cat(pairs, dim=1), ids // 2000 % classes, 0.9, device)
 
 
-def real(path: Path, device: str) -> Input:
-    data = np.load(path)
-    return undirected(torch.from_numpy(data["edges"]), torch.from_numpy(data["y"]).long(), 0.8, device)
+def real(path: Path, copies: int, device: str) -> Input:
+    """Several `copies` get shuffled ids, and one edge in fifty leads to its target in another copy."""
+    data, generator = np.load(path), seeded()
+    edges, y = torch.from_numpy(data["edges"]).long(), torch.from_numpy(data["y"]).long()
+    if copies > 1:
+        copy = torch.arange(copies).repeat_interleave(edges.shape[1])
+        other = torch.randint(copies, copy.shape, generator=generator)
+        other = other.where(torch.rand(copy.shape, generator=generator) < 0.02, copy)
+        order = torch.randperm(copies * len(y), generator=generator)
+        edges, y = (
+            order[edges.repeat(1, copies) + len(y) * torch.stack([copy, other])],
+            y.repeat(copies)[order.argsort()],
+        )
+    return undirected(edges, y, 0.8, device)._replace(shown=0.02)
 
 
 def seeded() -> torch.Generator:
@@ -104,4 +116,7 @@ INPUTS: dict[str, Maker] = {
     "aside-unequal-4M-k3": partial(general, [50_000, 150_000, 500_000], 6),
     "aside-smallworld-5M-k12": partial(ring, 600_000, 3, 12, 700_000),
 }
-REAL = ("cora", "pubmed", "facebook_pages", "github")
+# Each real graph, and how many copies of it are joined.
+REAL = [(name, 1) for name in ("cora", "pubmed", "twitch_de", "facebook_pages", "blogcatalog_attributed")]
+REAL += [(name, 1) for name in ("fb100_johnshopkins55", "elliptic", "github", "tolokers", "fb100_cornell5")]
+REAL += [("fb100_cornell5", 8), ("facebook_pages", 36), ("github", 20)]

@@ -10,15 +10,15 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 
-PEERS = {"label propagation": "LP", "diffusion": "diffusion", "Poisson learning": "Poisson"}
+PEER = "label propagation"
 STYLES = {
     "given": ("wmp, model given", "#0072b2", "o"),
     "fitted": ("wmp, no options", "#009e73", "D"),
     "label propagation": ("PyG label propagation", "#d55e00", "s"),
     "diffusion": ("scikit-network diffusion", "#cc79a7", "^"),
-    "Poisson learning": ("Poisson learning", "#666666", "v"),
+    "ten products": ("ten sparse products", "#666666", "v"),
 }
-PLOTTED = ["block-10M-k2", "block-10M-k8", "hubs-10M-k8", "grid-4M-k2"]
+PLOTTED = ["github", "facebook_pages x36", "block-10M-k8", "grid-4M-k2"]
 
 
 def read(path: Path) -> pd.DataFrame:
@@ -51,21 +51,27 @@ def table(header: list[str], lines: Iterable[list[str]]) -> None:
 def report(results: pd.DataFrame) -> None:
     inputs = {name: results.loc[name] for name in results.index.unique("input")}
     main, forms, kernels = [], [], []
-    others = ["given, raw", "fitted, raw", "portable", "portable, torch-scatter", *PEERS]
+    others = [
+        "given, raw",
+        "fitted, raw",
+        "portable",
+        "portable, torch-scatter",
+        "ten products",
+        "diffusion",
+        "Poisson learning",
+    ]
     others = [method for method in others if method in results.index.unique("method")]
     for name, rows in inputs.items():
-        peer = rows.seconds[rows.index.isin(PEERS)].idxmin()
-        ratios = [f"**{rows.seconds[peer] / rows.seconds[ours]:.1f}**" for ours in ("given", "fitted")]
-        main.append(
-            [name, f"{PEERS[peer]} {cell(rows, peer)}", cell(rows, "given"), ratios[0], cell(rows, "fitted"), ratios[1]]
-        )
-        forms.append([name, *(cell(rows, method, full=False) for method in others)])
+        ratios = [f"**{rows.seconds[PEER] / rows.seconds[ours]:.1f}**" for ours in ("fitted", "given")]
+        arcs = f"{rows.arcs.iloc[0] / 1e6:.2f}"
+        main.append([name, arcs, cell(rows, PEER), cell(rows, "fitted"), ratios[0], cell(rows, "given"), ratios[1]])
+        forms.append([name, *(cell(rows, method, full=method == "ten products") for method in others)])
         if "kernel: step" in rows.index:
             kernels.append(
                 [name, *(f"{rows.bandwidth_share[f'kernel: {k}']:.0%}" for k in ("step", "tally", "settle"))]
             )
     print(f"{results.hardware.iloc[0]}, torch {results.torch.iloc[0]}\n")
-    table(["input", "fastest peer", "model given", "times faster", "no options", "times faster"], main)
+    table(["input", "million arcs", PEER, "no options", "times faster", "model given", "times faster"], main)
     table(["input", *others], forms)
     table(["input", "step", "tally", "settle"], kernels)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from jobs import EDGES, JOBS, LABELS, NODE, WEIGHT, X, Y
+from jobs import EDGES, JOBS, LABELS, MODEL, NODE, RING, WEIGHT, X, Y
 from simulated_cuda import simulated_cuda
 
 import wmp_torch as wmp
@@ -66,6 +66,34 @@ def test_two_ranks(tmp_path, monkeypatch):
     assert status == 0, log[-4000:]
     found = torch.cat([torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1)])
     torch.testing.assert_close(found, wmp.classify(EDGES, LABELS, x=X, edge_weight=WEIGHT).proba, atol=2e-3, rtol=0)
+
+
+def cost(graph, labels, **options):
+    """Waits and operations of a call on a prepared graph."""
+    with simulated_cuda() as machine:
+        graph, labels = wmp.Graph(graph, len(labels), device=DEVICE), labels.to(DEVICE)
+        for _ in range(2):
+            machine.waits.clear()
+            machine.operations.clear()
+            wmp.classify(graph, labels, **options)
+    return machine.waits.total(), machine.operations.total()
+
+
+def test_waits_and_operations_do_not_grow():
+    model = wmp.BlockModel.planted(20_000, 4, 8, 0.6)
+    edges, y = model.sample(seed=0)
+    labels = torch.where(torch.arange(20_000) % 50 == 0, y, -1)
+    for (waits, operations), most in [
+        (cost(edges, labels, model=model, depth=8), (7, 110)),
+        (cost(edges, labels), (45, 630)),
+        (cost(RING, torch.where(NODE % 200 == 0, Y, -1), model=MODEL), (70, 1000)),
+    ]:
+        assert waits <= most[0] and operations <= most[1], (waits, operations)
+
+
+@pytest.mark.parametrize("options", [{}, {"model": MODEL}])
+def test_no_step_waits_for_the_device(options):
+    assert cost(EDGES, LABELS, depth=4, **options)[0] == cost(EDGES, LABELS, depth=9, **options)[0]
 
 
 def test_without_kernels_the_portable_step_is_taken_and_named():

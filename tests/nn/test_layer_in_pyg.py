@@ -54,7 +54,7 @@ def test_the_explainer_finds_the_arc_that_decides():
 
 @pytest.mark.parametrize("learn", [None, "depths", "theta"])
 def test_an_exported_program_takes_other_graphs(learn):
-    net, (nodes, arcs) = Net(WMPConv(3, theta=0.7, learn=learn)), torch.export.dims("nodes", "arcs")
+    net, (nodes, arcs) = Net(WMPConv(3, theta=0.7, learn=learn)), torch.export.dims("nodes", "arcs", max=2**30)
     program = torch.export.export(net, (X, EDGES), dynamic_shapes=({0: nodes}, {1: arcs})).module()
     torch.testing.assert_close(program(X[:9], EDGES[:, :20] % 9), net(X[:9], EDGES[:, :20] % 9))
 

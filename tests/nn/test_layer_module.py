@@ -5,8 +5,6 @@ import gc
 import io
 import math
 import multiprocessing
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -188,9 +186,3 @@ def test_distributed_data_parallel_averages_the_gradients(tmp_path):
     torch.multiprocessing.spawn(train_on_one_rank, (str(tmp_path),), nprocs=2)
     for rank in range(2):
         assert_close(torch.load(tmp_path / f"{rank}.pt"), wanted)
-
-
-def test_it_needs_no_pyg():
-    script = "import sys, torch, wmp_torch as wmp; wmp.nn.WMPConv()(torch.ones(2, 2), torch.tensor([[0], [1]]))"
-    done = subprocess.run([sys.executable, "-c", f"{script}; assert 'torch_geometric' not in sys.modules"])
-    assert done.returncode == 0

@@ -55,7 +55,7 @@ def test_without_faiss_a_large_search_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("filled", [0.05, 0.6])
 def test_storage_does_not_matter(filled):
-    x = sp.random_array((200, 300), density=filled, rng=0).tocsr()
+    x = sp.random(200, 300, filled, "csr", random_state=0)
     np.testing.assert_allclose(matrix(wmp.knn_graph(x)), matrix(wmp.knn_graph(x.toarray())), atol=1e-4)
 
 

@@ -1,15 +1,22 @@
 """Carries evidence on to the nodes that the recursion did not reach, at a cost that follows their own number."""
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
+from wmp_torch.engine import arithmetic
 from wmp_torch.engine.backends.portable import send
 from wmp_torch.engine.layout import Corrections, Lanes
 from wmp_torch.graph import Arcs, Graph
+from wmp_torch.native.jit import inline, kernel
 
 MAX_EXTRA_STEPS = 1000
 # Evidence is not let fade below this: it would underflow, and its direction is all that still matters.
 _FAINTEST = 1e-20
+# Each front waits for a GPU several times, so past this many the host goes on.
+_DEVICE_STEPS = 2
+_message = inline(arithmetic.message)
 
 
 def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections: Corrections, lanes: Lanes) -> int:
@@ -18,6 +25,9 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections:
     Such a node has sent nothing yet, so there is no echo to take out: its neighbours send from their totals.
     """
     lanes = Lanes(lanes.gain.double(), lanes.loss.double(), lanes.group)
+    whole = graph.num_nodes == graph.all_nodes
+    if whole and sums.is_cpu:
+        return _on_host(arcs, sums, reached, corrections, lanes, MAX_EXTRA_STEPS)
     slots, _ = arcs.slots_of((~reached).nonzero()[:, 0])
     asked, _ = graph.deliver(arcs.col[slots].long(), sums.new_empty(len(slots), 0))
     front = asked[reached[asked]].unique()
@@ -26,6 +36,8 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections:
             return max(0, step - 1)
         if step == MAX_EXTRA_STEPS:
             break
+        if whole and step == _DEVICE_STEPS:
+            return step + _on_host(arcs, sums, reached, corrections, lanes, MAX_EXTRA_STEPS - step)
         slots, sender = arcs.slots_of(front)
         messages = send((sums[front] + corrections.evidence[corrections.own[front]]).double(), lanes, None)[sender]
         if arcs.weight_out is not None:
@@ -39,3 +51,55 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections:
         by_run *= (_FAINTEST / by_run.abs().amax(2, keepdim=True).clamp(min=1e-200)).clamp(min=1)
         sums[front], reached[front] = arrived.to(sums.dtype), True
     return MAX_EXTRA_STEPS
+
+
+def _on_host(arcs: Arcs, sums: Tensor, reached: Tensor, corrections: Corrections, lanes: Lanes, most: int) -> int:
+    table, weight = sums.cpu(), sums.new_empty(0) if arcs.weight_out is None else arcs.weight_out
+    parts = arcs.rowptr, arcs.col, weight, reached, corrections.own, corrections.evidence, lanes.gain, lanes.loss
+    steps = _fronts(table.numpy(), *(part.cpu().numpy() for part in parts), lanes.group, corrections.span, most)
+    if steps and not sums.is_cpu:
+        sums.copy_(table)
+    return steps
+
+
+@kernel()
+def _fronts(
+    sums: ndarray, rowptr: ndarray, col: ndarray, weight: ndarray, reached: ndarray, own: ndarray, evidence: ndarray,
+    gain: ndarray, loss: ndarray, group: int, span: int, most: int,
+) -> int:  # fmt: skip
+    """`extend`, by breadth-first search."""
+    queued, queue, end = np.zeros(len(reached), np.uint8), np.empty(len(reached), np.int32), 0
+    for node in range(len(reached)):
+        for slot in range(rowptr[node], rowptr[node + 1] if not reached[node] else 0):
+            if reached[col[slot]] and not queued[col[slot]]:
+                queued[col[slot]], queue[end], end = 1, col[slot], end + 1
+    start, message = 0, np.empty(len(gain))
+    for step in range(most):
+        stop = end
+        for at in range(start, stop):
+            node, size, lead = queue[at], 0.0, 0.0
+            for lane in range(len(gain)):
+                total = np.float64(sums[node, lane] + evidence[own[node], lane])
+                lead = total if lane & (group - 1) == 0 else lead
+                message[lane] = _message(total, lead, gain[lane], loss[lane])
+                size += abs(message[lane])
+            for slot in range(rowptr[node], rowptr[node + 1] if size else 0):
+                other = col[slot]
+                if not reached[other]:
+                    if not queued[other]:
+                        queued[other], queue[end], end = 1, other, end + 1
+                    for lane in range(len(gain)):
+                        sums[other, lane] += message[lane] * (weight[slot] if len(weight) else 1)
+        if end == stop:
+            return step
+        for at in range(stop, end):
+            node = queue[at]
+            reached[node] = True
+            for run in range(0, len(gain), span):
+                size = 0.0
+                for lane in range(run, run + span):
+                    size = max(size, abs(sums[node, lane]))
+                for lane in range(run, run + span if 0 < size < _FAINTEST else 0):
+                    sums[node, lane] *= _FAINTEST / size
+        start = stop
+    return most

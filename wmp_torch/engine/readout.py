@@ -61,7 +61,7 @@ class Readout:
         matrices = phi.new_zeros(2, *phi.shape[:2], layout.span)
         matrices[..., layout.current_lane[0]] = phi
         matrices[0].index_add_(2, layout.conductance_lane[0], phi**2, alpha=-0.5)
-        self._matrices = matrices.to(recursion.sums)
+        self._matrices = matrices.to(recursion.sums, non_blocking=True)
 
     def last_run(self, copy: bool = False) -> Arrived:
         """For every node. Unless it is a `copy`, the next step overwrites it."""

@@ -13,6 +13,7 @@ from wmp_torch.engine.evidence import Evidence
 from wmp_torch.engine.frontier import extend
 from wmp_torch.engine.layout import Corrections, Layout, leaders
 from wmp_torch.graph import Arcs, Graph
+from wmp_torch.native.sums import long_product
 
 
 class Recursion:
@@ -63,7 +64,7 @@ class Recursion:
         by_run = torch.from_numpy(np.array([np.ones(len(spectra)), strength, reach])[..., None])
         lanes = layout.lanes(self.theta)
         rows = torch.cat([lanes.gain[None], lanes.loss[None], layout.pack(by_run.new_zeros(()), by_run)])
-        gain, loss, *per_lane = rows.to(graph.device, dtype)
+        gain, loss, *per_lane = rows.to(graph.device, dtype, non_blocking=True)
         self.lanes = lanes._replace(gain=gain, loss=loss)
         self.arcs = (graph.arcs if arcs is None else arcs).to(dtype)
         self._step = self._backend.Step(self.arcs, self.lanes, graph.table_rows, depth, replay)
@@ -73,11 +74,15 @@ class Recursion:
         region, contested = _contested(graph, evidence, self._tallies)
         gate = contested.new_zeros(len(contested), layout.width, dtype=dtype)
         gate[:, : len(spectra) * layout.span] = contested.repeat_interleave(layout.span, dim=1)
-        own = layout.pack(evidence.precision, evidence.current).to(graph.device, dtype).contiguous()
+        own = layout.pack(evidence.precision, evidence.current).to(graph.device, dtype, non_blocking=True).contiguous()
         current, strength, reach = per_lane
         index = evidence.index(graph.num_nodes)
         self._corrections = Corrections(index, own, region, gate, current, strength, reach, layout.group, layout.span)
-        self._sides = None if sides is None else sides.to(dtype)[:, None] * gate[region] * (gain > 0)
+        self._sides = None
+        if sides is not None:
+            # They lie in one component, so one row of the gate holds for them all.
+            gated = graph.total(sides.abs().to(dtype) @ gate[region]) * gain > 0
+            self._sides = torch.stack([sides, torch.ones_like(sides)]).to(dtype), strength * gated
         self._table = self._step.blank().zero_()
 
     @property
@@ -89,7 +94,7 @@ class Recursion:
         table, corrections = self._table, self._corrections
         tallied = corrections.gate[0]
         if self.depth and self._sides is not None:
-            table = self._without_alternation(table, self._sides)
+            self._remove_alternation(*self._sides)
         if self.depth and self._tallies:
             tallied = self.graph.total(self._backend.tally(table, corrections))
         if self.depth and self._deflation is not None:
@@ -99,17 +104,20 @@ class Recursion:
         self._table = self._step(totals)
         self.depth += 1
 
-    def _without_alternation(self, table: Tensor, sides: Tensor) -> Tensor:
+    def _remove_alternation(self, sides_and_ones: Tensor, strength: Tensor) -> None:
         """H − s·C·ΣsH/ΣC. On a two-sided graph this mode grows as fast as the constant one, and floods the rest."""
-        owned = table[: len(sides)]
-        moment, total = self.graph.total(torch.stack([(sides * owned).sum(0), owned.sum(0)]))
-        shift = self._corrections.strength * moment / leaders(total, self.layout.group).clamp(min=1e-30)
-        owned.sub_(sides * leaders(owned, self.layout.group) * shift)
-        return table
+        moment, total = self.graph.total(long_product(sides_and_ones[None], self.sums[None]))[0]
+        shift = strength * (moment / leaders(total, self.layout.group).clamp(min=1e-30)).to(strength)
+        spread = torch.block_diag(*shift.view(-1, 1, self.layout.group))
+        self.sums.addmm_(self.sums[:, :: self.layout.group] * sides_and_ones[0, :, None], spread, alpha=-1)
 
     def reveal(self, evidence: Evidence) -> None:
         """Go on from another table of evidence for the same nodes and rows."""
-        own = self.layout.pack(evidence.precision, evidence.current).to(self._corrections.evidence).contiguous()
+        own = (
+            self.layout.pack(evidence.precision, evidence.current)
+            .to(self._corrections.evidence, non_blocking=True)
+            .contiguous()
+        )
         self.evidence, self._corrections = evidence, self._corrections._replace(evidence=own)
 
     def run(self, steps: int) -> "Recursion":
@@ -123,6 +131,8 @@ class Recursion:
 
     def reached(self) -> Tensor:
         """[n] bool: whether the node has evidence of its own or has had a message, in any run."""
+        if not self.sums.is_cpu:
+            return self.sums.any(1).index_fill_(0, self.evidence.nodes, True)
         # Reductions along short rows are slow on the CPU, and one lane settles nearly every node.
         found = self.sums[:, int(self.layout.current_lane[-1, 0])].bool().index_fill_(0, self.evidence.nodes, True)
         rest = (~found).nonzero()[:, 0]
@@ -151,7 +161,7 @@ def _contested(graph: Graph, evidence: Evidence, needed: bool) -> tuple[Tensor, 
     if not needed:
         return torch.zeros(graph.num_nodes, dtype=torch.int32, device=graph.device), nowhere
     component, count = graph.components
-    home, leaning = component[evidence.nodes], evidence.leaning.to(graph.device)[evidence.rows]
+    home, leaning = component[evidence.nodes], evidence.leaning.to(graph.device, non_blocking=True)[evidence.rows]
     present = leaning >= 0
     # Classes agree exactly where their variance is 0, and sums are what ranks can combine.
     powers = torch.stack([present.long(), leaning * present, leaning.square() * present], dim=1)

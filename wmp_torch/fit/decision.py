@@ -31,7 +31,11 @@ class Smoothing(NamedTuple):
         if not self.amount and self.unfamiliar is None:
             return proba
         top, even = proba.amax(0), 1 / len(proba)
-        room = (top - torch.from_numpy(self.shares).to(top)[pred]).div_(top - (even - 1e-6)).clamp_(0, 1)
+        room = (
+            (top - torch.from_numpy(self.shares).to(top, non_blocking=True)[pred])
+            .div_(top - (even - 1e-6))
+            .clamp_(0, 1)
+        )
         part = 0 if self.unfamiliar is None or rows is None else self.unfamiliar[rows]
         return proba.lerp_(top.new_tensor(even), room.clamp_(max=self.amount + (1 - self.amount) * part))
 
@@ -50,7 +54,9 @@ class Scorer(NamedTuple):
     def __call__(self, rows: Rows, device: torch.device) -> Tensor:
         """[k, rows]."""
         # What is equal for all classes must be exactly 0, or it would swamp faint evidence.
-        scores = torch.from_numpy((self.biases - self.biases.max()).round(12)[:, None]).to(device, torch.float32)
+        scores = torch.from_numpy((self.biases - self.biases.max()).round(12)[:, None]).to(
+            device, torch.float32, non_blocking=True
+        )
         for _, part, weight in self._parts(rows):
             scores = scores.add_(part, alpha=weight) if scores.shape[1] > 1 else scores.add(part, alpha=weight)
         return scores

@@ -77,7 +77,9 @@ class Folds:
     @property
     def guesses_shown(self) -> Tensor:
         """[folds + 1, runs] bool, on the work's device."""
-        return torch.from_numpy(np.vstack([self.shown, np.ones(self.runs, bool)])).to(self.label_fold.device)
+        return torch.from_numpy(np.vstack([self.shown, np.ones(self.runs, bool)])).to(
+            self.label_fold.device, non_blocking=True
+        )
 
     def revealed(self) -> "Folds":
         return replace(self, shown=np.ones_like(self.shown))
@@ -108,7 +110,9 @@ def draw_sample(problem: Problem, rows: Tensor, labels: Tensor, size: int) -> Sa
 def owned(graph: Graph, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
     """This rank's rows among `nodes`, and their places there."""
     places = np.flatnonzero((nodes >= graph.first_node) & (nodes < graph.first_node + graph.num_nodes))
-    rows, found = torch.from_numpy(np.stack([nodes[places] - graph.first_node, places])).to(graph.device)
+    rows, found = torch.from_numpy(np.stack([nodes[places] - graph.first_node, places])).to(
+        graph.device, non_blocking=True
+    )
     return rows, found
 
 
@@ -126,7 +130,7 @@ def draw_folds(problem: Problem, plan: Plan) -> Folds:
         alone = np.bincount(sample.labels, minlength=k)[sample.labels] == 1
         dealt[alone & (dealt < blind) & (blind < folds)] = folds - 1
         mine, places = owned(graph, sample.nodes)
-        fold[torch.searchsorted(rows, mine)] = torch.from_numpy(dealt).to(fold)[places]
+        fold[torch.searchsorted(rows, mine)] = torch.from_numpy(dealt).to(fold, non_blocking=True)[places]
         usable = (dealt < blind) & ~alone
         if problem.background is not None:
             # Cleared nodes come from the top of a list, and would teach that a high score means nothing.
@@ -148,7 +152,7 @@ def draw_folds(problem: Problem, plan: Plan) -> Folds:
             most = min(plan.size.guesses * blind // folds, max(HELD_LABELS, _HELD_GUESS_SCORES // k))
             hidden = draw_sample(problem, guessed.nodes, runs, most)
             mine, places = owned(graph, hidden.nodes)
-            guess_fold[mine] = torch.from_numpy(hidden.labels).to(fold)[places]
+            guess_fold[mine] = torch.from_numpy(hidden.labels).to(fold, non_blocking=True)[places]
 
     if not plan.calibrated:
         nowhere, nothing = rows[:0], slice(0)
@@ -159,7 +163,15 @@ def draw_folds(problem: Problem, plan: Plan) -> Folds:
     all_runs = np.concatenate([held_runs, hidden.labels, np.arange(len(witnesses)) % max(blind, 1)])
     (mine, places), first, second = owned(graph, nodes), len(held.nodes), len(nodes) - len(witnesses)
     parts = slice(first), slice(first, second), slice(second, None), population
-    probes = Probes(nodes, all_runs, mine, torch.from_numpy(all_runs).to(mine)[places], places, held.labels, *parts)
+    probes = Probes(
+        nodes,
+        all_runs,
+        mine,
+        torch.from_numpy(all_runs).to(mine, non_blocking=True)[places],
+        places,
+        held.labels,
+        *parts,
+    )
     return Folds(shown, fold, guess_fold, counts, probes, sample)
 
 
@@ -184,5 +196,5 @@ def _witnesses(problem: Problem, size: int) -> tuple[np.ndarray, int]:
         # Multiples of the golden ratio fall into step with no numbering of the nodes.
         places = np.unique(((places + problem.seed % 2**20) * _GOLDEN % 1 * sizes.sum()).astype(np.int64))
     places = places - sizes[firsts < graph.first_node].sum()
-    mine = torch.from_numpy(places[(places >= 0) & (places < len(rows))]).to(rows)
+    mine = torch.from_numpy(places[(places >= 0) & (places < len(rows))]).to(rows, non_blocking=True)
     return graph.gather(rows[mine] + graph.first_node).cpu().numpy(), int(sizes.sum())

@@ -114,7 +114,7 @@ def _from_probabilities(
     shares /= shares.sum(1, keepdims=True)
     if problem.model is not None and not plan.calibrated:
         shares[0] = problem.model.shares.numpy().clip(min=1e-9)
-    table = beliefs.mul_(torch.from_numpy(kept / shares[0]).to(beliefs)).add_(1 - kept).log_()
+    table = beliefs.mul_(torch.from_numpy(kept / shares[0]).to(beliefs, non_blocking=True)).add_(1 - kept).log_()
 
     def as_likelihood(checked: Checked) -> Checked:
         return checked._replace(guesses=np.log(checked.guesses * kept / shares[0] + 1 - kept))
@@ -133,7 +133,9 @@ def _from_labels(problem: Problem, folds: Folds, seen: np.ndarray, delta: float)
     uniform = 1.0 if problem.delta else softmax(np.log(options[:, 0]) @ folds.counts.sum(0) + [3, 0])[0]
     noise = uniform / problem.num_classes + (1 - uniform) * seen[0]
     table = np.diag(np.log1p(delta / (1 - min(delta, MOST_DELTA)) / noise.clip(min=_FLOOR)))
-    return torch.from_numpy(table).float().to(problem.graph.device), uniform * options[0] + (1 - uniform) * seen
+    return torch.from_numpy(table).float().to(problem.graph.device, non_blocking=True), uniform * options[0] + (
+        1 - uniform
+    ) * seen
 
 
 def _delta_from_walks(problem: Problem, pairs: Pairs, seen: np.ndarray, counts: np.ndarray) -> float:

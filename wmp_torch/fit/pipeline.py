@@ -102,7 +102,7 @@ def fit(problem: Problem) -> Fitted:
         problem.trusted,
     )
     unreached = (~reached).nonzero()[:, 0]
-    pred[unreached], proba[unreached] = int(remote.argmax()), torch.from_numpy(remote).to(proba)
+    pred[unreached], proba[unreached] = int(remote.argmax()), torch.from_numpy(remote).to(proba, non_blocking=True)
     pred[nodes], proba.index_fill_(0, nodes, 0)[nodes, labels] = labels, 1
     noisy = seeds.guesses is not None and problem.guesses is not None and problem.guesses.ndim == 1
     delta = seeds.guesses.delta if seeds.guesses and noisy else problem.delta

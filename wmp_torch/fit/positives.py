@@ -66,7 +66,7 @@ def fit_positives(problem: Problem) -> Ranked:
     # A background node's own stand-in label can only have lowered its score, and so can the lack of a fold.
     drawn, stand_ins = (
         probes.rows[probes.held][probes.labels == 0],
-        torch.from_numpy(held[probes.labels == 0]).to(score),
+        torch.from_numpy(held[probes.labels == 0]).to(score, non_blocking=True),
     )
     score[drawn] = score[drawn].maximum(stand_ins)
     typical = unlabelled[:: len(unlabelled) // 512 + 1]

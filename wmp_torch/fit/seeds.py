@@ -44,4 +44,6 @@ class Seeds(NamedTuple):
             seen = folds.guesses_shown[folds.guess_fold].T[:, None]
             scores.addcmul_(self.guesses.log_likelihood[self.guesses.index].T, seen.to(scores))
         ruled_out = (torch.arange(scores.shape[1], device=device)[:, None] != labels).to(scores) * -1e30
-        scores[..., nodes] += ruled_out * torch.from_numpy(folds.shown.T).to(device)[:, None, folds.label_fold]
+        scores[..., nodes] += (
+            ruled_out * torch.from_numpy(folds.shown.T).to(device, non_blocking=True)[:, None, folds.label_fold]
+        )

@@ -189,10 +189,9 @@ def read_device(device: Any) -> torch.device:
 
 
 def _device_of(graph: Any) -> torch.device:
-    for holder in (graph, getattr(graph, "edge_index", None), getattr(graph, "adj_t", None)):
-        if isinstance(holder, Tensor | Graph):
-            return holder.device
-    return torch.device("cpu")
+    if not isinstance(graph, Tensor | Graph):
+        graph = getattr(graph, "adj_t", None) if getattr(graph, "edge_index", None) is None else graph.edge_index
+    return graph.device if isinstance(graph, Tensor | Graph) else torch.device("cpu")
 
 
 def _integer(value: Any, name: str) -> int:

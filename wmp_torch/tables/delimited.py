@@ -25,7 +25,7 @@ from wmp_torch.tables.vocabulary import HEADER_WORD, is_named
 # A mark with a space after it. "#python" may be an id, and is judged by its company.
 COMMENT = r"[ \t]*(?:[#%]+(?:\s|$)|[#%]{2}|```)"
 _SIGNS = b"#", b"%", b"`"
-SAMPLE_ROWS, MOST_COLUMNS = 500, 20_000
+SAMPLE_ROWS, MOST_COLUMNS = 500, 4096
 PREDICTIONS = b"node,label,probability,source"
 
 

@@ -149,7 +149,7 @@ def _read_probabilities(sheet: Sheet, ids: Column, id_at: int | None) -> Labels 
     numeric, small = ([i for i in values if (values[i] <= most).mean() >= 0.5] for most in (np.inf, 1))
     columns = prefixed or (small if len(small) > 1 else numeric)
     if len(columns) < 2:
-        if columns and (prefixed or (small and (values[small[0]] % 1 > 0).any())):
+        if columns and (prefixed or (small and (values[small[0]] > np.floor(values[small[0]])).any())):
             raise sheet.error(f"{sheet.describe(columns)} holds probabilities, and each class needs such a column")
         return None
     if not sheet.has_header:

@@ -23,7 +23,7 @@ def read_verdicts(
 ) -> Labels:
     """A list without verdicts is of the class `listed_as`. `positive` holds the values that mean yes, or is True."""
     id_at, ids = find_ids(sheet, options, nodes)
-    others = [i for i in range(len(sheet.names)) if i != id_at]
+    others = [i for i, name in enumerate(sheet.names) if i != id_at and name]
     verdicts = [
         i for i in others if sheet[i].matches(f"(?i)^({YES}|{NO}|)(\\.0)?$").all() and sheet[i].matches(".").any()
     ]

@@ -61,7 +61,7 @@ def fit_degree_model(problem: Problem, folds: Folds, around: bool) -> DegreeMode
     # Linear discriminants, widened by what is unknown about the means.
     slope = typical * mean / (1 - between) / (1 + between / (1 - between + total[:, None] / k * between))
     slopes = np.concatenate([slope, -(slope * (mean / 2 + centre[:, None])).sum(2, keepdims=True)], axis=2)
-    return DegreeModel(traits, torch.from_numpy(slopes.round(9)).to(traits))
+    return DegreeModel(traits, torch.from_numpy(slopes.round(9)).to(traits, non_blocking=True))
 
 
 def _poisson(graph: Graph, model: BlockModel, runs: int) -> DegreeModel:
@@ -71,7 +71,9 @@ def _poisson(graph: Graph, model: BlockModel, runs: int) -> DegreeModel:
     ends, linked = graph.total(traits.sum(1, dtype=torch.float64)).tolist()
     rates = rates * ends / max(linked, 1) * float(model.shares @ -(-rates).expm1() / (model.shares @ rates + 1e-30))
     slopes = torch.stack([rates.clamp(min=1e-12).log(), -rates], dim=1)
-    return DegreeModel(traits, (slopes - slopes.amax(0)).round(decimals=12).to(traits).expand(runs, -1, -1))
+    return DegreeModel(
+        traits, (slopes - slopes.amax(0)).round(decimals=12).to(traits, non_blocking=True).expand(runs, -1, -1)
+    )
 
 
 def _traits(problem: Problem, around: bool) -> Tensor:
@@ -91,5 +93,5 @@ def _whitened(traits: Tensor, sample: np.ndarray) -> Tensor:
     mean, covariance = sample.mean(1), np.atleast_2d(np.cov(sample, bias=True))
     whiten = np.linalg.inv(np.linalg.cholesky(covariance + np.diag(0.02 * covariance.diagonal() + 0.002)))
     matrix = np.vstack([np.c_[whiten, -whiten @ mean], np.eye(len(mean) + 1)[-1]])
-    affine = torch.from_numpy(matrix).to(traits)
+    affine = torch.from_numpy(matrix).to(traits, non_blocking=True)
     return torch.addmm(affine[:, -1:], affine[:, :-1], traits).clamp_(-_OUTLIER, _OUTLIER)

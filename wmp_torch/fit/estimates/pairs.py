@@ -70,14 +70,16 @@ def count_pairs(
     arrived = torch.stack([walks.index_select(0, read) for length, walks in sums if length in lengths]).clamp_(min=0)
     ends, around = arrived[:, : len(rows)].double(), arrived[:, len(rows) :]
     if len(probes.nodes):
-        weight = torch.from_numpy(_bounded(probes.gather(graph, around.sum(2)))).to(ends)[:, None, probes.places]
+        weight = torch.from_numpy(_bounded(probes.gather(graph, around.sum(2)))).to(ends, non_blocking=True)[
+            :, None, probes.places
+        ]
         share = graph.total((weight @ around.double())[:, 0]).cpu().numpy() + 1e-300
     else:
         share = graph.total(ends.sum(1)).cpu().numpy() + 1e-300
     share /= share.sum(1, keepdims=True)
     column_group = torch.arange(sources, device=graph.device) // k
     others, earlier = (column_group != group[:, None]).double(), (column_group < group[:, None]).double()
-    expected = torch.from_numpy(share).to(ends)[:, None] * others
+    expected = torch.from_numpy(share).to(ends, non_blocking=True)[:, None] * others
     total = (ends * others).sum(2, keepdim=True)
     excess = (ends - expected * total / expected.sum(2, keepdim=True).clamp(min=1e-300)) * earlier
     count = int(graph.total(torch.tensor(len(rows))))

@@ -53,8 +53,8 @@ def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
     graph, (nodes, labels), count = context.problem.graph, context.problem.trusted, context.plan.size.labels
     rows = torch.cat([block[nodes] for block in blocks], dim=1)
     centre = (graph.total(rows.sum(0, dtype=torch.float64)) / count).float()
-    shares = torch.from_numpy(context.seeds.folds.counts.sum(0) / count).to(rows)
-    rows, onehot = rows - centre, torch.eye(len(shares)).to(rows)[labels]
+    shares = torch.from_numpy(context.seeds.folds.counts.sum(0) / count).to(rows, non_blocking=True)
+    rows, onehot = rows - centre, torch.eye(len(shares)).to(rows, non_blocking=True)[labels]
     if count < rows.shape[1]:
         every = graph.gather(rows).cpu().double()
         values, vectors = torch.linalg.eigh(every @ every.T)

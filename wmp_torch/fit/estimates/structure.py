@@ -124,7 +124,7 @@ def _clearest_moments(
     folds, guesses, labelled = seeds.folds, seeds.guesses, problem.trusted
     group, shown, counts = folds.label_fold, folds.shown, folds.shown.T @ folds.counts
     if not plan.walks_by_fold:
-        kept = torch.from_numpy(shown.all(1)).to(group.device)[group]
+        kept = torch.from_numpy(shown.all(1)).to(group.device, non_blocking=True)[group]
         kept &= sample_rows(problem, labelled.nodes, plan.walk_labels)
         labelled, group = Labelled(labelled.nodes[kept], labelled.labels[kept]), group[kept] % 2
         shown, counts = np.ones((2, 1), bool), counts[:1]

@@ -30,7 +30,7 @@ def mean_around(problem: Problem, values: Tensor, arcs: Arcs | None = None) -> T
 def votes(problem: Problem) -> Tensor:
     """[n, k + 1]: a label's one-hot row less the labels' mean, then 1. Other nodes have zeros."""
     graph, (nodes, labels), k = problem.graph, problem.trusted, problem.num_classes
-    onehot = torch.eye(k + 1).to(graph.strength)[labels]
+    onehot = torch.eye(k + 1).to(graph.strength, non_blocking=True)[labels]
     counts = graph.total(onehot.sum(0))
     onehot -= counts / counts.sum()
     return onehot.new_zeros(graph.num_nodes, k + 1).index_copy_(

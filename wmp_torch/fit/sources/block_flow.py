@@ -48,7 +48,9 @@ def find(context: Context) -> Finding | None:
         terms.append(Terms(("block",), torch.empty(0), partial(_log_likelihood, readout.last_run())))
 
     def compared(arrived: Arrived) -> Tensor:
-        return arrived.log_likelihood() + torch.from_numpy(shares.prior[-1]).log()[:, None].to(arrived.lanes)
+        return arrived.log_likelihood() + torch.from_numpy(shares.prior[-1]).log()[:, None].to(
+            arrived.lanes, non_blocking=True
+        )
 
     route = Route("block-model", graph, spectra[-1], recursion.evidence, depth, sides)
     steps = stacked(history) if history else None

@@ -66,7 +66,7 @@ def _diffused(context: Context, start: Tensor) -> Tensor:
 def _flow_of_errors(context: Context, errors: Tensor, worth: float) -> Terms:
     """Neighbours err alike, so the labels' errors correct the nodes around them, as in Correct and Smooth."""
     problem, folds = context.problem, context.seeds.folds
-    seen = torch.from_numpy(folds.shown).to(errors)[folds.label_fold, :, None]
+    seen = torch.from_numpy(folds.shown).to(errors, non_blocking=True)[folds.label_fold, :, None]
     start = errors.new_zeros(problem.graph.num_nodes, folds.runs, errors.shape[1] + 1)
     start[problem.trusted.nodes] = torch.cat([errors, torch.ones_like(errors[:, :1])], dim=1)[:, None] * seen
     table = _diffused(context, start.flatten(1)).unflatten(1, start.shape[1:])

@@ -19,7 +19,10 @@ def refine(context: Context, scores: Tensor, reached: Tensor, steps: int) -> Ten
     problem, plan, seeds, shares, structure, *_ = context
     graph, degrees = problem.graph, context.degrees
     affinity = torch.stack([1 + (run.phi * run.theta) @ run.phi.T for run in structure.spectra])
-    affinity, log_shares = affinity.clamp(min=_RAREST).to(scores), torch.from_numpy(shares.prior).log().to(scores)
+    affinity, log_shares = (
+        affinity.clamp(min=_RAREST).to(scores),
+        torch.from_numpy(shares.prior).log().to(scores, non_blocking=True),
+    )
     prior = torch.zeros_like(scores) if degrees is None else degrees.slopes @ degrees.traits
     seeds.add_to(prior.add_(log_shares[..., None]))
 

@@ -55,8 +55,8 @@ def find(context: Context) -> Finding | None:
     level = graph.level[:, None]
     walk = _Walk(problem, level[..., None], (summed(problem, level) * level).clamp(min=1e-12)[..., None])
     (nodes, labels), known = problem.trusted, level.new_zeros(graph.num_nodes, folds.runs, k)
-    seen = torch.from_numpy(folds.shown).to(known)[folds.label_fold, :, None]
-    known[nodes] = torch.eye(k).to(known)[labels, None] * seen
+    seen = torch.from_numpy(folds.shown).to(known, non_blocking=True)[folds.label_fold, :, None]
+    known[nodes] = torch.eye(k).to(known, non_blocking=True)[labels, None] * seen
     counts = graph.total(known[nodes].sum(0))
     sources = known - known.sum(2, keepdim=True) * counts / counts.sum(1, keepdim=True).clamp(min=1)
 
@@ -65,7 +65,7 @@ def find(context: Context) -> Finding | None:
     for _ in range(_LOCAL_STEPS):
         local = walk(local).mul_(_ALPHA).addcdiv_(known, walk.degree)
     local = _direction(local.mul_(1e6).add_(direction, alpha=1e-12))[0]
-    shares = torch.from_numpy(context.shares.prior).to(known)
+    shares = torch.from_numpy(context.shares.prior).to(known, non_blocking=True)
     found = [
         _threshold(walk, start, known, reached, sizes)
         for start, sizes in ((local, None), (direction, None), (direction, shares))

@@ -25,7 +25,7 @@ def find(context: Context) -> Finding | None:
     degree = graph.strength.clamp(min=1e-6)[:, None]
     # A positive with many edges says more, though less for each.
     own = (
-        torch.from_numpy(folds.shown).to(degree)[folds.label_fold]
+        torch.from_numpy(folds.shown).to(degree, non_blocking=True)[folds.label_fold]
         * labels[:, None]
         * degree[nodes].clamp(min=1).rsqrt()
     )

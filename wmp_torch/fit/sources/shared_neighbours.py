@@ -43,7 +43,7 @@ def _regress(context: Context, name: str, relations: list[Relation], loop: int, 
         summed(problem, r, arcs.squared()) + loop * r for r, (arcs, _) in zip(rarities, relations, strict=True)
     )
     unit = torch.as_tensor(squares).clamp(min=1e-6).rsqrt_()
-    seen = torch.from_numpy(folds.shown).to(unit)[folds.label_fold, :, None]
+    seen = torch.from_numpy(folds.shown).to(unit, non_blocking=True)[folds.label_fold, :, None]
     table, scale = unit.new_zeros(graph.num_nodes, folds.runs * k), unit[nodes, None] * seen
 
     def spread(dual: Tensor, inward: list[Arcs], rows: Tensor | slice) -> Tensor:
@@ -60,10 +60,12 @@ def _regress(context: Context, name: str, relations: list[Relation], loop: int, 
 
     # Conjugate gradients, for all runs at once.
     counts, to_labels = (
-        torch.from_numpy(folds.shown.T @ folds.counts).to(unit),
+        torch.from_numpy(folds.shown.T @ folds.counts).to(unit, non_blocking=True),
         [arcs.among(arcs.slots_of(nodes)[0]) for arcs, _ in relations],
     )
-    residual = (torch.eye(k).to(unit)[labels, None] - counts / counts.sum(1, keepdim=True).clamp(min=1)) * seen
+    residual = (
+        torch.eye(k).to(unit, non_blocking=True)[labels, None] - counts / counts.sum(1, keepdim=True).clamp(min=1)
+    ) * seen
     dual, direction, size = torch.zeros_like(residual), residual, dot(residual, residual)
     for _ in range(_ITERATIONS):
         image = spread(direction, to_labels, nodes) * scale + _PENALTY * direction

@@ -7,8 +7,8 @@ That also spares the mispredicted branch at the end of every row.
 from functools import cache
 
 import numpy as np
-import torch
 from numpy import ndarray
+from torch import Tensor
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from wmp_torch.engine import arithmetic
@@ -64,32 +64,38 @@ class Sliced:
         self._length, self._row = (np.pad(part.numpy(), (0, -self._count % _ABREAST)) for part in segments[1:3])
         longest = np.maximum.reduce([self._length[place::_ABREAST] for place in range(_ABREAST)])
         self._first = np.append(0, longest.cumsum(dtype=np.int64) * _ABREAST)
-        self._origin: ndarray | None = None
-        self.source, self.col = arcs.col, self._interleaved(arcs.col.numpy())
+        self.source, self.col = arcs.col, self.interleaved(arcs.col)
 
-    def _interleaved(self, values: ndarray) -> ndarray:
-        out = empty((int(self._first[-1]) + _AHEAD,), torch.int32).numpy()
+    def interleaved(self, values: Tensor) -> ndarray:
+        out = empty((int(self._first[-1]) + _AHEAD,), values.dtype).numpy()
         out[-_AHEAD:] = 0
-        threads.run(_interleave, threads.split(self._first, 4), self._first, self._start, self._length, values, out)
+        threads.run(
+            _interleave, threads.split(self._first, 4), self._first, self._start, self._length, values.numpy(), out
+        )
         return out
 
     def pull(
-        self, arcs: Arcs, lanes: Lanes, theirs: ndarray, ours: ndarray, slots: ndarray, read: bool, write: bool,
-        out: ndarray,
+        self, weights: list[ndarray | None], lanes: Lanes, theirs: ndarray, ours: ndarray, slots: ndarray, read: bool,
+        write: bool, out: ndarray,
     ) -> None:  # fmt: skip
-        weights: tuple[ndarray | None, ...] = (None, None, None)
-        if arcs.weight_in is not None and arcs.weight_out is not None:
-            if self._origin is None:
-                self._origin = self._interleaved(np.arange(len(arcs.col), dtype=np.int32))
-            weights = (self._origin, arcs.weight_in.numpy(), arcs.weight_out.numpy())
         partial = np.empty((self._pieces, out.shape[1]), out.dtype)
         threads.run(
-            _pull(out.dtype, out.shape[1], lanes.group, arcs.weight_in is not None), threads.split(self._first, 4),
+            _pull(out.dtype, out.shape[1], lanes.group, weights[0] is not None), threads.split(self._first, 4),
             self._first, self._length, self._row, self._count, self.col, *weights, lanes.gain.numpy(),
             lanes.loss.numpy(), theirs, ours, slots, read, write, partial, out,
         )  # fmt: skip
         if self._pieces:
-            out[self._hubs] = np.add.reduceat(partial, self._hubptr[:-1], dtype=np.float64)
+            _join_hubs(self._hubs, self._hubptr, partial, out)
+
+
+@kernel()
+def _join_hubs(hubs: ndarray, hubptr: ndarray, partial: ndarray, out: ndarray) -> None:
+    for hub in range(len(hubs)):
+        for lane in range(out.shape[1]):
+            total = 0.0
+            for piece in range(hubptr[hub], hubptr[hub + 1]):
+                total += partial[piece, lane]
+            out[hubs[hub], lane] = total
 
 
 @kernel()
@@ -111,7 +117,7 @@ def _pull(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kernel:
     @kernel(dtype, width, group, weighted)
     def pull(
         start: int, stop: int, first: ndarray, lengths: ndarray, rows: ndarray, segments: int, col: ndarray,
-        origin: ndarray, weight_in: ndarray, weight_out: ndarray, gains: ndarray, losses: ndarray, theirs: ndarray,
+        weight_in: ndarray, weight_out: ndarray, gains: ndarray, losses: ndarray, theirs: ndarray,
         ours: ndarray, slots: ndarray, read: bool, write: bool, partial: ndarray, out: ndarray,
     ) -> None:  # fmt: skip
         gain, loss = tile(load(gains, 0, width), _ABREAST), tile(load(losses, 0, width), _ABREAST)
@@ -124,12 +130,10 @@ def _pull(dtype: np.dtype, width: int, group: int, weighted: bool) -> Kernel:
                 for place in range(_ABREAST):
                     prefetch(theirs, col[np.uint64(slot + _AHEAD - _ABREAST + place)] * width)
                 cavity = own - load(slots, slot * width, length) if read else own
-                outward = (
-                    gain * repeat(gather(weight_out, 0, 1, origin, slot, _ABREAST, 1), width) if weighted else gain
-                )
+                outward = gain * repeat(load(weight_out, slot, _ABREAST), width) if weighted else gain
                 message = _message(cavity, leaders(cavity, group), outward, loss)
                 cavity = gather(theirs, 0, width, col, slot, _ABREAST, width) - message
-                inward = gain * repeat(gather(weight_in, 0, 1, origin, slot, _ABREAST, 1), width) if weighted else gain
+                inward = gain * repeat(load(weight_in, slot, _ABREAST), width) if weighted else gain
                 message = where_positive(left, _message(cavity, leaders(cavity, group), inward, loss))
                 if write:
                     store(slots, slot * width, message)

@@ -46,6 +46,17 @@ class CpuStep(FusedStep):
         pays = not self.replay and narrow.pays(self.arcs, len(self.lanes.gain))
         return narrow.sliced(self.arcs) if pays else None
 
+    @cached_property
+    def _sliced_weights(self) -> list[ndarray | None]:
+        """A step that is taken once needs only the inward ones."""
+        sliced, (inward, outward) = self._sliced, self.arcs[2:]
+        if sliced is None or inward is None or outward is None:
+            return [None, None]
+        return [
+            first := sliced.interleaved(inward),
+            first if outward is inward or self._depth == 1 else sliced.interleaved(outward),
+        ]
+
     def slot_count(self) -> int:
         return len(self.arcs.col if self._sliced is None else self._sliced.col)
 
@@ -53,7 +64,7 @@ class CpuStep(FusedStep):
         kept = (out if slots is None else slots).numpy()
         if self._sliced is not None:
             return self._sliced.pull(
-                self.arcs, self.lanes, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy()
+                self._sliced_weights, self.lanes, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy()
             )
         weights = (None if weight is None else weight.numpy() for weight in self.arcs[2:])
         threads.run(*self._launch, *weights, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy())
