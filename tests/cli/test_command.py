@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import re
 import shutil
 import site
@@ -135,20 +136,29 @@ def test_classify_imports_no_file_library():
     assert not imported_by("-c", "from wmp_torch import classify") & {"pandas", "pyarrow", "igraph"}
 
 
-def test_the_installed_command_works_outside_the_checkout(wmp, tmp_path):
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_installed_from_git_as_a_wheel_it_needs_nowhere_to_write(wmp, tmp_path):
     pytest.importorskip("setuptools", minversion="70.1")
     pytest.importorskip("pip")
     shutil.copytree(ROOT / "wmp_torch", "source/wmp_torch", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, "source")
     venv.create("env")
-    borrowed = next(Path("env").glob("lib/*/site-packages")) / "borrowed.pth"
-    borrowed.write_text("\n".join(site.getsitepackages()))
-    pip = "env/bin/python -m pip install -q --no-index --no-deps --no-build-isolation --ignore-installed ./source"
-    subprocess.run(pip.split(), check=True)
+    packages = next(Path("env").glob("lib/*/site-packages"))
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    pip, git = "env/bin/python -m pip -q", "git -C source -c user.name=test -c user.email=test@localhost"
+    for line in (
+        f"{git} init -q && {git} add . && {git} commit -qm test",
+        f"{pip} wheel --no-index --no-deps --no-build-isolation git+file://{tmp_path}/source",
+        f"{pip} install --no-index --no-deps --ignore-installed wmp_torch-*.whl",
+    ):
+        subprocess.run(line, shell=True, check=True)
     shutil.rmtree("source")
+    installed = sorted(packages.rglob("*"))
+    # Not even root can make a folder in a file.
+    nowhere = {name: value for name, value in os.environ.items() if "CACHE" not in name} | {"HOME": os.devnull}
     subprocess.run(
-        ["env/bin/wmp", "classify", "edges.csv", "labels.csv", "-o", "out.csv", "--report=out.html"], check=True
+        "env/bin/wmp classify edges.csv labels.csv -o out.csv --report=out.html", shell=True, check=True, env=nowhere
     )
-    assert len(pd.read_csv("out.csv")) == len(IDS)
-    assert ".heat" in Path("out.html").read_text("utf-8")
+    assert len(pd.read_csv("out.csv")) == len(IDS) and ".heat" in Path("out.html").read_text("utf-8")
+    assert sorted(packages.rglob("*")) == installed

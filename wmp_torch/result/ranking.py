@@ -72,8 +72,9 @@ class Recovery:
 
     @property
     def lengths(self) -> list[int]:
-        """Round lengths of list at which to quote these."""
-        return [top for power in range(1, 10) for top in (10**power, 3 * 10**power) if 2 * top <= self.listed] or [1]
+        """Round lengths of list at which to quote these: from where enough hidden positives fall to measure them."""
+        tops = [top for power in range(1, 10) for top in (10**power, 3 * 10**power) if 2 * top <= self.listed] or [1]
+        return [top for top in tops if (self.ranks <= top).sum() > min(self.count // 10, 2)] or tops[-1:]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

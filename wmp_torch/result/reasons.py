@@ -4,7 +4,7 @@ from wmp_torch.result.explain import Explanation
 
 _LINKS = "links to known nodes"
 _PLAIN = {
-    "class shares": "how common the class is",
+    "class shares": "class sizes",
     "own guess": "its own guess",
     "degrees": "numbers of links",
     "direction and types": "directions and types of links",
@@ -29,13 +29,12 @@ def plain_sources(explanation: Explanation) -> dict[str, float]:
 
 def in_words(explanation: Explanation, with_classes: bool) -> str:
     """As in "links to known nodes 80% (ann, bob); numbers of links 20%"."""
-    named = [
-        f"{one.node}: {one.label}" if with_classes else str(one.node)
-        for one in explanation[:MOST_NAMED]
-        if one.weight > 0
-    ]
+    by_class: dict[str, list[str]] = {}
+    for one in (one for one in explanation[:MOST_NAMED] if one.weight > 0):
+        by_class.setdefault(f"{one.label}: " * with_classes, []).append(str(one.node))
+    named = [label + ", ".join(nodes) for label, nodes in by_class.items()]
     parts = []
     for name, share in plain_sources(explanation).items():
-        labels = f" ({', '.join(named)})" if name == _LINKS and share > 0 and named else ""
+        labels = f" ({'; '.join(named)})" if name == _LINKS and share > 0 and named else ""
         parts.append(f"{name} {share:.0%}{labels}" if share > 0 else f"against: {name} {-share:.0%}")
     return "; ".join(parts)
