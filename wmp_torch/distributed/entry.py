@@ -15,8 +15,8 @@ from wmp_torch.distributed.part import GraphPart
 from wmp_torch.distributed.ranks import Ranks
 from wmp_torch.engine import backends, budget
 from wmp_torch.fit.problem import Problem
+from wmp_torch.graph.edge_types import read_types
 from wmp_torch.graph.formats import read_arcs
-from wmp_torch.graph.relations import read_types
 from wmp_torch.inputs.checked import check_learnable, evidence_range, read_settings
 from wmp_torch.native import memory
 from wmp_torch.native.settings import plain_settings

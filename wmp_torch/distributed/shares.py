@@ -12,10 +12,10 @@ from wmp_torch.blockmodel import BlockModel
 from wmp_torch.distributed.owners import Owners
 from wmp_torch.distributed.ranks import Ranks
 from wmp_torch.fit.problem import Labelled
+from wmp_torch.graph.edge_types import read_types
 from wmp_torch.graph.formats import as_tensor
-from wmp_torch.graph.relations import read_types
 from wmp_torch.inputs.checked import Known, read_known
-from wmp_torch.inputs.features import read_features, sparse
+from wmp_torch.inputs.node_features import read_features, sparse
 
 
 @dataclass(frozen=True)

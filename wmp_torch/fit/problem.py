@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.graph import Graph
-from wmp_torch.graph.relations import MAX_TYPE
+from wmp_torch.graph.edge_types import MAX_TYPE
 
 
 class Labelled(NamedTuple):

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from wmp_torch.graph.arcs import Arcs
 from wmp_torch.graph.components import components
+from wmp_torch.graph.edge_types import MAX_TYPE, Relation, common_types, read_types, typed_slots
 from wmp_torch.graph.formats import is_library_graph, read_arcs
 from wmp_torch.graph.merge import Merged, merge
-from wmp_torch.graph.relations import MAX_TYPE, Relation, common_types, read_types, typed_slots
 from wmp_torch.native import memory
 from wmp_torch.native.settings import plain_settings
 

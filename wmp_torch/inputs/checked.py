@@ -13,7 +13,7 @@ from wmp_torch.engine import budget
 from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor, listed_arcs, stated_size
-from wmp_torch.inputs.features import read_features
+from wmp_torch.inputs.node_features import read_features
 
 MAX_CLASSES = 1024
 MAX_DEPTH = 10_000

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.graph.formats import as_tensor
-from wmp_torch.inputs.features import read_features, sparse
+from wmp_torch.inputs.node_features import read_features, sparse
 
 _BY_NODE = ("labels", "mask", "val_mask", "guesses")
 

@@ -18,9 +18,9 @@ from wmp_torch.tables.header import Expected
 from wmp_torch.tables.labels import Labels, common_classes, find_ids, read_labels, read_table
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.paths import format_suffix
-from wmp_torch.tables.positives import CLASSES, as_verdicts, read_verdicts
 from wmp_torch.tables.sheet import Sheet, show
 from wmp_torch.tables.sources import as_path, read_sheet
+from wmp_torch.tables.verdicts import CLASSES, as_verdicts, read_verdicts
 from wmp_torch.tables.vocabulary import END, SOURCE, kind_of
 
 _OF_EDGES = ("source", "target", "weight", "sign", "edge_type")

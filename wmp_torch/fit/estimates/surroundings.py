@@ -7,7 +7,7 @@ from wmp_torch.engine import neighbour_sum
 from wmp_torch.fit.folds import uniform
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Arcs
-from wmp_torch.graph.relations import Relation
+from wmp_torch.graph.edge_types import Relation
 
 # Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
 _DAMPING = 0.75

@@ -7,7 +7,7 @@ from wmp_torch.fit.estimates.embedding import embed
 from wmp_torch.fit.estimates.ridge import kernel_columns, regress, standardised
 from wmp_torch.fit.estimates.surroundings import degrees_nearby, labels_nearby, mean_around, shares_of_doubt, summed
 from wmp_torch.fit.terms import Context, Finding, Terms, terms_by_run
-from wmp_torch.graph.relations import Relation
+from wmp_torch.graph.edge_types import Relation
 
 # APPNP's usual share of what a step passes on, and its number of steps.
 _ALPHA, _STEPS = 0.9, 10

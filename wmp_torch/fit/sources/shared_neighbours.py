@@ -10,7 +10,7 @@ from torch import Tensor
 from wmp_torch.fit.estimates.surroundings import degree_in, summed
 from wmp_torch.fit.terms import Context, Finding, Terms, terms_by_run
 from wmp_torch.graph import Arcs
-from wmp_torch.graph.relations import Relation
+from wmp_torch.graph.edge_types import Relation
 
 _PENALTY, _ITERATIONS = 0.5, 6
 # With fewer labelled neighbours for each node, few labels share any, and the flows' second step says the same.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.graph import Graph
-from wmp_torch.inputs.features import read_features
+from wmp_torch.inputs.node_features import read_features
 from wmp_torch.inputs.points.coordinates import Coordinates, dense_chunks, fit_coordinates
 from wmp_torch.inputs.points.nearest import nearest
 from wmp_torch.native.settings import plain_settings
