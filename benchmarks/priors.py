@@ -239,7 +239,8 @@ def main() -> None:
 
     if args.output:
         write_table(fitted(0, None) | fitted(1, None) | fitted(2, None), args.output)
-    for name in dict.fromkeys(task.graph for task in tasks if task.graph and args.leave_out):
+    names = {task.graph for task in tasks if task.graph} | {path.stem for path in args.rich.glob("*.npz")}
+    for name in sorted(names) if args.leave_out else ():
         args.leave_out.mkdir(parents=True, exist_ok=True)
         tables = (fitted(group, name.split("_")[0]) for group in range(len(groups)))
         write_table({term: row for table in tables for term, row in table.items()}, args.leave_out / f"{name}.json")

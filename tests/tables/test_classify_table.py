@@ -125,6 +125,11 @@ def test_a_frame_without_names_goes_by_its_own_column_numbers():
     assert answers(wmp.classify_table(edges, {1: "a", 3: "b"}, source=0, target=1, weight=3))[2] == "a"
 
 
+@pytest.mark.parametrize("known", [[5, 6], pd.Series([5, 6]), pd.Series([1, 1, 0], [5, 6, 9]), {5: "yes", 6: "yes"}])
+def test_the_known_nodes_of_a_ranking_in_any_form(known):
+    assert wmp.rank_table([(i, i + 1) for i in range(9)], known).positives.tolist() == [5, 6]
+
+
 def test_class_shares_go_by_name():
     table = wmp.classify_table(TRIANGLES, {"a": "ham", "x": "spam"}, class_shares={"spam": 10, "ham": 90}).table
     assert table.set_index("node").loc["p", "p_ham"] == pytest.approx(0.9)

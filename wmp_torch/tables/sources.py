@@ -79,11 +79,9 @@ def _as_frame(source: Any, expected: Expected) -> pd.DataFrame:
             if source.shape[1] == 1 and not of_ids and not expected.is_edges
             else source
         )
-    if (
-        of_ids
-        and isinstance(source, list | tuple | set | range | np.ndarray | pd.Index | pd.Series)
-        and getattr(source, "dtype", "") != "bool"
-    ):
+    # A Series of verdicts repeats its values, and has the ids in its index.
+    says_more = isinstance(source, pd.Series) and (source.dtype == bool or source.nunique() <= min(2, len(source) - 1))
+    if of_ids and isinstance(source, list | tuple | set | range | np.ndarray | pd.Index | pd.Series) and not says_more:
         return pd.DataFrame({"node": list(source)})
     if isinstance(source, Mapping | pd.Series) and not expected.is_edges:
         keys = source.index.to_flat_index() if isinstance(source, pd.Series) else list(source)
