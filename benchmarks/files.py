@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wmp_torch.tables.named import Options, read_network
+from wmp_torch.tables.named import read_network
+from wmp_torch.tables.options import Options
 from wmp_torch.tables.write import whole_file, write_table
 
 MEAN_DEGREE = 20
@@ -26,7 +27,7 @@ WMP = [sys.executable, "-m", "wmp_torch"]
 
 
 def read_with_wmp(path):
-    return len(read_network(path, Options()).nodes)
+    return len(read_network(path, Options())[0].nodes)
 
 
 def read_with_pandas(path, **options):
