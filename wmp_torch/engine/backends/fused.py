@@ -23,6 +23,7 @@ class FusedStep:
 
     It remembers what it needs of earlier calls, so that no message goes back along the arc that it came by.
     A table that it returns is its own: the caller turns it into the next totals in place and hands it back.
+    Between calls, the caller may set `arcs` to the same slots with other weights.
     """
 
     def __init__(self, arcs: Arcs, lanes: Lanes, table_rows: int, depth: int, replay: bool | None = None) -> None:

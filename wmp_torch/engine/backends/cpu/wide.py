@@ -10,6 +10,7 @@ from torch import Tensor
 from wmp_torch.engine import arithmetic
 from wmp_torch.engine.backends.cpu import narrow
 from wmp_torch.engine.backends.fused import FusedStep
+from wmp_torch.graph import Arcs
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
 from wmp_torch.native.simd import CACHE_LINE, full_like, leaders, load, prefetch_vector, store
@@ -33,6 +34,8 @@ def row_bounds(rowptr: ndarray, width: int) -> list[int]:
 
 
 class CpuStep(FusedStep):
+    _laid_out: tuple[Arcs, list[ndarray | None]] | None = None
+
     @cached_property
     def _launch(self) -> tuple[Any, ...]:
         rowptr, col = self.arcs.rowptr.numpy(), self.arcs.col.numpy()
@@ -46,16 +49,16 @@ class CpuStep(FusedStep):
         pays = not self.replay and narrow.pays(self.arcs, len(self.lanes.gain))
         return narrow.sliced(self.arcs) if pays else None
 
-    @cached_property
-    def _sliced_weights(self) -> list[ndarray | None]:
-        """A step that is taken once needs only the inward ones."""
-        sliced, (inward, outward) = self._sliced, self.arcs[2:]
-        if sliced is None or inward is None or outward is None:
+    def _sliced_weights(self, sliced: narrow.Sliced) -> list[ndarray | None]:
+        """Laid out again whenever the caller sets other `arcs`. A step taken once needs only the inward ones."""
+        inward, outward = self.arcs[2:]
+        if inward is None or outward is None:
             return [None, None]
-        return [
-            first := sliced.interleaved(inward),
-            first if outward is inward or self._depth == 1 else sliced.interleaved(outward),
-        ]
+        if self._laid_out is None or self._laid_out[0] is not self.arcs:
+            first = sliced.interleaved(inward)
+            second = first if outward is inward or self._depth == 1 else sliced.interleaved(outward)
+            self._laid_out = self.arcs, [first, second]
+        return self._laid_out[1]
 
     def slot_count(self) -> int:
         return len(self.arcs.col if self._sliced is None else self._sliced.col)
@@ -63,9 +66,8 @@ class CpuStep(FusedStep):
     def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
         kept = (out if slots is None else slots).numpy()
         if self._sliced is not None:
-            return self._sliced.pull(
-                self._sliced_weights, self.lanes, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy()
-            )
+            laid_out = self._sliced_weights(self._sliced)
+            return self._sliced.pull(laid_out, self.lanes, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy())
         weights = (None if weight is None else weight.numpy() for weight in self.arcs[2:])
         threads.run(*self._launch, *weights, theirs.numpy(), ours.numpy(), kept, read, write, out.numpy())
 
