@@ -98,7 +98,7 @@ def copy_bandwidth(device: torch.device) -> float:
 def run(data: Input, args: argparse.Namespace, copy_rate: float) -> Iterator[dict]:
     nodes, classes = len(data.y), data.model.num_classes
     shown = (torch.rand(nodes, generator=torch.Generator().manual_seed(1)) < data.shown).to(data.y.device)
-    shown[torch.stack([(data.y == label).nonzero()[0, 0] for label in range(classes)])] = True
+    shown[torch.stack([(data.y == label).nonzero()[0, 0] for label in data.y[data.y >= 0].unique()])] = True
     labels, graph = torch.where(shown, data.y, -1), wmp.Graph(data.edge_index, nodes, data.weight)
     sizes = {"arcs": graph.num_arcs, "classes": classes}
     for method, call in methods(data, graph, labels):

@@ -59,6 +59,12 @@ def test_short_cycles_are_noticed(graph, tree_like, branching):
     assert found.branching == pytest.approx(branching, 0.1)
 
 
+def test_one_label_does_not_pass_a_graph_for_a_tree():
+    """No walks meet from the label on the path, and all do from each of 20 in the clique, where they are very many."""
+    graph = wmp.Graph(nx.disjoint_union(nx.path_graph(100), nx.complete_graph(100)))
+    assert vicinity.look_around(graph, np.r_[50, 100:120], 200).meeting == pytest.approx(20 / 21)
+
+
 @pytest.mark.parametrize(("classes", "theta", "count"), [(2, 0.5, 4), (2, -0.5, 4), (4, 0.5, 40), (3, 0.1, 3000)])
 def test_theta_is_found_from_few_labels_or_many(classes, theta, count):
     edge_index, y = wmp.BlockModel.planted(10_000, classes, 10, theta).sample(seed=0)

@@ -14,7 +14,7 @@ from wmp_torch.fit.estimates.class_shares import ClassShares
 from wmp_torch.fit.estimates.pairs import Pairs, count_pairs
 from wmp_torch.fit.estimates.sides import find_sides
 from wmp_torch.fit.estimates.transition import THETAS, Moments, fit_spectra, moments_of, theta_prior
-from wmp_torch.fit.estimates.vicinity import look_around
+from wmp_torch.fit.estimates.vicinity import TREE_MEETING, look_around
 from wmp_torch.fit.folds import sample_rows
 from wmp_torch.fit.plan import Plan
 from wmp_torch.fit.problem import Labelled, Problem
@@ -29,8 +29,6 @@ _SURE_THETA, _FAINT_SNR = 0.05, 1.25
 _DIGITS = 12
 # The variance of a block model's degrees is seldom more than this many times their mean.
 _DISPERSED = 3.5
-# A graph is half taken for a tree where this share of a label's short walks meet.
-_TREE_MEETING = 0.04
 # A graph so small that many meet by chance can only suggest a block model.
 _SMALL_DOUBT = 0.2
 # Paths and trees have a mean degree of 2, and are no block models.
@@ -69,7 +67,7 @@ def estimate_structure(problem: Problem, plan: Plan, seeds: Seeds, shares: Class
     graph, probes = problem.graph, seeds.folds.probes
     population = probes.population + plan.size.labels + plan.size.validation_labels
     branching, meeting, by_chance = look_around(graph, seeds.folds.sample.nodes, population)
-    tree_like = 1 / (1 + (meeting / _TREE_MEETING) ** 6)
+    tree_like = 1 / (1 + (meeting / TREE_MEETING) ** 6)
     degrees = probes.gather(graph, graph.strength[probes.rows])[probes.witnesses]
     degree, variance = (float(degrees.mean()), degrees.var()) if len(degrees) else (branching, 0)
     random_like = max(tree_like, by_chance / (1 + (variance / (_DISPERSED * degree + 1e-30)) ** 4))

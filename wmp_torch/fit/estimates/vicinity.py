@@ -13,6 +13,10 @@ from wmp_torch.graph.arcs import expand_ranges
 _MOST_ARCS = 1500
 # Enough walks to tell a tree from a graph with short cycles, from so many labels at most.
 _SHAPE_WALKS, _SHAPE_LABELS = 8000, 48
+# Near hubs one label can use up those walks. Before a graph passes for a tree, so many labels get up to so many walks.
+_TREE_LABELS, _TREE_WALKS = 24, 200_000
+# A graph is half taken for a tree where this share of a label's short walks meet.
+TREE_MEETING = 0.04
 # An arc this light carries too little to close a cycle.
 _LIGHT = 0.03
 # In a block model walks meet 1 + Σθ⁴ times as often as by chance, which is seldom more than this.
@@ -73,6 +77,13 @@ class Vicinity(NamedTuple):
 def look_around(graph: Graph, nodes: np.ndarray, population: int) -> Vicinity:
     """Each label has a bounded say, so no clique or hub can move the answer."""
     one, two = short_walks(graph, nodes[:_SHAPE_LABELS], _SHAPE_WALKS, _LIGHT)
+    found = _measured(one, two, population)
+    if found.meeting < 2 * TREE_MEETING and two.starts < min(len(nodes), _TREE_LABELS):
+        found = _measured(*short_walks(graph, nodes[:_TREE_LABELS], _TREE_WALKS, _LIGHT), population)
+    return found
+
+
+def _measured(one: Walks, two: Walks, population: int) -> Vicinity:
     start, end = np.concatenate([one.start, two.start]), np.concatenate([one.end, two.end])
     weight = np.concatenate([one.weights[0], two.weights.prod(0)])
     near, every = (np.bincount(start[:stop], weight[:stop], one.starts)[: two.starts] for stop in (len(one.end), None))
