@@ -52,19 +52,13 @@ def several(source: Any, of_ids: bool = False) -> list[Any]:
     """A list of tables, as opposed to one table that is a list of pairs, or a list `of_ids`."""
 
     def is_table(item: Any) -> bool:
-        return (
-            not of_ids
-            if isinstance(item, str)
-            else as_path(item) is not None or hasattr(item, "items") or hasattr(item, "adj")
-        )
+        if isinstance(item, str):
+            return not of_ids
+        return as_path(item) is not None or hasattr(item, "items") or hasattr(item, "adj")
 
-    return (
-        []
-        if source is None
-        else list(source)
-        if isinstance(source, list | tuple) and source and all(map(is_table, source))
-        else [source]
-    )
+    if source is None:
+        return []
+    return list(source) if isinstance(source, list | tuple) and source and all(map(is_table, source)) else [source]
 
 
 def read_network(edges: Any, options: Options, labels: Any = None, role: str = "labels") -> list[Network]:
@@ -77,10 +71,8 @@ def read_network(edges: Any, options: Options, labels: Any = None, role: str = "
     def count_labelled(ids: Column) -> int:
         return count_among(ids, labelled())
 
-    expected, rows = (
-        Expected("edges", options, cache(lambda cell: count_labelled(Column.of_text([cell])) > 0)),
-        getattr(labels, "index", None),
-    )
+    expected = Expected("edges", options, cache(lambda cell: count_labelled(Column.of_text([cell])) > 0))
+    rows = getattr(labels, "index", None)
     parts: list[Network | Sheet] = []
     for source in several(edges):
         if (path := as_path(source)) is not None and format_suffix(path) in GRAPH_FORMATS:
@@ -126,10 +118,8 @@ def read_named(
     tables = [read_table(read(source, "labels"), options, nodes, trusted=True) for source in sources]
     if not sources and (guesses is None or options.label_column is not None):
         tables = [_own_labels(parts, options)]
-    trusted, tables = (
-        len(tables),
-        tables + [read_table(read(source, "validation"), options, nodes, trusted=True) for source in held],
-    )
+    trusted = len(tables)
+    tables += [read_table(read(source, "validation"), options, nodes, trusted=True) for source in held]
     guessed = None if guesses is None else read_table(read(guesses, "guesses"), options, nodes, trusted=False)
     classes, codes, shares = common_classes(tables, guessed, class_shares, options.exact)
     job, spread = _assemble(parts, [*tables, *([guessed] if guessed else [])], codes, classes, features, read, options)
@@ -296,10 +286,8 @@ def _features(
     job: NamedInput, network: Network, tables: list[Labels], sheet: Sheet | None, options: Options
 ) -> np.ndarray:
     """From their own `sheet`, or else from the graph's attributes or the first table of labels."""
-    answers, spelt = (
-        [table.sheet.names[table.used[-1]] for table in tables if table.sheet.has_header],
-        Column.of_values(job.nodes),
-    )
+    answers = [table.sheet.names[table.used[-1]] for table in tables if table.sheet.has_header]
+    spelt = Column.of_values(job.nodes)
     if sheet is None and network.attributes is not None:
         sheet, taken, ids = network.attributes, [], network.nodes
     elif sheet is None:

@@ -35,10 +35,9 @@ def run(args: Namespace) -> None:
         arguments, classes = read_share(args, ranks, notes)
         settings = {name: getattr(args, name) for name in ("directed", "depth", "delta", "backend", "seed")}
         result = classify(**arguments, **settings, device=ranks.device)
-        size = result.record.size
-        notes += suspicion(size.nodes - size.labels - result.record.unreached, size.nodes - size.labels) * (
-            not args.depth
-        )
+        if not args.depth:
+            unlabelled = result.record.size.nodes - result.record.size.labels
+            notes += suspicion(unlabelled - result.record.unreached, unlabelled)
         assert result.nodes is not None
         del arguments
         with ranks.together(), whole_file(draft / f"part-{ranks.rank:05}.parquet") as shard:

@@ -69,12 +69,8 @@ def _read_table(path: Path, options: Options, ranks: Ranks, notes: list[str], ro
         shards = Shards(path, ranks.rank, ranks.size)
         head, name = shards.head, options.id_column
         # No rank knows all of the graph's ids, so they cannot settle a doubt between columns.
-        if (
-            len(
-                found := [head.find(name, "--id-column")] if name else head.named(NODE) or head.named(MAYBE_NODE) or [0]
-            )
-            > 1
-        ):
+        found = [head.find(name, "--id-column")] if name else head.named(NODE) or head.named(MAYBE_NODE) or [0]
+        if len(found) > 1:
             raise head.error(f"any of {head.list_columns(found)} could hold the ids; choose with --id-column")
         nodes, mine = shards.ids(head.names[found[0]]), pa.table({name: shards.values(name) for name in head.names})
         shown = np.arange(min(len(mine), 100))
