@@ -7,15 +7,16 @@ import torch
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import backends
-from wmp_torch.fit.absent_classes import fit_present_classes
-from wmp_torch.fit.pipeline import Fitted
+from wmp_torch.fit.absent_classes import find_absent
+from wmp_torch.fit.pipeline import fit
 from wmp_torch.fit.problem import Problem
+from wmp_torch.fit.record import Record
+from wmp_torch.fit.scoring import decide
 from wmp_torch.inputs.call import read_call
 from wmp_torch.inputs.known import labels_of_known
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
 from wmp_torch.result.ranking import Ranking, ranking_of
-from wmp_torch.result.summary import Record
 
 
 @plain_settings
@@ -123,27 +124,15 @@ def rank(
 def solve(problem: Problem) -> Result:
     """Answer a checked problem, on one device or on one rank's part of a graph."""
     with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
-        fitted, graph = fit_present_classes(problem), problem.graph
-        given = torch.zeros_like(fitted.reached).index_fill_(0, problem.trusted.nodes, True)
-        scored = len(given) if problem.scored is None else problem.scored.count_nonzero()
-        unreached = int(graph.total(scored - fitted.reached.count_nonzero()))
-        named = frozenset(name for name in ("model", "depth", "delta") if getattr(problem, name) is not None)
-        record = Record(
-            fitted.size,
-            unreached,
-            fitted.delta,
-            named,
-            fitted.route,
-            fitted.ledger,
-            replace(problem, x=None, guesses=None),
-            fitted.scorer,
-            fitted.energy,
-        )
-        model, (pred, proba, reached, energy) = problem.model or _fitted_model(fitted), fitted[:4]
-        return Result(pred, proba, given, reached, energy, model, fitted.route.depth, fitted.heldout, graph, record)
-
-
-def _fitted_model(fitted: Fitted) -> BlockModel:
-    nodes, arcs = fitted.size[:2]
-    sizes = (fitted.shares.cumsum(0) * nodes).round().diff(prepend=fitted.shares.new_zeros(1))
-    return BlockModel.from_spectrum(fitted.spectrum, sizes, arcs / nodes)
+        absent = find_absent(problem)
+        fitted = fit(problem if absent is None else absent.narrowed(problem))
+        record = Record.of(problem, fitted, absent)
+        pred, proba = decide(fitted.scorer, record.reached, fitted.context.shares.nodes)
+        if absent is not None:
+            proba = absent.proba(proba)
+            pred = absent.pred(pred, proba)
+        nodes, labels = problem.trusted.on(pred.device)
+        pred.index_copy_(0, nodes, labels)
+        proba.index_copy_(0, nodes, proba.new_zeros(len(nodes), proba.shape[1]).scatter_(1, labels[:, None], 1.0))
+        given = torch.zeros_like(record.reached).index_fill_(0, nodes, True)
+        return Result(pred, proba, given, record.reached, problem.graph, record)

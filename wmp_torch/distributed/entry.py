@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch.distributed import ProcessGroup
 
@@ -111,10 +112,12 @@ def classify(
     ):
         owners = Owners(ranks, facts["num_nodes"], source, target)
         known = shares.collect_known(owners, labelled, guessed, facts["the shape of a guess"])
-        lows, highs, held = zip(*ranks.share([*evidence_range(known), _highest(known.validation.labels)]), strict=True)
+        lows, highs, held = zip(
+            *ranks.share([*evidence_range(known), int(known.validation.labels.max(initial=-1))]), strict=True
+        )
         with ranks.together():
             # A class that only validation labels have counts too, wherever they lie.
-            everywhere = replace(known, validation=known.validation._replace(labels=torch.tensor(held)))
+            everywhere = replace(known, validation=known.validation._replace(labels=np.array(held)))
             settings = read_settings(everywhere, class_range=(min(lows), max(highs)), **options)
             job = settings | {"validated": max(held) >= 0}
             budget.check_job(len(owners.rows), owners.ends // 2, device, built=False, **job)
@@ -130,8 +133,5 @@ def classify(
         with ranks.together():
             budget.check_job(part.table_rows, part.num_arcs, device, built=True, **job)
         result = solve(Problem(part, known.trusted, known.validation, known.guesses, x=x, **settings))
+        result.record.settle()
     return replace(result, nodes=torch.arange(owners.rows.start, owners.rows.stop, device=device))
-
-
-def _highest(labels: torch.Tensor) -> int:
-    return int(labels.max()) if len(labels) else -1

@@ -57,6 +57,10 @@ class GraphPart(Graph):
         return self._all_arcs
 
     @property
+    def is_whole(self) -> bool:
+        return False
+
+    @property
     def table_rows(self) -> int:
         return self.num_nodes + len(self.halo)
 

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,7 +33,7 @@ def read_labels(nodes: Any, labels: Any, val_mask: Any, num_nodes: int, device: 
     if val_mask is not None and (val_mask := as_tensor(val_mask, "val_mask")).numel() and val_mask.dtype != torch.bool:
         raise TypeError(f"val_mask must hold one boolean for each of nodes, got {val_mask.dtype}")
     known = read_known(labels, None, val_mask, None, device)
-    places, classes = (torch.cat(parts) for parts in zip(known.trusted, known.validation, strict=True))
+    places, classes = Labelled(*np.concatenate([known.trusted, known.validation], axis=1)).on(device)
     held = torch.arange(len(places), device=device) >= len(known.trusted.nodes)
     return Statements(nodes[places], torch.stack([classes, held.long()], dim=1))
 
@@ -107,7 +108,10 @@ def collect_known(owners: Owners, labels: Statements, guesses: Statements | None
     """What any rank said about the owned nodes. `shape` is that of one guess, if any rank has guesses."""
     size, device = len(owners.rows), owners.ranks.device
     rows, values = _collect(owners, labels, "labels")
-    trusted, validation = (Labelled(rows[chosen], values[chosen, 0]) for chosen in (values[:, 1] == h for h in (0, 1)))
+    labelled = Labelled(rows.cpu().numpy(), values[:, 0].cpu().numpy())
+    is_validation = values[:, 1].cpu().numpy() == 1
+    trusted = labelled.among(~is_validation)
+    validation = labelled.among(is_validation)
     if shape is None:
         return Known(size, trusted, validation, None)
     nothing, dtype = (0, torch.float32) if shape else (-1, torch.int64)

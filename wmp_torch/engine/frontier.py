@@ -1,4 +1,6 @@
-"""Carries evidence on to the nodes that the recursion did not reach, at a cost that follows their own number."""
+"""Carries evidence on to the nodes that a flow did not reach, at a cost that follows their own number."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -6,8 +8,10 @@ from numpy import ndarray
 from torch import Tensor
 
 from wmp_torch.engine import arithmetic
+from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.engine.backends.portable import send
-from wmp_torch.engine.layout import Corrections, Lanes
+from wmp_torch.engine.layout import Lanes
+from wmp_torch.engine.plain import neighbour_sum
 from wmp_torch.graph import Arcs, Graph
 from wmp_torch.native.jit import inline, kernel
 
@@ -16,18 +20,32 @@ MAX_EXTRA_STEPS = 1000
 _FAINTEST = 1e-20
 # Each front waits for a GPU several times, so past this many the host goes on.
 _DEVICE_STEPS = 2
+# Sums over the paths to a far node must not grow.
+_FADING = 1e-3
 _message = inline(arithmetic.message)
 
 
-def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections: Corrections, lanes: Lanes) -> int:
+class Own(NamedTuple):
+    """The nodes' own `evidence` [any, width], and each one's row of it [n]. A run has `span` lanes."""
+
+    index: Tensor
+    evidence: Tensor
+    span: int
+
+
+def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, own: Own, lanes: Lanes, backend: str) -> int:
     """Fill the unreached rows of `sums` front by front, and return the number of fronts.
 
     Such a node has sent nothing yet, so there is no echo to take out: its neighbours send from their totals.
     """
     lanes = Lanes(lanes.gain.double(), lanes.loss.double(), lanes.group)
-    whole = graph.num_nodes == graph.all_nodes
+    whole = graph.is_whole
     if whole and sums.is_cpu:
-        return _on_host(arcs, sums, reached, corrections, lanes, MAX_EXTRA_STEPS)
+        return _on_host(arcs, sums, reached, own, lanes, MAX_EXTRA_STEPS)
+    # One pass, and one wait, show whether there is anything to do.
+    beside_reached = neighbour_sum(graph, reached[:, None].float(), backend, Arcs(arcs.rowptr, arcs.col))[:, 0] > 0
+    if not graph.total((beside_reached & ~reached).any()):
+        return 0
     slots, _ = arcs.slots_of((~reached).nonzero()[:, 0])
     asked, _ = graph.deliver(arcs.col[slots].long(), sums.new_empty(len(slots), 0))
     front = asked[reached[asked]].unique()
@@ -37,9 +55,9 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections:
         if step == MAX_EXTRA_STEPS:
             break
         if whole and step == _DEVICE_STEPS:
-            return step + _on_host(arcs, sums, reached, corrections, lanes, MAX_EXTRA_STEPS - step)
+            return step + _on_host(arcs, sums, reached, own, lanes, MAX_EXTRA_STEPS - step)
         slots, sender = arcs.slots_of(front)
-        messages = send((sums[front] + corrections.evidence[corrections.own[front]]).double(), lanes, None)[sender]
+        messages = send((sums[front] + own.evidence[own.index[front]]).double(), lanes, None)[sender]
         if arcs.weight_out is not None:
             messages *= arcs.weight_out[slots, None]
         rows, messages = graph.deliver(arcs.col[slots].long(), messages)
@@ -47,16 +65,24 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, corrections:
         front, place = rows[news].unique(return_inverse=True)
         # Unlike index_add, this adds in a fixed order on CUDA.
         arrived = messages.new_zeros(len(front), sums.shape[1]).index_put_((place,), messages[news], accumulate=True)
-        by_run = arrived.unflatten(1, (-1, corrections.span))
+        by_run = arrived.unflatten(1, (-1, own.span))
         by_run *= (_FAINTEST / by_run.abs().amax(2, keepdim=True).clamp(min=1e-200)).clamp(min=1)
         sums[front], reached[front] = arrived.to(sums.dtype), True
     return MAX_EXTRA_STEPS
 
 
-def _on_host(arcs: Arcs, sums: Tensor, reached: Tensor, corrections: Corrections, lanes: Lanes, most: int) -> int:
+def extend_reading(graph: Graph, reading: Tensor, reached: Tensor, damping: Damping, backend: str) -> int:
+    """`extend` for a reading of the plain flow. Far nodes get the direction of their nearest evidence, and no size."""
+    assert damping.index is not None
+    span = reading.shape[1]
+    lanes = Lanes(reading.new_full((span,), _FADING), reading.new_zeros(span), 2)
+    return extend(graph, graph.arcs, reading, reached, Own(damping.index, damping.own, span), lanes, backend)
+
+
+def _on_host(arcs: Arcs, sums: Tensor, reached: Tensor, own: Own, lanes: Lanes, most: int) -> int:
     table, weight = sums.cpu(), sums.new_empty(0) if arcs.weight_out is None else arcs.weight_out
-    parts = arcs.rowptr, arcs.col, weight, reached, corrections.own, corrections.evidence, lanes.gain, lanes.loss
-    steps = _fronts(table.numpy(), *(part.cpu().numpy() for part in parts), lanes.group, corrections.span, most)
+    parts = arcs.rowptr, arcs.col, weight, reached, own.index, own.evidence, lanes.gain, lanes.loss
+    steps = _fronts(table.numpy(), *(part.cpu().numpy() for part in parts), lanes.group, own.span, most)
     if steps and not sums.is_cpu:
         sums.copy_(table)
     return steps

@@ -10,7 +10,7 @@ from wmp_torch.blockmodel.spectrum import MAX_THETA, Spectrum
 from wmp_torch.engine import backends
 from wmp_torch.engine.deflation import Deflation
 from wmp_torch.engine.evidence import Evidence
-from wmp_torch.engine.frontier import extend
+from wmp_torch.engine.frontier import Own, extend
 from wmp_torch.engine.layout import Corrections, Layout, leaders
 from wmp_torch.graph import Arcs, Graph
 from wmp_torch.native.sums import long_product
@@ -56,6 +56,7 @@ class Recursion:
         self.graph, self.evidence, self.spectra, self.depth = graph, evidence, spectra, 0
         self.theta = torch.stack([spectrum.theta for spectrum in spectra]).clamp(-MAX_THETA, MAX_THETA)
         self.layout = layout = Layout.for_theta(self.theta.detach().numpy())
+        self._backend_name = backend
         self._backend = backends.choose(backend, graph.device)
 
         # One transfer takes every coefficient to the device.
@@ -111,15 +112,6 @@ class Recursion:
         spread = torch.block_diag(*shift.view(-1, 1, self.layout.group))
         self.sums.addmm_(self.sums[:, :: self.layout.group] * sides_and_ones[0, :, None], spread, alpha=-1)
 
-    def reveal(self, evidence: Evidence) -> None:
-        """Go on from another table of evidence for the same nodes and rows."""
-        own = (
-            self.layout.pack(evidence.precision, evidence.current)
-            .to(self._corrections.evidence, non_blocking=True)
-            .contiguous()
-        )
-        self.evidence, self._corrections = evidence, self._corrections._replace(evidence=own)
-
     def run(self, steps: int) -> "Recursion":
         for _ in range(steps):
             self.step()
@@ -127,7 +119,8 @@ class Recursion:
 
     def extend(self) -> int:
         """Carry evidence on to the nodes that no run has reached, as the last act. Returns the steps that took."""
-        return extend(self.graph, self.arcs, self.sums, self.reached(), self._corrections, self.lanes)
+        own = Own(self._corrections.own, self._corrections.evidence, self.layout.span)
+        return extend(self.graph, self.arcs, self.sums, self.reached(), own, self.lanes, self._backend_name)
 
     def reached(self) -> Tensor:
         """[n] bool: whether the node has evidence of its own or has had a message, in any run."""

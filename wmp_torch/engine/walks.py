@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from wmp_torch.engine.backends import neighbour_sum
+from wmp_torch.engine.plain import neighbour_sum
 from wmp_torch.graph import Graph
 
 

@@ -1,1 +1,1 @@
-"""Finds from the labels what the paper takes as known: the model, the depth, δ, and how far to trust each."""
+"""Turns labels into sources of evidence, and weighs those on held-out labels. `pipeline` has the stages."""

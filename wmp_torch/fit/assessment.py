@@ -1,113 +1,156 @@
 """What the held-out labels say about the predictions that were returned, and about each source."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-import torch
-from scipy.special import softmax
 
-from wmp_torch.fit.calibration import Calibration
+from wmp_torch.fit.blend import Blend, fit_blend
+from wmp_torch.fit.estimates.class_shares import drawn_by_class, normalised
 from wmp_torch.fit.estimates.selection import compare
-from wmp_torch.fit.folds import Probes
 from wmp_torch.fit.metrics import Heldout, score_heldout
-from wmp_torch.fit.terms import Context, Propagation
-from wmp_torch.fit.trial import Trial, weigh_on_labels
-from wmp_torch.native.settings import plain_settings
+from wmp_torch.fit.pipeline import Fit
+from wmp_torch.fit.prior import prior_for
+from wmp_torch.fit.sample import Sample
 
+# The blend and its prior are fitted so many times more, each without a part of the held-out labels.
+_PARTS = 5
 # The standard deviation of an accuracy of which nothing is known.
 _UNKNOWN = 12**-0.5
 # Labels that miss this share of the predicted nodes do not speak for them.
 _TOO_MANY = 0.25
 # A smaller difference in stated probability is of little account, however sure it is.
 _NOTABLE_GAP = 0.1
+# With each step, evidence says this much less about how near the labels are.
+_FADING = 0.25
 
 
-def assess(context: Context, trial: Trial, calibration: Calibration, flow: Propagation) -> Heldout | None:
-    graph, probes, assumed = context.problem.graph, context.seeds.folds.probes, context.shares.held[-1]
-    if not len(labels := probes.labels):
+def blends_without(sample: Sample, terms: int | None = None) -> Iterator[tuple[np.ndarray, Blend]]:
+    """The places of each part of the held-out labels, and a blend of all or the first `terms` that never saw it."""
+    kept = slice(terms)
+    part = np.arange(len(sample.labels)) % _PARTS
+    for number in np.unique(part):
+        rest = sample.with_held(np.flatnonzero(part != number))
+        prior = prior_for(rest)
+        prior = prior._replace(mean=prior.mean[kept], precision=prior.precision[kept, kept])
+        yield np.flatnonzero(part == number), fit_blend(prior, rest.held[kept], rest.labels, rest.offset)
+
+
+def cross_fitted(sample: Sample, terms: int | None = None) -> np.ndarray:
+    """[k, held], each label's probabilities from the blend that never saw it."""
+    proba = np.empty(sample.held.shape[1:])
+    for places, blend in blends_without(sample, terms):
+        proba[:, places] = blend.proba(sample.held[:terms, :, places])
+    return proba
+
+
+def source_gains(fit: Fit) -> dict[str, float]:
+    """The fall in held-out log-loss as each source joins those before it; NaN where no label could test it."""
+    gains = dict.fromkeys(fit.scorer.sources, math.nan)
+    if (sample := fit.sample) is None or not len(sample.labels):
+        return gains
+    weight = _label_weights(sample, graph_shares(fit))
+    before = math.log(len(sample.offset))
+    stop = 0
+    for source, terms in fit.scorer.sources.items():
+        start = stop
+        stop += len(terms.names)
+        proba = cross_fitted(sample, stop)[sample.labels, np.arange(len(weight))]
+        loss = -float(np.average(np.log(proba), weights=weight))
+        if not start or sample.held[start:stop].any():
+            gains[source] = before - loss
+        before = loss
+    return gains
+
+
+def graph_shares(fit: Fit) -> np.ndarray:
+    """[k]. As far as the labels were drawn class by class, they are what the blend sees among unlabelled nodes."""
+    shares = fit.context.shares
+    plan = fit.context.plan
+    if shares.known is not None or fit.sample is None or not plan.size.labels:
+        return shares.nodes
+    by_class = drawn_by_class(plan.validation_counts if plan.size.validation_labels else plan.counts)
+    return shares.nodes + by_class * (fit.scorer.blend.proba(fit.sample.unlabelled).mean(1) - shares.nodes)
+
+
+def assess(fit: Fit) -> Heldout | None:
+    if (sample := fit.sample) is None or not len(sample.labels):
         return None
-    informed, shares, blend = trial.informed[probes.held], calibration.shares, calibration.blend
-    reweighted = context.shares.known is not None or context.shares.by_class > 0.5
-    weight = (
-        (shares.clip(min=1e-9) / np.bincount(labels, minlength=len(shares)).clip(min=1))[labels] if reweighted else None
-    )
-    own = np.eye(len(shares))[:, labels] * (context.shares.known is None)
-    remote = np.maximum(calibration.unreached[:, None] - own, calibration.unreached[:, None] / 2)
-    proba = np.where(informed, calibration.smoothing.of_logs(blend.held), remote / remote.sum(0))
-    heldout = score_heldout(probes.nodes[probes.held], labels, proba.T, shares if reweighted else assumed, weight)
+    plan = fit.context.plan
+    flow = fit.leading_flow()
+    conductances = flow.conductances()
+    # Features speak of a node wherever it lies.
+    informed = conductances[-1] > 0 if "features" not in fit.scorer.sources else np.ones(len(plan.sample), bool)
+    is_informed = informed[plan.at_held]
+    shares = graph_shares(fit)
+    weight = _label_weights(sample, shares)
+    proba = np.where(is_informed, cross_fitted(sample), fit.context.shares.nodes[:, None])
+    heldout = score_heldout(plan.held.nodes, sample.labels, proba.T, shares, weight)
 
-    # The witnesses show how sure the predictions are, and how many go to a class that no held-out label has.
-    witnesses = blend.log_proba(trial.scores[..., probes.witnesses][..., trial.informed[probes.witnesses]])
-    sure, held_sure = np.exp(witnesses.max(0)), softmax(blend.held, axis=0).max(0)[informed]
-    confidence = compare(held_sure, sure, None if weight is None else weight[informed])
-    matters = min(1, abs(held_sure.mean() - sure.mean()) / _NOTABLE_GAP) if confidence.missed else 0
-    untested = float(np.isin(witnesses.argmax(0), labels, invert=True).sum() / max(len(sure), 1))
-    degree, exposure = calibration.degree, calibration.exposure
-    shifts = {
-        "they have more edges" if degree.higher > degree.lower else "they have fewer edges": degree.unseen,
-        "they lie close together" if exposure.higher > exposure.lower else "they lie apart": exposure.unseen,
-        "they are easier" if confidence.higher > confidence.lower else "they are harder": confidence.unseen * matters,
-    }
+    stated = fit.scorer.blend.proba(sample.unlabelled[..., informed[plan.at_unlabelled]])
+    shifts = _shifts(fit, conductances, weight) | _confidence_shift(proba[:, is_informed], stated, weight[is_informed])
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
-    if context.structure.one_sided and context.problem.scored is None:
+    if _lie_on_one_side(fit, conductances):
         unlike = "they all lie on one side of a two-sided graph"
     # For the nodes that the labels miss, the stated probability is the only estimate that there is.
+    untested = float(np.isin(stated.argmax(0), sample.labels, invert=True).sum() / max(stated.shape[1], 1))
     unseen = 1 - (1 - max(shifts.values())) * (1 - untested)
-    stated = (
-        calibration.smoothing.of_logs(witnesses, max(degree.unseen, exposure.higher * exposure.missed)).max(0).mean()
-        if len(sure)
-        else heldout.accuracy
-    )
     unseen *= unseen > 0.01
-
-    assert flow.history is not None
-    mine = int((probes.places < len(labels)).sum())
-    history = flow.history.first(mine)
-    chosen = torch.zeros_like(flow.history.conductance)
-    chosen[:, :mine] = flow.compared(history).argmax(1).where(history.conductance > 0, int(assumed.argmax()))
-    right = probes.gather(graph, chosen)[:, probes.held] == labels
+    expected = float(stated.max(0).mean()) if stated.size else heldout.accuracy
+    by_depth = {
+        depth: float(np.average(classes[plan.at_held] == sample.labels, weights=weight))
+        for depth, classes in flow.classes_by_depth().items()
+    }
     return replace(
         heldout,
-        accuracy=heldout.accuracy + unseen * float(stated - heldout.accuracy),
+        accuracy=heldout.accuracy + unseen * (expected - heldout.accuracy),
         accuracy_error=math.hypot(heldout.accuracy_error, unseen * _UNKNOWN),
-        unreached=int((~informed).sum()),
-        accuracy_by_depth=dict(enumerate(np.average(right, 1, weight).tolist(), start=1)),
+        unreached=int((~is_informed).sum()),
+        accuracy_by_depth=by_depth,
         unlike=unlike,
     )
 
 
-@dataclass(frozen=True)
-class Ledger:
-    """Keeps the trial, so that each source's worth is found only when it is asked for.
+def _label_weights(sample: Sample, shares: np.ndarray) -> np.ndarray:
+    """Those under which the held-out labels have the graph's class `shares`."""
+    return normalised(
+        (shares.clip(min=1e-9) / np.bincount(sample.labels, minlength=len(shares)).clip(min=1))[sample.labels]
+    )
 
-    Attributes:
-        names: of the terms, under the name of their source.
-        shares: [k], among the held-out labels.
+
+def _shifts(fit: Fit, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+    """How the held-out labels differ from the unlabelled nodes in degree and in nearness to other labels.
+
+    Each way comes with the share of the nodes that the labels then miss.
     """
+    plan = fit.context.plan
+    linked = np.flatnonzero(fit.degrees[plan.at_held] > 0)
+    # The first step is left out, as it reaches only one side of a two-sided graph.
+    steps = np.arange(len(conductances))
+    nearness = np.einsum("t,tn->n", _FADING**steps * (steps > 0), conductances)
+    traits = fit.degrees, nearness, nearness / np.maximum(fit.degrees, 1e-30)
+    degree, in_all, by_edge = (compare(trait[linked], trait[plan.at_unlabelled], weight[linked]) for trait in traits)
+    # Hubs get more for their many edges, and may still lie apart.
+    return {
+        "they have more edges" if degree.higher > degree.lower else "they have fewer edges": degree.unseen,
+        "they lie apart": max(in_all.lower, by_edge.lower) * by_edge.missed,
+        "they lie close together": by_edge.higher * (1 - in_all.lower) * by_edge.missed,
+    }
 
-    names: dict[str, list[str]]
-    trial: Trial | None
-    probes: Probes
-    shares: np.ndarray
-    smoothing: float
-    outside: tuple[float, str]
 
-    @cached_property
-    @plain_settings
-    def gains(self) -> dict[str, float]:
-        """The fall in held-out log-loss as each source joins those before it; NaN where no label could test it."""
-        labels, gains = self.probes.labels, dict.fromkeys(self.names, math.nan)
-        if self.trial is None or not len(labels):
-            return gains
-        (prior, scores, informed), k, used = self.trial, len(self.shares), 0
-        unreached, before = np.log(self.shares)[:, None].repeat(len(labels), 1), math.log(k)
-        for source, names in self.names.items():
-            used += len(names)
-            held = weigh_on_labels(Trial(prior.of_first(used, k), scores[:used], informed), labels, unreached).held
-            loss = -float(held[labels, np.arange(len(labels))].mean())
-            if used == len(names) or scores[used - len(names) : used, :, self.probes.held].any():
-                gains[source] = before - loss
-            before = loss
-        return gains
+def _confidence_shift(held: np.ndarray, stated: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+    """Likewise, from the probabilities [k, nodes] at both."""
+    shift = compare(held.max(0), stated.max(0), weight)
+    if not shift.missed:
+        return {}
+    matters = min(1, abs(np.average(held.max(0), weights=weight) - stated.max(0).mean()) / _NOTABLE_GAP)
+    return {"they are easier" if shift.higher > shift.lower else "they are harder": shift.unseen * matters}
+
+
+def _lie_on_one_side(fit: Fit, conductances: np.ndarray) -> bool:
+    """It takes walks to be sure, which are worth their time only if next to no held-out label has a labelled neighbour."""
+    context = fit.context
+    if context.problem.scored is not None or (conductances[0, context.plan.at_held] > 0).mean() > 0.05:
+        return False
+    return context.block_model.one_sided

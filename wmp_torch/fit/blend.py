@@ -1,136 +1,101 @@
-"""Weighs the terms by how well they predict held-out nodes.
+"""Weighs the terms by how well they predict held-out labels.
 
-The blend is a conditional logit, p(c) ∝ exp(Σₜ wₜ scoreₜ(c) + b(c)). Its prior is a mixture over four kinds of graph,
-so that a handful of labels picks among sound defaults and thousands overrule them.
+The blend is a conditional logit, p(c) ∝ exp(Σₜ wₜ·termₜ(c) + b(c)), with a Gaussian prior on w and b. With a handful of
+labels the prior decides, and thousands overrule it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import log_softmax, softmax
 
-_ITERATIONS, _CONVERGED = 25, 1e-3
-# A few labels predict each other, from fewer seeds than the answer has, and err together: n count as n²/(n + 25).
-_ERRING_TOGETHER = 25
-
-
-class Kinds(NamedTuple):
-    """A number for graphs of communities, block models, graphs whose classes are roles, and those that tell nothing."""
-
-    communities: float
-    blocks: float
-    roles: float
-    noise: float
+_ITERATIONS = 25
+# Newton's method takes its last step once that would gain half this many nats.
+_CONVERGED = 0.2
 
 
 class Prior(NamedTuple):
-    """The `chances` [kinds], and each kind's `mean` [kinds, terms + k] and `covariance` of the weights and biases."""
+    """
+    Attributes:
+        mean, precision: [terms] and [terms, terms], of the weights.
+        bias_precision: of each bias, whose mean is 0.
+        temperature: multiplies the posterior mode, since held-out labels may be easier or harder than other nodes.
+        smoothing: the share of each probability that is spread evenly over the classes.
+    """
 
-    chances: np.ndarray
     mean: np.ndarray
-    covariance: np.ndarray
-
-    def of_first(self, terms: int, classes: int) -> "Prior":
-        kept = np.r_[:terms, -classes:0]
-        return Prior(self.chances, self.mean[:, kept], self.covariance[:, kept[:, None], kept])
+    precision: np.ndarray
+    bias_precision: float
+    temperature: float = 1.0
+    smoothing: float = 0.0
 
 
 class Blend(NamedTuple):
-    """
-    Attributes:
-        weights, biases: [terms] and [k].
-        held: [k, count] log-probabilities of the held-out nodes, each from a blend that was fitted without it.
-    """
+    """`weights` is [terms], and `biases` [k]."""
 
     weights: np.ndarray
     biases: np.ndarray
-    held: np.ndarray
+    smoothing: float = 0.0
 
-    def log_proba(self, scores: np.ndarray) -> np.ndarray:
-        return log_softmax(weighted_sum(self.weights, scores) + self.biases[:, None], axis=0)
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """[k, nodes], from the terms [terms, k, nodes]."""
+        return np.einsum("t,tkn->kn", self.weights.astype(scores.dtype), scores) + self.biases[:, None]
 
-
-class Mode(NamedTuple):
-    """One kind's posterior by Laplace's method: its mode, the Hessian there, and the log-evidence."""
-
-    weights: np.ndarray
-    hessian: np.ndarray
-    evidence: float
-    held: np.ndarray
+    def proba(self, scores: np.ndarray) -> np.ndarray:
+        return _softmax(self.logits(scores)) * (1 - self.smoothing) + self.smoothing / len(self.biases)
 
 
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """On torch's threads. NumPy's own would go on spinning, and hold up the next torch operation for milliseconds."""
-    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+def fit_blend(prior: Prior, scores: np.ndarray, labels: np.ndarray, offset: np.ndarray) -> Blend:
+    """The posterior mode, by Newton's method, given the terms `scores` [terms, k, count] of some `labels`.
 
-
-def weighted_sum(weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    return np.einsum("t,tkn->kn", weights, scores)
-
-
-def credit(count: int) -> float:
-    """The power of the likelihood of so many held-out labels."""
-    return (count + 1e-3) / (count + _ERRING_TOGETHER)
-
-
-def fit_blend(prior: Prior, scores: np.ndarray, likelihood: np.ndarray, noisy: bool = False) -> Blend:
-    """Fit to `scores` [terms, k, count], given the `likelihood` [k, count] of what is known of each node.
-
-    The likelihood is one-hot unless it is `noisy`.
+    `offset` [k] is the log of each class's chance of being among them, which the biases are not to learn.
     """
-    scores, kinds, power = (
-        scores - scores.mean(1, keepdims=True),
-        np.flatnonzero(prior.chances),
-        credit(scores.shape[2]),
-    )
-    precision = np.linalg.inv(prior.covariance[kinds]) / power
-    modes = [find_mode(scores, likelihood, *part, noisy) for part in zip(prior.mean[kinds], precision, strict=True)]
-    weights, _, evidence, held = (np.array(part) for part in zip(*modes, strict=True))
-    evidence = power * evidence + np.log(prior.chances[kinds])
-    # A kind's evidence without a node is its evidence less its success on that node.
-    without = softmax(evidence[:, None] - power * np.log((np.exp(held) * likelihood).sum(1) + 1e-300), axis=0)
-    blended = np.split(softmax(evidence) @ weights, [len(scores)])
-    return Blend(blended[0], blended[1], log_softmax((without[:, None] * held).sum(0), axis=0))
-
-
-def find_mode(scores: np.ndarray, likelihood: np.ndarray, mean: np.ndarray, precision: np.ndarray, noisy: bool) -> Mode:
-    """Newton's method on ½(w − mean)ᵀ·precision·(w − mean) − Σᵢ log Σ_c pᵢ(c)·likelihoodᵢ(c)."""
     terms, k, count = scores.shape
     flat = scores.reshape(terms, k * count)
+    truth = labels * count + np.arange(count)
+    observed = np.concatenate([flat.take(truth, axis=1).sum(1), np.bincount(labels, minlength=k)])
+    mean = np.concatenate([prior.mean, np.zeros(k)])
+    precision = np.diag(np.full(terms + k, float(prior.bias_precision)))
+    precision[:terms, :terms] = prior.precision
 
-    def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        logits = weighted_sum(weights[:terms], scores) + weights[terms:, None]
-        proba = np.exp(logits - logits.max(0)) + 1e-100
-        proba /= proba.sum(0)
-        penalty = (weights - mean) @ precision @ (weights - mean) / 2
-        return penalty - np.log((proba * likelihood).sum(0)).sum(), logits, proba
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        proba = _softmax(Blend(point[:terms], point[terms:] + offset).logits(scores))
+        penalty = (point - mean) @ precision @ (point - mean) / 2
+        return penalty - np.log(proba.take(truth)).sum(), proba.astype(scores.dtype)
 
-    def expectation(proba: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.einsum("ckn,kn->cn", scores, proba), proba])
-
-    weights, observed = mean, expectation(likelihood)
-    loss, logits, proba = evaluate(weights)
-    for _ in range(_ITERATIONS):
-        if noisy:
-            slopes = expectation(proba - proba * likelihood / (proba * likelihood).sum(0))
-            hessian = precision + _product(slopes, slopes.T)
-        else:
-            expected, weighted = expectation(proba), scores * proba
-            slopes, hessian, mixed = expected - observed, precision - _product(expected, expected.T), weighted.sum(2)
-            hessian[:terms, :terms] += _product(weighted.reshape(flat.shape), flat.T)
-            hessian[:terms, terms:] += mixed
-            hessian[terms:] += np.hstack([mixed.T, np.diag(proba.sum(1))])
-        gradient = slopes.sum(1) + precision @ (weights - mean)
+    point = mean
+    loss, proba = evaluate(point)
+    for _ in range(_ITERATIONS if count else 0):
+        weighted = scores * proba
+        expected = np.concatenate([weighted.sum(1), proba])
+        mixed = np.einsum("tkn->tk", weighted)
+        totals = expected.sum(1)
+        hessian = precision - _gram(expected, expected)
+        hessian[:terms, :terms] += _gram(weighted.reshape(flat.shape), flat)
+        hessian[:terms, terms:] += mixed
+        hessian[terms:, :terms] += mixed.T
+        hessian[terms:, terms:] += np.diag(totals[terms:])
+        gradient = totals - observed + precision @ (point - mean)
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < _CONVERGED:
+            point = point - step
             break
-        while (trial := evaluate(weights - step))[0] > loss and gradient @ step > _CONVERGED:
+        next_loss, proba = evaluate(point - step)
+        while next_loss > loss and gradient @ step > _CONVERGED / 100:
             step /= 3
-        weights, (loss, logits, proba) = weights - step, trial
+            next_loss, proba = evaluate(point - step)
+        point = point - step
+        loss = next_loss
+    point = prior.temperature * point
+    return Blend(point[:terms], point[terms:], prior.smoothing)
 
-    # Leaving a node out takes one Newton step along its own slope.
-    change = _product(np.linalg.inv(hessian), slopes)
-    held = logits + np.einsum("ckn,cn->kn", scores, change[:terms]) + change[terms:]
-    evidence = -loss - (np.linalg.slogdet(hessian)[1] - np.linalg.slogdet(precision)[1]) / 2
-    return Mode(weights - step, hessian, evidence, log_softmax(held, axis=0))
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the first axis. The floor keeps logarithms finite, and products clear of slow subnormal numbers."""
+    odds = np.exp(logits - logits.max(0)) + 1e-12
+    return odds / odds.sum(0)
+
+
+def _gram(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """On torch's threads. NumPy's own would go on spinning, and hold up the next torch operation for milliseconds."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right).T).numpy()

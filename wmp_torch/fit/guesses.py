@@ -11,147 +11,161 @@ from torch import Tensor
 from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import Evidence
 from wmp_torch.fit.estimates.delta import LEAST_DELTA, MOST_DELTA, Checked, delta_from_labels, power_from_labels
-from wmp_torch.fit.estimates.pairs import Pairs, count_pairs
-from wmp_torch.fit.estimates.transition import Moments, fit_delta, moments_of, theta_prior
-from wmp_torch.fit.folds import Folds, sample_rows, uniform
-from wmp_torch.fit.plan import FEW_HELD_OUT, Plan
-from wmp_torch.fit.problem import Labelled, Problem
+from wmp_torch.fit.estimates.pairs import Pairs, count_pairs, walk_length
+from wmp_torch.fit.estimates.transition import fit_delta, moments_of, theta_prior
+from wmp_torch.fit.plan import Plan
+from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
+from wmp_torch.fit.workspace import Request, Workspace
 
 # Walks are made long enough for guesses this weak.
 _WEAK_DELTA = 0.1
 # No guess rules a class out: it may be overruled.
 _FLOOR = 1e-3
 _SAMPLED_SCORES = 30_000
+# Fewer labels than this cannot tell δ.
+_FEW_LABELS = 30
 # Guesses that leave their commonest class this much less often than the labels do are all alike, and say nothing.
 _ALL_ALIKE = 0.02
-# A model that is right on the trusted labels this much more often than it claims elsewhere has memorised them.
-_OVERFIT = 0.12
 
 
 @dataclass(frozen=True)
 class Guesses:
     """
     Attributes:
+        nodes: the rows whose guess counts.
         index: [n], each node's row of `log_likelihood`, whose last row is zeros.
-        log_likelihood: [table, k].
+        log_likelihood: [table, k], with a row for each of `nodes` if the guesses are `soft`, and else for each class.
         shares, pi: [k], the classes' shares of the nodes and of the arc ends.
         delta: the strength of each node's likeliest class, as a noisy label.
         counts, pairs: [k] those labels, and their pairs where anything is fitted from them.
-        overfitted: from 0 to 1, how plainly they were trained on the trusted labels, if nothing else can judge them.
+        facts: for the learned prior.
     """
 
+    nodes: Tensor
     index: Tensor
     log_likelihood: Tensor
+    soft: bool
     shares: np.ndarray
     pi: np.ndarray
     delta: float
     counts: np.ndarray
     pairs: Pairs | None
-    overfitted: float
+    facts: list[float]
 
-    def moments(self) -> Moments:
-        assert self.pairs is not None
-        return _moments(self.pairs, self.pi, self.counts, self.delta)
+    def beliefs(self, shares: Tensor) -> Tensor:
+        """[table, k], the probabilities that each guess leaves, from these prior `shares`."""
+        return (self.log_likelihood + shares.clamp(min=1e-30).log().to(self.log_likelihood)).softmax(1)
 
-    def evidence(self, problem: Problem, folds: Folds, spectra: Sequence[Spectrum]) -> Evidence:
-        assert problem.guesses is not None and folds.guess_fold is not None
-        nodes, table, shown = problem.guessed.nodes, self.log_likelihood, folds.guesses_shown
-        rows, fold = self.index[nodes], folds.guess_fold[nodes]
-        beliefs = (table + spectra[-1].pi.clamp(min=1e-30).log().to(table)).softmax(1)
-        if problem.guesses.ndim == 2:
-            return Evidence.from_guesses(problem.graph, spectra, nodes, beliefs[rows], None, shown[fold])
-        beliefs, shown = beliefs.repeat(len(shown), 1), shown.repeat_interleave(len(table), dim=0)
-        return Evidence.from_guesses(problem.graph, spectra, nodes, beliefs, fold * len(table) + rows, shown)
+    def evidence(self, work: Workspace, spectra: Sequence[Spectrum], fold: Tensor, shown: Tensor) -> Evidence:
+        """For runs that see the folds `shown` [folds, runs]. `fold` [n] is each node's."""
+        rows = self.index[self.nodes]
+        fold = fold[self.nodes].long()
+        beliefs = self.beliefs(spectra[-1].pi)
+        if self.soft:
+            return Evidence.from_guesses(work.graph, spectra, self.nodes, beliefs[rows], None, shown[fold])
+        rows = fold * len(beliefs) + rows
+        by_row = shown.repeat_interleave(len(beliefs), dim=0)
+        return Evidence.from_guesses(work.graph, spectra, self.nodes, beliefs.repeat(len(shown), 1), rows, by_row)
 
 
-def read_guesses(problem: Problem, plan: Plan, folds: Folds) -> Guesses:
+def guessed_nodes(guesses: Tensor, labelled: Tensor) -> Tensor:
+    """The rows whose guess counts. One beside a trusted label may have been trained on it."""
+    said = guesses.any(1) if guesses.ndim == 2 else guesses >= 0
+    return said.index_fill_(0, labelled, False).nonzero()[:, 0]
+
+
+def read_guesses(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor) -> Guesses:
     assert problem.guesses is not None
-    graph, k, (nodes, labels), soft = problem.graph, problem.num_classes, problem.guessed, problem.guesses.ndim == 2
-    degree = graph.strength[nodes].double()
+    k = problem.num_classes
+    soft = problem.guesses.ndim == 2
+    given = problem.guesses[nodes]
+    labels = given.argmax(1) if soft else given
+    degree = work.graph.strength[nodes].double()
     tallies = degree.new_zeros(k, 2).index_put_((labels,), torch.stack([degree**0, degree], dim=1), accumulate=True)
-    counts, ends = graph.total(tallies).cpu().numpy().T
+    counts, ends = work.host_total(tallies).T
     seen = np.stack([(part + 1 / k) / (part.sum() + 1) for part in (counts, ends)])
-    # Where nothing else is fitted, the guesses beside labels are not looked at.
-    validation, trusted = (_checked(problem, part, plan.calibrated) for part in (problem.validation, problem.trusted))
-    from_walks = soft or (problem.delta is None and len(validation.labels) + len(trusted.labels) < FEW_HELD_OUT)
 
-    pairs, delta = None, problem.delta or 1.0
-    if problem.model is None or (from_walks and (plan.calibrated or not soft)):
-        groups, length = plan.between(2, 4), plan.walk_length(counts.sum() * _WEAK_DELTA**2)
-        group = (uniform(graph, nodes, problem.seed) * groups).long()
-        pairs = count_pairs(problem, folds.probes, problem.guessed, group, groups, range(1, length + 1))
+    # Where nothing else is fitted, the guesses beside labels are not looked at.
+    validation = _checked(problem, work, plan.held if plan.size.validation_labels else NO_LABELS)
+    trusted = _checked(problem, work, plan.labels if problem.is_calibrated else NO_LABELS)
+    from_walks = soft or (problem.delta is None and len(validation.labels) + len(trusted.labels) < _FEW_LABELS)
+    pairs = None
+    if problem.model is None or (from_walks and (problem.is_calibrated or not soft)):
+        groups = plan.size.between(2, 4)
+        lengths = range(1, walk_length(plan.size, counts.sum() * _WEAK_DELTA**2) + 1)
+        pairs = count_pairs(work, plan, nodes, labels, work.draw(nodes) % groups, groups, lengths)
+    delta = problem.delta or 1.0
     if from_walks and pairs is not None:
         delta = _delta_from_walks(problem, pairs, seen, counts)
     elif not soft and problem.delta is None:
         delta = delta_from_labels(validation, trusted, k)
 
-    index = torch.full((graph.num_nodes,), len(nodes) if soft else k, device=graph.device)
-    index[nodes] = torch.arange(len(nodes), device=graph.device) if soft else labels
     if soft:
-        table, shares = _from_probabilities(problem, plan, degree, validation, trusted)
+        stated = float(work.host_total(given.amax(1).sum(dtype=torch.float64))) / max(counts.sum(), 1)
+        table, shares, power = _from_probabilities(problem, work, given, degree, validation, trusted)
     else:
-        if problem.delta is None:
-            labelled = folds.counts.sum(0)
-            elsewhere = (labelled.sum() - labelled[counts.argmax()] + 1e-9) / (labelled.sum() + 2)
-            delta = max(delta * min(1, (1 - seen[0].max()) / (_ALL_ALIKE * elsewhere)), LEAST_DELTA)
-        table, shares = _from_labels(problem, folds, seen, delta)
-    overfitted = 0.0
-    if soft and problem.delta is None and len(trusted.labels) and not len(validation.labels):
-        stated = float(graph.total(problem.guesses.amax(1)[nodes].sum(dtype=torch.float64))) / max(counts.sum(), 1)
-        overfitted = float(np.clip(((trusted.guesses.argmax(1) == trusted.labels).mean() - stated) / _OVERFIT, 0, 1))
+        delta = delta if problem.delta else _unless_all_alike(delta, seen[0], plan.counts)
+        stated = delta + (1 - delta) / k
+        table, shares = _from_labels(problem, plan, seen, delta)
+        table = work.tensor(table, torch.float32)
+        power = 1.0
+    index = torch.full((work.graph.num_nodes,), len(table), device=nodes.device)
+    index[nodes] = torch.arange(len(nodes), device=nodes.device) if soft else labels
+    facts = [soft, problem.delta is not None, delta, stated, np.log(power), counts.sum() / plan.size.nodes]
+    facts += [trusted.accuracy, validation.accuracy, seen[0].max()]
     table = torch.cat([table, table.new_zeros(1, k)])
-    return Guesses(index, table, shares[0], shares[1], delta, counts, pairs, overfitted)
+    return Guesses(nodes, index, table, soft, shares[0], shares[1], delta, counts, pairs, facts)
 
 
 def _from_probabilities(
-    problem: Problem, plan: Plan, degree: Tensor, validation: Checked, trusted: Checked
-) -> tuple[Tensor, np.ndarray]:
-    """Log-likelihoods β·log(δq/shares + 1 − δ) [count, k], and [2, k] the classes' shares of nodes and of arc ends."""
-    assert problem.guesses is not None
-    beliefs, kept = problem.guesses[problem.guessed.nodes], min(problem.delta or 1, 1 - _FLOOR)
+    problem: Problem, work: Workspace, beliefs: Tensor, degree: Tensor, validation: Checked, trusted: Checked
+) -> tuple[Tensor, np.ndarray, float]:
+    """Log-likelihoods β·log(δq/shares + 1 − δ) [count, k], the shares [2, k] of nodes and of arc ends, and β."""
+    kept = min(problem.delta or 1, 1 - _FLOOR)
     sums = torch.stack([beliefs.sum(0, dtype=torch.float64), (beliefs * degree[:, None]).sum(0)])
-    shares = problem.graph.total(sums).cpu().numpy() + 1 / problem.num_classes
+    shares = work.host_total(sums) + 1 / problem.num_classes
     shares /= shares.sum(1, keepdims=True)
-    if problem.model is not None and not plan.calibrated:
+    if problem.model is not None and not problem.is_calibrated:
         shares[0] = problem.model.shares.numpy().clip(min=1e-9)
-    table = beliefs.mul_(torch.from_numpy(kept / shares[0]).to(beliefs, non_blocking=True)).add_(1 - kept).log_()
+    table = beliefs.mul_(work.tensor(kept / shares[0], beliefs.dtype)).add_(1 - kept).log_()
 
     def as_likelihood(checked: Checked) -> Checked:
         return checked._replace(guesses=np.log(checked.guesses * kept / shares[0] + 1 - kept))
 
-    if problem.delta is None:
-        table *= power_from_labels(as_likelihood(validation), as_likelihood(trusted), shares[0])
-    return table, shares
+    power = 1.0 if problem.delta else power_from_labels(as_likelihood(validation), as_likelihood(trusted), shares[0])
+    return table.mul_(power), shares, power
 
 
-def _from_labels(problem: Problem, folds: Folds, seen: np.ndarray, delta: float) -> tuple[Tensor, np.ndarray]:
+def _from_labels(problem: Problem, plan: Plan, seen: np.ndarray, delta: float) -> tuple[np.ndarray, np.ndarray]:
     """Log-likelihoods [k, k], and [2, k] the classes' shares of nodes and of arc ends.
 
     The paper's noise is uniform, and a classifier's favours the large classes. The trusted labels tell which this is.
     """
     options = np.array([_without_noise(seen, delta), seen])
-    uniform = 1.0 if problem.delta else softmax(np.log(options[:, 0]) @ folds.counts.sum(0) + [3, 0])[0]
+    uniform = 1.0 if problem.delta else softmax(np.log(options[:, 0]) @ plan.counts + [3, 0])[0]
     noise = uniform / problem.num_classes + (1 - uniform) * seen[0]
     table = np.diag(np.log1p(delta / (1 - min(delta, MOST_DELTA)) / noise.clip(min=_FLOOR)))
-    return torch.from_numpy(table).float().to(problem.graph.device, non_blocking=True), uniform * options[0] + (
-        1 - uniform
-    ) * seen
+    return table, uniform * options[0] + (1 - uniform) * seen
+
+
+def _unless_all_alike(delta: float, seen: np.ndarray, labelled: np.ndarray) -> float:
+    elsewhere = (labelled.sum() - labelled[seen.argmax()] + 1e-9) / (labelled.sum() + 2)
+    return max(delta * min(1, (1 - seen.max()) / (_ALL_ALIKE * elsewhere)), LEAST_DELTA)
 
 
 def _delta_from_walks(problem: Problem, pairs: Pairs, seen: np.ndarray, counts: np.ndarray) -> float:
-    known, delta, k = None if problem.model is None else problem.model.spectrum, 1.0, problem.num_classes
+    known = None if problem.model is None else problem.model.spectrum
+    k = problem.num_classes
     # Uniform noise gives every class a share of (1−δ)/k at least.
     rarest = seen[0].min() + 3 * (seen[0].min() / max(counts.sum(), 1)) ** 0.5
     least = float(np.clip(1 - k * rarest, LEAST_DELTA, MOST_DELTA))
+    prior = theta_prior(pairs.modes, 0, k)
+    delta = 1.0
     # The classes' true shares depend on δ, and δ a little on them.
     for _ in range(3):
         pi = _without_noise(seen[1], delta) if known is None else known.pi.numpy().clip(min=1e-9)
-        delta = fit_delta(_moments(pairs, pi, counts, delta), theta_prior(pairs, 0, k), least, known)
+        delta = fit_delta(moments_of(pairs, pi, counts, delta), prior, least, known)
     return delta
-
-
-def _moments(pairs: Pairs, pi: np.ndarray, counts: np.ndarray, delta: float) -> Moments:
-    return moments_of(pairs, np.ones((pairs.found.shape[1], 1), bool), pi, counts[None], delta)
 
 
 def _without_noise(seen: np.ndarray, delta: float) -> np.ndarray:
@@ -160,10 +174,12 @@ def _without_noise(seen: np.ndarray, delta: float) -> np.ndarray:
     return shares / shares.sum(-1, keepdims=True)
 
 
-def _checked(problem: Problem, labelled: Labelled, wanted: bool) -> Checked:
+def _checked(problem: Problem, work: Workspace, labelled: Labelled) -> Checked:
+    """The guesses beside some sampled labels."""
     assert problem.guesses is not None
-    chosen = sample_rows(problem, labelled.nodes, _SAMPLED_SCORES // problem.num_classes * wanted)
-    parts = problem.guesses[labelled.nodes[chosen]], labelled.labels[chosen]
-    guesses, labels = (problem.graph.gather(part).cpu().numpy() for part in parts)
-    present = guesses >= 0 if guesses.ndim == 1 else guesses.any(1)
-    return Checked(guesses[present], labels[present])
+    soft = problem.guesses.ndim == 2
+    step = len(labelled.nodes) * problem.num_classes // _SAMPLED_SCORES + 1
+    nodes, labels = labelled.among(slice(None, None, step))
+    guesses = work.read(Request(problem.guesses if soft else problem.guesses[:, None], nodes))[0]
+    present = guesses.any(1) if soft else guesses[:, 0] >= 0
+    return Checked(guesses[present] if soft else guesses[present, 0], labels[present])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,10 +14,20 @@ from wmp_torch.graph.edge_types import MAX_TYPE
 
 
 class Labelled(NamedTuple):
-    """Rising rows of a graph, and their classes, both [count] int64."""
+    """Some nodes and their classes, both [count] int64 on the host."""
 
-    nodes: Tensor
-    labels: Tensor
+    nodes: np.ndarray
+    labels: np.ndarray
+
+    def among(self, places: np.ndarray | slice) -> "Labelled":
+        return Labelled(self.nodes[places], self.labels[places])
+
+    def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        both = torch.from_numpy(np.stack(self)).to(device, non_blocking=True)
+        return both[0], both[1]
+
+
+NO_LABELS = Labelled(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
 @dataclass(frozen=True)
@@ -24,8 +35,8 @@ class Problem:
     """Tensors with a row for each node lie on the graph's device.
 
     Attributes:
-        trusted: the labels to propagate.
-        validation: labels that only choose and calibrate.
+        trusted: the labels to propagate, by rising row of this rank's graph.
+        validation: labels that only choose and calibrate, likewise.
         guesses: [n] int64 with −1 for none, or [n, k] float32 whose rows sum to 1, or to 0 for none.
         class_shares: [k] float64 on the CPU, positive, with a sum of 1.
         x: [n, d] float32 features, dense or coalesced sparse.
@@ -44,28 +55,26 @@ class Problem:
     backend: str = "auto"
     seed: int = 0
     x: Tensor | None = None
-    background: Tensor | None = None
+    background: np.ndarray | None = None
+
+    @property
+    def is_calibrated(self) -> bool:
+        """With both a model and a depth given, nothing is fitted, and each term counts once."""
+        return self.model is None or self.depth is None
 
     @cached_property
     def scored(self) -> Tensor | None:
         """[n] bool, the nodes of a type that has labels, if the graph has types."""
         if (types := self.graph.node_type) is None:
             return None
-        named = torch.cat([types[part.nodes] for part in (self.trusted, self.validation)])
-        return self.graph.total(named.bincount(minlength=MAX_TYPE + 1))[types] > 0
+        return self.graph.total(types[self._labelled_rows()].bincount(minlength=MAX_TYPE + 1))[types] > 0
 
     @property
     def unlabelled(self) -> Tensor:
         """[n] bool, the scored nodes that have no label of either kind."""
         nodes = torch.ones_like(self.graph.strength, dtype=torch.bool) if self.scored is None else self.scored.clone()
-        return nodes.index_fill_(0, torch.cat([self.trusted.nodes, self.validation.nodes]), False)
+        return nodes.index_fill_(0, self._labelled_rows(), False)
 
-    @cached_property
-    def guessed(self) -> Labelled:
-        """The guesses that count, as their likeliest classes. One beside a label may have been trained on it."""
-        if self.guesses is None:
-            return Labelled(self.trusted.nodes[:0], self.trusted.labels[:0])
-        soft = self.guesses.ndim == 2
-        said = self.guesses.any(1) if soft else self.guesses >= 0
-        nodes = said.index_fill_(0, self.trusted.nodes, False).nonzero()[:, 0]
-        return Labelled(nodes, self.guesses[nodes].argmax(1) if soft else self.guesses[nodes])
+    def _labelled_rows(self) -> Tensor:
+        rows = np.concatenate([self.trusted.nodes, self.validation.nodes])
+        return torch.from_numpy(rows).to(self.graph.device, non_blocking=True)

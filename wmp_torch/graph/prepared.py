@@ -4,6 +4,7 @@ import copy
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -256,6 +257,11 @@ class Graph:
         return self.num_arcs
 
     @property
+    def is_whole(self) -> bool:
+        """False for any rank's part, even one that holds every node."""
+        return True
+
+    @property
     def table_rows(self) -> int:
         """How many rows `col` can point to: the nodes owned, then their neighbours elsewhere."""
         return self.num_nodes
@@ -274,6 +280,12 @@ class Graph:
     def gather(self, values: Tensor) -> Tensor:
         """The ranks' rows, joined in node order."""
         return values
+
+    def owned(self, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The rows of those `nodes` that this rank owns, and their places among them."""
+        places = np.flatnonzero((nodes >= self.first_node) & (nodes < self.first_node + self.num_nodes))
+        both = torch.from_numpy(np.stack([nodes[places] - self.first_node, places])).to(self.device, non_blocking=True)
+        return both[0], both[1]
 
     def ids(self, rows: Tensor) -> Tensor:
         """The nodes that some rows of the table stand for."""

@@ -5,12 +5,13 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import budget
-from wmp_torch.fit.problem import Labelled, Problem
+from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor, listed_arcs, stated_size
 from wmp_torch.inputs.node_features import read_features
@@ -23,7 +24,7 @@ _ROW_SUM_SLACK = 0.05
 
 @dataclass(frozen=True)
 class Known:
-    """What was said about `size` nodes, on the work's device."""
+    """What was said about `size` nodes. Guesses lie on the work's device."""
 
     size: int
     trusted: Labelled
@@ -88,8 +89,7 @@ def read_known(labels: Any, mask: Any, val_mask: Any, guesses: Any, device: torc
     if labels is None:
         if mask is not None or val_mask is not None:
             raise ValueError("mask and val_mask select among labels, and no labels were given")
-        nothing = Labelled(*torch.zeros(2, 0, dtype=torch.int64, device=device))
-        return Known(len(guesses), nothing, nothing, guesses)
+        return Known(len(guesses), NO_LABELS, NO_LABELS, guesses)
 
     labels = as_tensor(labels, "labels").to(device)
     if labels.ndim not in (1, 2):
@@ -98,7 +98,7 @@ def read_known(labels: Any, mask: Any, val_mask: Any, guesses: Any, device: torc
     if guesses is not None and len(guesses) != len(labels):
         raise ValueError(f"labels has {len(labels)} rows and guesses has {len(guesses)}: pass one for each node")
     shown = None if mask is None else read_mask(mask, "mask", len(labels), device)
-    validation = Labelled(*torch.zeros(2, 0, dtype=torch.int64, device=device))
+    validation = NO_LABELS
     if val_mask is not None:
         held = read_mask(val_mask, "val_mask", len(labels), device)
         if shown is not None and (both := (shown & held).nonzero()).numel():
@@ -147,12 +147,11 @@ def read_settings(
 def evidence_range(known: Known) -> tuple[int, int]:
     """The lowest and highest class that propagated evidence speaks of; the second is −1 if there is none."""
     classes = known.trusted.labels
-    if known.guesses is not None:
-        if known.guesses.ndim == 2 and len(known.guesses):
-            return 0, max([known.guesses.shape[1] - 1, *classes.topk(min(1, len(classes))).values.tolist()])
-        classes = torch.cat([classes, known.guesses[known.guesses >= 0].long()])
-    low, high = torch.stack(torch.aminmax(classes)).tolist() if len(classes) else (MAX_CLASSES, -1)
-    return low, high
+    if known.guesses is not None and known.guesses.ndim == 2 and len(known.guesses):
+        return 0, int(classes.max(initial=known.guesses.shape[1] - 1))
+    if known.guesses is not None and known.guesses.ndim == 1:
+        classes = np.concatenate([classes, np.flatnonzero(torch.bincount(known.guesses + 1)[1:].cpu().numpy())])
+    return int(classes.min(initial=MAX_CLASSES)), int(classes.max(initial=-1))
 
 
 def _count_classes(known: Known, class_range: tuple[int, int], claims: dict[str, int | None]) -> int:
@@ -214,16 +213,16 @@ def _read_classes(values: Tensor, selected: Tensor | None, name: str) -> Labelle
         values = values.long()
     known = (values != -1) & (values == values) if values.is_floating_point() else values != -1
     nodes = (known if selected is None else known & selected).nonzero()[:, 0]
-    classes = values[nodes]
-    classes = classes.double() if classes.is_floating_point() else classes.long()
-    wrong = classes != classes.clamp(0, MAX_CLASSES - 1).long()
+    wide = torch.float64 if values.is_floating_point() else torch.int64
+    rows, classes = torch.stack([nodes.to(wide), values[nodes].to(wide)]).cpu().numpy()
+    wrong = classes != classes.clip(0, MAX_CLASSES - 1).round()
     if wrong.any():
-        node = int(nodes[wrong][0])
+        node = int(rows[wrong][0])
         raise ValueError(
             f"{name}[{node}] is {values[node].item()}: a class is a whole number from 0 to {MAX_CLASSES - 1}, and -1 "
             "or NaN means unknown. Probabilities go in as guesses [n, k]"
         )
-    return Labelled(nodes, classes.long())
+    return Labelled(rows.astype(np.int64), classes.astype(np.int64))
 
 
 def _from_one_hot(rows: Tensor, selected: Tensor | None) -> Tensor:
@@ -270,7 +269,7 @@ def read_mask(mask: Any, name: str, size: int, device: torch.device) -> Tensor:
 
 def _read_guesses(guesses: Tensor) -> Tensor:
     if guesses.ndim == 1 or guesses.shape[1:] == (1,):
-        nodes, classes = _read_classes(guesses.reshape(-1), None, "guesses")
+        nodes, classes = _read_classes(guesses.reshape(-1), None, "guesses").on(guesses.device)
         return classes.new_full((len(guesses),), -1).index_copy_(0, nodes, classes)
     if guesses.ndim != 2:
         raise ValueError(f"guesses must be labels [n] or class probabilities [n, k], got shape {list(guesses.shape)}")

@@ -77,7 +77,8 @@ def _recovery(result: Result, rare: int) -> Recovery | None:
 
 def _shared_neighbours(result: Result, classes: np.ndarray) -> np.ndarray | None:
     """Where labels link only through other nodes, each class's mean mix of the other labels at its neighbours."""
-    graph, (nodes, labels) = result.graph, result.record.problem.trusted
+    graph = result.graph
+    nodes, labels = result.record.problem.trusted.on(graph.device)
     own = graph.strength.new_zeros(graph.num_nodes, len(classes))
     own[nodes] = (labels[:, None] == torch.from_numpy(classes).to(labels)).to(own)
     around = neighbour_sum(graph.with_weight(None), own)

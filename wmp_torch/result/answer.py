@@ -11,12 +11,13 @@ from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.metrics import Heldout
+from wmp_torch.fit.record import Record
 from wmp_torch.graph import Graph
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, Influence, explain_rows
 from wmp_torch.result.named_rows import rows_of, with_names
 from wmp_torch.result.suggest import suggestions
-from wmp_torch.result.summary import Record, summarise
+from wmp_torch.result.summary import summarise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,9 +29,6 @@ class Result:
         proba: [n, k] float32, calibrated on held-out labels unless both model and depth were given.
         given: [n] bool, the nodes whose trusted label was given.
         reached: [n] bool. Where it is False no evidence arrived, and `proba` is the class shares.
-        energy: [n], of the leading flow: small where evidence is strong, and infinite where none arrived.
-        model, depth: as given or fitted.
-        heldout: scores on held-out labels; None if none could be held out, or nothing was fitted.
         graph: the prepared graph, which further calls can use.
         nodes: from `distributed.classify`, the ids of this rank's rows.
         table, classes: from `classify_table`, the predictions under the user's ids, and the name of each column.
@@ -41,16 +39,32 @@ class Result:
     proba: Tensor
     given: Tensor
     reached: Tensor
-    energy: Tensor
-    model: BlockModel
-    depth: int
-    heldout: Heldout | None
     graph: Graph
     record: Record
     nodes: Tensor | None = None
     table: Any = None
     classes: Any = None
     notes: tuple[str, ...] = ()
+
+    @property
+    def energy(self) -> Tensor:
+        """[n], of the leading flow: small where evidence is strong, and infinite where none arrived."""
+        return self.record.energy[: len(self.pred)]
+
+    @property
+    def model(self) -> BlockModel:
+        """As given or fitted."""
+        return self.record.model
+
+    @property
+    def depth(self) -> int:
+        """Of the leading flow, as given or fitted."""
+        return self.record.flow.depth
+
+    @property
+    def heldout(self) -> Heldout | None:
+        """Scores on held-out labels; None if none could be held out, or nothing was fitted."""
+        return self.record.heldout
 
     @property
     def delta(self) -> float | None:
@@ -60,7 +74,7 @@ class Result:
     @property
     def sources(self) -> dict[str, float]:
         """The sources of evidence that ran, and how far each lowered the held-out log-loss of those before it."""
-        return dict(self.record.ledger.gains)
+        return dict(self.record.gains)
 
     def explain(self, node: Any, top: int | None = 10) -> Explanation:
         """What decided between the two likeliest classes of `node`: the sources, and the `top` labels or all.
@@ -110,14 +124,12 @@ class Result:
             raise ValueError(f"count must not be negative, got {count}")
         self._require_whole("suggest")
         return suggestions(
-            self.record.route.graph, self.proba, self.record.energy, self.record.problem.unlabelled, count
+            self.record.scorer.work.graph, self.proba, self.record.energy, self.record.problem.unlabelled, count
         )
 
     def first_rows(self, count: int) -> "Result":
         """Without the nodes of other types, which come last."""
-        return replace(
-            self, **{name: getattr(self, name)[:count] for name in ("pred", "proba", "given", "reached", "energy")}
-        )
+        return replace(self, **{name: getattr(self, name)[:count] for name in ("pred", "proba", "given", "reached")})
 
     def _require_whole(self, method: str) -> None:
         if self.graph.num_nodes != self.graph.all_nodes:
@@ -129,4 +141,4 @@ class Result:
 
     @plain_settings
     def __repr__(self) -> str:
-        return summarise(self.graph, self.model, self.depth, self.heldout, self.record, self.classes, self.notes)
+        return summarise(self.graph, self.record, self.classes, self.notes)

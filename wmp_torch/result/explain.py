@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.decision import Scorer
+from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.terms import Route
 from wmp_torch.result.influence import label_parts
 
@@ -57,7 +57,7 @@ def explain_rows(
 ) -> list[Explanation]:
     """For the margins that `contrasts` [rows, k] take of the scores.
 
-    Sources are measured from their mean over the `usual` rows, if given. The labels of `unlisted` nodes are left out.
+    Sources are measured from their mean over the `usual` rows, if given. The labels of the `unlisted` nodes are left out.
     """
     parts = scorer.by_source(torch.from_numpy(rows).to(energy.device))
     parts = parts if usual is None else parts - scorer.by_source(usual).mean(2, keepdims=True)
@@ -65,7 +65,7 @@ def explain_rows(
     shares /= abs(shares).sum(1, keepdims=True) + 1e-300
     names, classes, explanations = list(scorer.sources), np.array(route.classes or range(contrasts.shape[1])), []
     for by_source, (nodes, labels, weights) in zip(shares, label_parts(route, energy, rows, contrasts), strict=True):
-        weights = weights if unlisted is None else weights * ~unlisted[nodes]
+        weights = weights if unlisted is None else weights * np.isin(nodes, unlisted, invert=True)
         order = np.lexsort((nodes, -weights))
         order = order[abs(weights[order]) > 1e-200]
         # Labels that all speak against an answer are no reasons for it.

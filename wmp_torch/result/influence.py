@@ -35,10 +35,8 @@ def label_parts(route: Route, energy: Tensor, rows: ndarray, contrasts: ndarray)
     none = np.zeros(0, np.float32)
     weight, scale = (none if part is None else part.cpu().numpy() for part in (graph.weight, route.sender_scale))
     by_node = arrived.float().cpu().numpy(), scale, index, precision[:, 0].copy(), current.copy(), leaning.copy()
-    # A walk counts in every reading that is at least as deep as it is long.
-    by_length = np.cumsum((route.depth_weights or [0.0] * (route.depth - 1) + [1.0])[::-1])[::-1]
     shared = graph.rowptr.cpu().numpy(), graph.col.cpu().numpy(), weight, *by_node, size, theta / size
-    limits = (np.r_[by_length[0], by_length], _ARCS + graph.num_arcs // _ARCS_PER)
+    limits = (route.depth, _ARCS + graph.num_arcs // _ARCS_PER)
     scratch = np.zeros(nodes, np.int32), np.zeros(nodes), np.empty((3, nodes), np.int32), np.empty((6, nodes))
     phi = phi if route.class_scale is None else phi * route.class_scale.cpu().numpy()[:, None]
     for row, contrast in zip(rows, contrasts @ phi, strict=True):
@@ -50,7 +48,7 @@ def label_parts(route: Route, energy: Tensor, rows: ndarray, contrasts: ndarray)
 def _push(
     start: int, contrast: ndarray, rowptr: ndarray, col: ndarray, weight: ndarray, arrived: ndarray, scale: ndarray,
     index: ndarray, precision: ndarray, current: ndarray, leaning: ndarray, theta: float, ratio: ndarray,
-    by_length: ndarray, budget: int, place: ndarray, parts: ndarray, lists: ndarray, values: ndarray,
+    depth: int, budget: int, place: ndarray, parts: ndarray, lists: ndarray, values: ndarray,
 ) -> tuple[ndarray, ndarray]:  # fmt: skip
     """A front's node has a mass, and the largest piece of it, which cannot return to its origin."""
     front, ahead, labelled = lists[0], lists[1], lists[2]
@@ -64,7 +62,7 @@ def _push(
     )
     front[0], mass[0], piece[0], origin[0] = start, 1.0, 0.0, -1
     count, found, total, contrast, loss = 1, 0, 0.0, contrast.copy(), 1 - theta * theta
-    for length in range(len(by_length) + MAX_EXTRA_STEPS):
+    for length in range(depth + 1 + MAX_EXTRA_STEPS):
         carried, arcs = 0.0, 0
         for at in range(count):
             node = front[at]
@@ -75,9 +73,9 @@ def _push(
                 part = 0.0
                 for direction in range(len(contrast)):
                     part += current[index[node], direction] * contrast[direction]
-                parts[node] += part * mass[at] * by_length[min(length, len(by_length) - 1)]
+                parts[node] += part * mass[at]
                 total += mass[at] * precision[index[node]] * (length > 0)
-        if total > 0 and (length + 1 >= len(by_length) or carried < _FAINT * total):
+        if total > 0 and (length >= depth or carried < _FAINT * total):
             break
         grown = 0
         for at in range(count):

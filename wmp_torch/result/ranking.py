@@ -108,7 +108,7 @@ class Ranking:
     @property
     def sources(self) -> dict[str, float]:
         """The sources of evidence that ran, and how far each lowered the held-out log-loss of those before it."""
-        return {name: gain for name, gain in self.fitted.ledger.gains.items() if name != "class shares"}
+        return {name: gain for name, gain in self.fitted.record.gains.items() if name != "class shares"}
 
     def explain(self, node: Any, top: int | None = 10) -> Explanation:
         """What lifts `node` above a typical one: the sources, and the `top` known nodes or all."""
@@ -120,11 +120,11 @@ class Ranking:
 
     @plain_settings
     def explain_rows(self, rows: np.ndarray, top: int | None) -> list[Explanation]:
-        fitted, listed = self.fitted, self.rank[rows].cpu().numpy() > 0
+        record = self.fitted.record
+        listed = self.rank[rows].cpu().numpy() > 0
         margins = rows[listed], np.tile([-1.0, 1.0], (listed.sum(), 1))
-        found = iter(
-            explain_rows(fitted.scorer, fitted.route, fitted.energy, *margins, top, fitted.typical, fitted.unlisted)
-        )
+        measured_from = self.fitted.typical, record.problem.background
+        found = iter(explain_rows(record.scorer, record.route, record.energy, *margins, top, *measured_from))
         explanations = [next(found) if inside else Explanation([], {"given": 1.0}) for inside in listed]
         return with_names(explanations, self.ids, ("negative", "positive"))
 
@@ -157,7 +157,8 @@ class Ranking:
 
 
 def ranking_of(problem: Problem, share: float | None) -> Ranking:
-    (nodes, labels), listed = problem.trusted, problem.unlabelled.nonzero()[:, 0]
+    nodes, labels = problem.trusted.on(problem.graph.device)
+    listed = problem.unlabelled.nonzero()[:, 0]
     positives, negatives = nodes[labels == 1], nodes[labels == 0]
     if not len(listed):
         raise ValueError("every node is known already, so there is nothing to rank")

@@ -2,18 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-from torch import Tensor
+from typing import Any
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine.backends import obstacle_to_kernels
-from wmp_torch.fit.assessment import Ledger
-from wmp_torch.fit.decision import Scorer
 from wmp_torch.fit.metrics import Heldout
-from wmp_torch.fit.plan import Size
-from wmp_torch.fit.problem import Problem
-from wmp_torch.fit.terms import Route
+from wmp_torch.fit.record import Record
 from wmp_torch.graph import Graph
 
 _MOST_CLASSES_NAMED = 8
@@ -25,29 +19,10 @@ _ENOUGH_TO_DENY = 100
 SUSPECT, _FEW_REACHED = "suspect:", 0.02
 
 
-class Record(NamedTuple):
-    """What was read and fitted, counted over all ranks, so that one rank can print alone."""
+def summarise(graph: Graph, record: Record, classes: Sequence[Any] | None, notes: Sequence[str]) -> str:
+    model = record.model
+    heldout = record.heldout
 
-    size: Size
-    unreached: int
-    delta: float | None
-    given: frozenset[str]
-    route: Route
-    ledger: Ledger
-    problem: Problem
-    scorer: Scorer
-    energy: Tensor
-
-
-def summarise(
-    graph: Graph,
-    model: BlockModel,
-    depth: int,
-    heldout: Heldout | None,
-    record: Record,
-    classes: Sequence[Any] | None,
-    notes: Sequence[str],
-) -> str:
     def origin(name: str) -> str:
         return "given" if name in record.given else "fitted"
 
@@ -65,7 +40,7 @@ def summarise(
             "model",
             f"theta {model.theta:.2f}, SNR {model.snr:.3g} ({origin('model')}){pattern}",
         ),
-        ("depth", f"{depth} ({origin('depth')}), led by the {record.route.name} flow"),
+        ("depth", f"{record.flow.depth} ({origin('depth')}), led by the {record.flow.name} flow"),
         *_heldout(heldout, record, classes, graph.all_nodes),
         ("unreached", count_of(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
     ]
@@ -114,7 +89,7 @@ def _heldout(
     if heldout.unlike:
         labels = count_of(heldout.count, "label")
         return [("held out", f"the {labels} cannot tell how good the predictions are: {heldout.unlike}")]
-    gains = [f"{name} {gain:+.3f}" for name, gain in record.ledger.gains.items() if not math.isnan(gain)]
+    gains = [f"{name} {gain:+.3f}" for name, gain in record.gains.items() if not math.isnan(gain)]
     auc = "" if math.isnan(heldout.auc) else f", AUC {heldout.auc:.2f}"
     lines = [
         (

@@ -1,14 +1,10 @@
-"""The choice of back end, and the plain sum over neighbours that each can take."""
+"""The choice of back end."""
 
 from functools import cache
 from importlib import import_module
 from types import ModuleType
 
 import torch
-from torch import Tensor
-
-from wmp_torch.engine.layout import Lanes, padded
-from wmp_torch.graph import Arcs, Graph
 
 BACKENDS = ("auto", "fused", "scatter")
 _OLDEST_GPU = (7, 0)
@@ -42,15 +38,3 @@ def obstacle_to_kernels(device: torch.device) -> str | None:
     except Exception as error:  # a missing compiler, header, library or folder: each raises something else
         return f"Triton cannot build its kernels ({type(error).__name__}: {' '.join(str(error).split())[:200]})"
     return None
-
-
-def neighbour_sum(graph: Graph, values: Tensor, backend: str = "auto", arcs: Arcs | None = None) -> Tensor:
-    """A·values for [n, columns] floats, over the graph's arcs or others: one step in which nothing is lost."""
-    rows, columns = values.shape
-    gain = values.new_ones(padded(columns))
-    arcs = (graph.arcs if arcs is None else arcs).to(values.dtype)
-    step = choose(backend, graph.device).Step(arcs, Lanes(gain, torch.zeros_like(gain), 2), graph.table_rows, 1)
-    table = step.blank()
-    table[:rows, :columns], table[:rows, columns:] = values, 0
-    graph.exchange(table)
-    return step(table)[:rows, :columns]

@@ -1,4 +1,4 @@
-"""The step as gather and scatter in plain torch, for any device. It goes piece by piece, to keep to the budget."""
+"""The steps as gather and scatter in plain torch, for any device. They go piece by piece, to keep to the budget."""
 
 from functools import cached_property
 from itertools import pairwise
@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine import arithmetic
+from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.engine.backends.fused import FusedStep
 from wmp_torch.engine.layout import Corrections, Lanes, leaders
+from wmp_torch.graph import Arcs
 
 try:
     from torch_scatter import scatter_sum
@@ -39,14 +41,66 @@ def _piece(table: Tensor) -> int:
     return max(1, _PIECE[not table.is_cpu] // table.shape[-1])
 
 
+def _pieces(arcs: Arcs, slots: int) -> list[tuple[list[int], list[int]]]:
+    """For pieces of about so many `slots`, the first row and slot of each, and those after its last."""
+    marks = torch.arange(0, len(arcs.col) + 1, slots, device=arcs.rowptr.device)
+    rows = torch.cat([torch.searchsorted(arcs.rowptr, marks), marks.new_full((1,), arcs.num_rows)])
+    return list(pairwise(torch.stack([rows, arcs.rowptr[rows]], dim=1).tolist()))
+
+
+class PlainStep:
+    """Gathers A·table into the first rows of `out`, and with `damping` turns that into what each node sends.
+
+    Without a table, nothing has arrived yet. `reading` [rows, span] gets the runs' mean of what was gathered, or at a
+    node to which one run is blind, that run's. All calls of one step take tables of one width.
+    """
+
+    def __init__(self, arcs: Arcs, damping: Damping | None = None) -> None:
+        self.arcs = arcs
+        self.damping = damping
+        self._bounds: list[tuple[list[int], list[int]]] | None = None
+
+    def __call__(self, table: Tensor | None, out: Tensor, reading: Tensor | None = None) -> None:
+        if table is None:
+            out.zero_()
+        else:
+            self.gather(table, out)
+        if self.damping is not None:
+            self.damp(self.damping, table, out, reading)
+
+    def gather(self, table: Tensor, out: Tensor) -> None:
+        rowptr, col, weight, _ = self.arcs
+        if self._bounds is None:
+            self._bounds = _pieces(self.arcs, _piece(table))
+        for (first, start), (last, stop) in self._bounds:
+            rows = torch.repeat_interleave(rowptr[first : last + 1].diff(), output_size=stop - start)
+            messages = table.index_select(0, col[start:stop])
+            if weight is not None:
+                messages *= weight[start:stop, None]
+            out[first:last] = add_up(messages, rows, last - first)
+
+    def damp(self, damping: Damping, table: Tensor | None, out: Tensor, reading: Tensor | None) -> None:
+        span = damping.own.shape[1]
+        runs = torch.arange(out.shape[1] // span, device=out.device)
+        for first in range(0, self.arcs.num_rows, _piece(out)):
+            rows = slice(first, min(first + _piece(out), self.arcs.num_rows))
+            totals = out[rows].unflatten(1, (-1, span))
+            fold = runs.new_full((1,), len(runs)) if damping.fold is None else damping.fold[rows]
+            blind = (fold[:, None] == runs)[..., None]
+            if reading is not None:
+                reading[rows] = torch.where(blind.any(1), (totals * blind).sum(1), totals.mean(1))
+            own = damping.own[rows if damping.index is None else damping.index[rows]]
+            totals += own[:, None] * ~blind
+            if table is not None and damping.loop:
+                totals.add_(table[rows].view_as(totals), alpha=damping.loop)
+            conductance = totals.sum(2, keepdim=True)
+            totals.copy_(arithmetic.message(totals, conductance, damping.gain[rows, None, None], damping.loss))
+
+
 class Step(FusedStep):
     @cached_property
     def _bounds(self) -> list[tuple[list[int], list[int]]]:
-        """Each piece's first row and slot, and those after its last."""
-        rowptr = self.arcs.rowptr
-        marks = torch.arange(0, len(self.arcs.col) + 1, _piece(self.lanes.gain), device=rowptr.device)
-        rows = torch.cat([torch.searchsorted(rowptr, marks), marks.new_full((1,), len(rowptr) - 1)])
-        return list(pairwise(torch.stack([rows, rowptr[rows]], dim=1).tolist()))
+        return _pieces(self.arcs, _piece(self.lanes.gain))
 
     def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
         late = len(theirs) - len(ours)

@@ -24,6 +24,12 @@ class Checked(NamedTuple):
     guesses: np.ndarray
     labels: np.ndarray
 
+    @property
+    def accuracy(self) -> float:
+        """0 if there are none."""
+        likeliest = self.guesses if self.guesses.ndim == 1 else self.guesses.argmax(1)
+        return float((likeliest == self.labels).sum() / max(len(self.labels), 1))
+
 
 def delta_from_labels(validation: Checked, trusted: Checked, k: int) -> float:
     """The posterior mean, from a normal prior that the trusted labels can only lower."""

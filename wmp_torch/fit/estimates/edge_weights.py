@@ -6,11 +6,11 @@ An arc of relative weight r ≤ 1 gets the multiplier min(1, r/ε). With ε = 1 
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 from scipy.special import softmax
 
-from wmp_torch.fit.estimates.vicinity import Walks, short_walks
-from wmp_torch.fit.folds import Sample
+from wmp_torch.engine.short_walks import Walks, short_walks
+from wmp_torch.fit.problem import Labelled
+from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph import Graph
 
 # The prior mean of log₁₀ ε is 0: where the labels cannot tell, weights mean what they say.
@@ -21,15 +21,15 @@ _GEOMETRIC = 0.35
 _THETAS = np.array([-0.5, 0, 0.1, 0.25, 0.5, 0.75, 0.95])[:, None]
 
 
-def with_useful_weights(graph: Graph, sample: Sample) -> Graph:
+def with_useful_weights(work: Workspace, sample: Labelled) -> Graph:
     """The graph under the posterior mean of log ε, given how well the labels in `sample` predict each other."""
-    if graph.weight is None:
-        return graph
+    graph = work.graph
+    assert graph.weight is not None
     walks = short_walks(graph, sample.nodes, _WALKS)
     log_cap = float(softmax(np.log(_PRIOR) + _log_evidence(walks, sample)) @ _LOG_CAPS)
     cap = min(1.0, 10 ** (log_cap * (1 - _geometric(*walks))))
     # Unweighted steps are faster, and where the weights are useless, a factor of 2 on a few is of no account.
-    light = graph.total(torch.tensor(bool(graph.num_arcs and graph.weight.amin() < cap * (1 + cap) / 2)))
+    light = work.host_total(np.array(bool(graph.num_arcs and graph.weight.amin() < cap * (1 + cap) / 2)))
     return graph.with_weight(graph.weight.div(cap).clamp_(max=1) if light else None, cap)
 
 
@@ -50,7 +50,7 @@ def _geometric(one: Walks, two: Walks) -> float:
     return float(np.clip((correlation - len(edges) ** -0.5) / _GEOMETRIC, 0, 1) ** 2)
 
 
-def _log_evidence(walks: tuple[Walks, Walks], sample: Sample) -> np.ndarray:
+def _log_evidence(walks: tuple[Walks, Walks], sample: Labelled) -> np.ndarray:
     """For each ε, the sum over lengths 1 to 4 of log Σ_θ Πᵢ √(1 + θ vᵢ/(nᵢ + w̄)).
 
     nᵢ is the weight of the walks that reach label i from the others, vᵢ their excess for its own class over chance, and

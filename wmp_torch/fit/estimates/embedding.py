@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from wmp_torch.graph import Graph
+from wmp_torch.fit.workspace import Workspace
 
 COMPONENTS, _POWER_STEPS = 256, 3
 # More columns than this that are mostly 0 are a bag of words.
@@ -16,30 +16,30 @@ _OUTLIER = 5.0
 Product = Callable[[Tensor], Tensor]
 
 
-def embed(graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
+def embed(work: Workspace, x: Tensor) -> tuple[Tensor, Tensor]:
     """[n, up to 256] columns by falling variance, and [n] which nodes have any feature. The storage does not matter."""
     values = x.values() if x.is_sparse else x
-    present, missing = graph.total(torch.stack([values.count_nonzero(), values.isnan().count_nonzero()])).tolist()
-    stated = graph.all_nodes * x.shape[1] - missing
+    present, missing = work.total(torch.stack([values.count_nonzero(), values.isnan().count_nonzero()])).tolist()
+    stated = work.graph.all_nodes * x.shape[1] - missing
     if x.shape[1] > _FEW_COLUMNS and present - missing < stated / 2:
-        return _bag_of_words(graph, x if x.is_sparse else x.nan_to_num().to_sparse_coo())
+        return _bag_of_words(work, x if x.is_sparse else x.nan_to_num().to_sparse_coo())
     x = x.to_dense() if x.is_sparse else x
     known = ~x.isnan()
-    count = graph.total(known.sum(0)).clamp(min=1)
-    scores = (x - (graph.total(x.nansum(0, dtype=torch.float64)) / count).float()).nan_to_num_()
-    spread = (graph.total(torch.linalg.vector_norm(scores, dim=0, dtype=torch.float64) ** 2) / count).sqrt()
+    count = work.total(known.sum(0)).clamp(min=1)
+    scores = (x - (work.total(x.nansum(0, dtype=torch.float64)) / count).float()).nan_to_num_()
+    spread = (work.total(torch.linalg.vector_norm(scores, dim=0, dtype=torch.float64) ** 2) / count).sqrt()
     scores.mul_(torch.where(spread > 0, 1 / spread, 0).float()).clamp_(-_OUTLIER, _OUTLIER)
     if x.shape[1] > COMPONENTS // 2:
-        scores = _components(graph, x.shape[1], scores.matmul, scores.T.matmul)
+        scores = _components(work, x.shape[1], scores.matmul, scores.T.matmul)
     return scores, known.any(1)
 
 
-def _bag_of_words(graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
-    unit = unit_rows(x, word_weights(x, graph.all_nodes, graph.total))
+def _bag_of_words(work: Workspace, x: Tensor) -> tuple[Tensor, Tensor]:
+    unit = unit_rows(x, word_weights(x, work.graph.all_nodes, work.total))
     present = torch.zeros(len(x), dtype=torch.bool, device=x.device).index_fill_(
         0, x.indices()[0][unit.values() != 0], True
     )
-    return _components(graph, x.shape[1], *products(unit)), present
+    return _components(work, x.shape[1], *products(unit)), present
 
 
 def word_weights(x: Tensor, rows: int, total: Product = lambda sums: sums) -> Tensor:
@@ -66,11 +66,11 @@ def products(x: Tensor) -> tuple[Product, Product]:
         return x.to_sparse_csr().matmul, x.T.to_sparse_csr().matmul
 
 
-def _components(graph: Graph, columns: int, times: Product, transposed_times: Product) -> Tensor:
+def _components(work: Workspace, columns: int, times: Product, transposed_times: Product) -> Tensor:
     def gram_times(basis: Tensor) -> Tensor:
-        return graph.total(transposed_times(times(basis)))
+        return work.total(transposed_times(times(basis)))
 
-    return times(principal_axes(columns, COMPONENTS, gram_times, graph.device))
+    return times(principal_axes(columns, COMPONENTS, gram_times, work.graph.device))
 
 
 def principal_axes(columns: int, count: int, gram_times: Product, device: torch.device) -> Tensor:

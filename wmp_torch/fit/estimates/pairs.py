@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.walks import walk_sums
-from wmp_torch.fit.folds import Probes
-from wmp_torch.fit.problem import Labelled, Problem
+from wmp_torch.fit.plan import Plan, Size
+from wmp_torch.fit.workspace import Workspace
 
 # The modes of the walks are read from this many lengths in a row.
 _MODE_LENGTHS = 4
 _MANY_WALKS = 30
+# This many pairs of labels for each class give θ to about 0.05.
+_ENOUGH_PAIRS = 250
 
 
 class Modes(NamedTuple):
@@ -43,8 +45,8 @@ class Pairs(NamedTuple):
 
     Attributes:
         lengths: those that were counted.
-        excess: [lengths, groups, k, groups, k], Σ xᵢ.
-        found: [lengths, groups, groups], Σ Nᵢ over the classes.
+        excess: [lengths, k, k], Σ xᵢ, both ways round.
+        found: [lengths], Σ Nᵢ likewise.
         dispersion: [lengths], the variance of the excess for each pair found: 1 where no two walks share an edge.
     """
 
@@ -55,50 +57,60 @@ class Pairs(NamedTuple):
     modes: Modes
 
 
+def walk_length(size: Size, labels: float) -> int:
+    """The least ℓ from 3 to 6 at which two halves of the labels expect enough pairs, (labels/2)² dˡ / n."""
+    enough = _ENOUGH_PAIRS * size.classes * size.between(1, 40) * size.nodes
+    return next((length for length in (3, 4, 5) if labels**2 / 4 * (size.arcs / size.nodes) ** length >= enough), 6)
+
+
 def count_pairs(
-    problem: Problem, probes: Probes, labelled: Labelled, group: Tensor, groups: int, lengths: Sequence[int]
+    work: Workspace, plan: Plan, rows: Tensor, labels: Tensor, group: Tensor, groups: int, lengths: Sequence[int]
 ) -> Pairs:
-    """Walks start from every `group` but the last, and end at a later one."""
-    graph, k, (rows, labels) = problem.graph, problem.num_classes, labelled
-    sources, cell = (groups - 1) * k, group * k + labels
+    """Walks start from the `rows` of every `group` but the last, and end at those of a later one."""
+    k = plan.size.classes
+    sources = (groups - 1) * k
+    cell = group * k + labels
     # What the classes explain fades as θˡ, and soon lies below the digits of float32.
     dtype = torch.float32 if lengths[-1] <= 6 else torch.float64
-    start = torch.zeros(graph.num_nodes, sources, dtype=dtype, device=graph.device)
-    start[rows[cell < sources], cell[cell < sources]] = 1
-    read = torch.cat([rows, probes.rows])
-    sums = enumerate(islice(walk_sums(graph, start, problem.backend), lengths[-1] + 1))
-    arrived = torch.stack([walks.index_select(0, read) for length, walks in sums if length in lengths]).clamp_(min=0)
-    ends, around = arrived[:, : len(rows)].double(), arrived[:, len(rows) :]
-    if len(probes.nodes):
-        weight = torch.from_numpy(_bounded(probes.gather(graph, around.sum(2)))).to(ends, non_blocking=True)[
-            :, None, probes.places
-        ]
-        share = graph.total((weight @ around.double())[:, 0]).cpu().numpy() + 1e-300
-    else:
-        share = graph.total(ends.sum(1)).cpu().numpy() + 1e-300
-    share /= share.sum(1, keepdims=True)
-    column_group = torch.arange(sources, device=graph.device) // k
-    others, earlier = (column_group != group[:, None]).double(), (column_group < group[:, None]).double()
-    expected = torch.from_numpy(share).to(ends, non_blocking=True)[:, None] * others
-    total = (ends * others).sum(2, keepdim=True)
-    excess = (ends - expected * total / expected.sum(2, keepdim=True).clamp(min=1e-300)) * earlier
-    count = int(graph.total(torch.tensor(len(rows))))
-    damping = 1 / (1 + total / (graph.total(total.log1p().sum(1, keepdim=True)) / max(count, 1)).exp())
-    excess, found = excess * damping, (ends * earlier * damping).unflatten(2, (-1, k)).sum(3)
-    variance = (excess.unflatten(2, (-1, k)).sum(2) ** 2).sum(2, keepdim=True) * k / (k - 1)
-    # Counts that happen to equal their expectation are no more exact than Poisson's.
-    variance = torch.maximum(variance, found.sum(2, keepdim=True) * damping / 2)
-    table = ends.new_zeros(groups * k, len(lengths), sources + groups)
-    table.index_put_((cell,), torch.cat([excess, found, variance], dim=2).transpose(0, 1), accumulate=True)
-    summed = graph.total(table).cpu().numpy().transpose(1, 0, 2).reshape(len(lengths), groups, k, -1)
+    start = torch.zeros(work.graph.num_nodes, sources, dtype=dtype, device=rows.device)
+    start[rows, cell.clamp(max=sources - 1)] = (cell < sources).to(dtype)
+    sampled, places = work.owned(plan.unlabelled)
+    read = torch.cat([rows, sampled])
+    sums = enumerate(islice(walk_sums(work.graph, start, work.backend), lengths[-1] + 1))
+    arrived = torch.stack([walks.index_select(0, read) for length, walks in sums if length in lengths])
+    arrived = arrived.clamp_(min=0).double()
+    ends = arrived[:, : len(rows)]
 
-    one_way = np.zeros((len(lengths), groups, k, groups, k))
-    one_way[:, :, :, :-1] = summed[..., :sources].reshape(len(lengths), groups, k, -1, k)
-    between = np.pad(summed[..., sources:-1].sum(2), ((0, 0), (0, 0), (0, 1)))
-    dispersion = (summed[..., -1].sum((1, 2)) + 1e-9) / (between.sum((1, 2)) + 1e-9)
-    by_class = probes.gather(graph, around[-_MODE_LENGTHS:].unflatten(2, (-1, k)).sum(2).mT)[..., probes.witnesses]
-    both_ways = one_way + one_way.transpose(0, 3, 4, 1, 2), between + between.transpose(0, 2, 1)
-    return Pairs(np.array(lengths), *both_ways, dispersion, _modes(by_class))
+    modes = Modes()
+    if len(plan.unlabelled):
+        around = work.collect(arrived[:, len(rows) :], places, len(plan.unlabelled))
+        share = np.einsum("ln,lns->ls", _bounded(around.sum(2)), around) + 1e-300
+        by_class = around[-_MODE_LENGTHS:].reshape(-1, len(plan.unlabelled), groups - 1, k).sum(2)
+        modes = _modes(by_class.transpose(0, 2, 1))
+    else:
+        share = work.host_total(ends.sum(1)) + 1e-300
+    share /= share.sum(1, keepdims=True)
+
+    column_group = torch.arange(sources, device=rows.device) // k
+    others = (column_group != group[:, None]).double()
+    earlier = (column_group < group[:, None]).double()
+    expected = work.tensor(share)[:, None] * others
+    total = (ends * others).sum(2, keepdim=True)
+    count = max(int(work.host_total(np.array(len(rows)))), 1)
+    damping = 1 / (1 + total / (work.total(total.log1p().sum(1, keepdim=True)) / count).exp())
+    excess = (ends - expected * total / expected.sum(2, keepdim=True).clamp(min=1e-300)) * earlier * damping
+    excess = excess.unflatten(2, (-1, k)).sum(2)
+    found = (ends * earlier * damping).sum(2, keepdim=True)
+    # Counts that happen to equal their expectation are no more exact than Poisson's.
+    variance = torch.maximum(excess.square().sum(2, keepdim=True) * k / (k - 1), found * damping / 2)
+
+    table = ends.new_zeros(k, len(lengths), k + 2)
+    table.index_put_((labels,), torch.cat([excess, found, variance], dim=2).transpose(0, 1), accumulate=True)
+    summed = work.host_total(table).transpose(1, 0, 2)
+    one_way = summed[..., :k]
+    pairs, variances = summed[..., k:].sum(1).T
+    dispersion = (variances + 1e-9) / (pairs + 1e-9)
+    return Pairs(np.array(lengths), one_way + one_way.transpose(0, 2, 1), 2 * pairs, dispersion, modes)
 
 
 def _bounded(totals: np.ndarray) -> np.ndarray:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.folds import owned
-from wmp_torch.fit.terms import Context, RowsOf, Terms
-from wmp_torch.graph import Graph
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.workspace import Request, Workspace
 
 # In units of a row's mean squared length.
 _PENALTIES = torch.logspace(-2, 2.5, 10, dtype=torch.float64, device="cpu")
@@ -34,36 +33,37 @@ class Regression(NamedTuple):
     def worth(self) -> float:
         return min(max(self.gain / _PLAIN_GAIN, 0), 1)
 
-    def terms(self, context: Context, name: str, prior: tuple[float, float], outside: tuple[float, str]) -> Terms:
-        return Terms(
-            (name,), self.scores[context.seeds.folds.probes.rows].T[None], RowsOf(self.scores), prior, outside=outside
-        )
 
-
-def standardised(graph: Graph, block: Tensor, length: float = 1.0, faint: float = 1e-10) -> Tensor:
+def standardised(work: Workspace, block: Tensor, length: float = 1.0, faint: float = 1e-10) -> Tensor:
     """Centred columns whose rows have this root mean square `length`, unless their mean square is this `faint`."""
-    block = block - (graph.total(block.sum(0, dtype=torch.float64)) / graph.all_nodes).float()
-    squares = graph.total(torch.linalg.vector_norm(block, dim=1).double().square().sum()) / graph.all_nodes
+    block = block - (work.total(block.sum(0, dtype=torch.float64)) / work.graph.all_nodes).float()
+    squares = work.total(torch.linalg.vector_norm(block, dim=1).double().square().sum()) / work.graph.all_nodes
     return block.mul_((length / (squares + faint).sqrt()).float())
 
 
 def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
     """On the columns of `blocks` [n, any]. With XᵀX = VΛVᵀ and P = XV, label i's error without it is eᵢ/(1 − hᵢ),
     where hᵢ = 1/n + Σⱼ Pᵢⱼ²/(Λⱼ + γ). Those errors choose γ, and the slope that turns the fit into log-odds."""
-    graph, (nodes, labels), count = context.problem.graph, context.problem.trusted, context.plan.size.labels
+    work = context.work
+    nodes = context.nodes
+    labels = context.labels
+    count = context.plan.size.labels
     rows = torch.cat([block[nodes] for block in blocks], dim=1)
-    centre = (graph.total(rows.sum(0, dtype=torch.float64)) / count).float()
-    shares = torch.from_numpy(context.seeds.folds.counts.sum(0) / count).to(rows, non_blocking=True)
-    rows, onehot = rows - centre, torch.eye(len(shares)).to(rows, non_blocking=True)[labels]
+    centre = (work.total(rows.sum(0, dtype=torch.float64)) / count).float()
+    shares = work.tensor(context.plan.counts / count, rows.dtype)
+    rows = rows - centre
+    onehot = work.tensor(torch.eye(len(shares)))[labels]
     if count < rows.shape[1]:
-        every = graph.gather(rows).cpu().double()
+        every = torch.from_numpy(work.host_gather(rows)).double()
         values, vectors = torch.linalg.eigh(every @ every.T)
         basis = every.T @ (vectors * (values > 1e-9 * values[-1]) / values.clamp(min=1e-30).sqrt())
     else:
-        values, basis = torch.linalg.eigh(graph.total(rows.T @ rows).cpu())
-    values, basis = values.double().clamp(min=0), basis.to(rows)
+        values, basis = torch.linalg.eigh(work.total(rows.T @ rows).cpu())
+    values = values.double().clamp(min=0)
+    basis = basis.to(rows)
     projected = rows @ basis
-    along, squares = graph.total(projected.T @ (onehot - shares)), projected.square()
+    along = work.total(projected.T @ (onehot - shares))
+    squares = projected.square()
 
     def errors(penalties: Tensor) -> tuple[Tensor, Tensor]:
         """[labels, penalties, k], and the coefficients [components, penalties, k]."""
@@ -74,10 +74,10 @@ def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
         )
         return residual / (1 - 1 / count - squares @ inverse).clamp(min=1e-3)[..., None], coefficients
 
-    loss = graph.total(errors(_PENALTIES)[0].square().sum((0, 2), dtype=torch.float64)).cpu() + 1e-9
+    loss = work.total(errors(_PENALTIES)[0].square().sum((0, 2), dtype=torch.float64)).cpu() + 1e-9
     residual, coefficients = errors((loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()[None])
     weights = basis @ coefficients[:, 0]
-    scores = (-centre @ weights).repeat(graph.num_nodes, 1)
+    scores = (-centre @ weights).repeat(work.graph.num_nodes, 1)
     for block, part in zip(blocks, weights.split([block.shape[1] for block in blocks]), strict=True):
         scores.addmm_(block, part)
     # Without its own label, the shares that a node is measured from lean against it.
@@ -87,7 +87,7 @@ def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
     fits = [
         (prior + slope * scores[nodes]).log_softmax(1).gather(1, labels[:, None]).sum() for slope in _SLOPES.tolist()
     ]
-    gains = graph.total(torch.stack(fits).double()).cpu()
+    gains = work.total(torch.stack(fits).double()).cpu()
     # Where no label is wrong any steeper slope fits better, so steep ones must earn their place.
     posterior = (gains - _SLOPES / 10).softmax(0)
     scores.mul_(float(posterior @ _SLOPES))
@@ -96,9 +96,7 @@ def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
 
 def kernel_columns(context: Context, summary: Tensor) -> Tensor:
     """Nyström's columns K(·, C) K(C, C)^(−1/2) of the kernel exp(−distance), with centres C among the labels."""
-    graph, chosen = context.problem.graph, context.seeds.folds.sample.nodes[:_CENTRES]
-    rows, places = owned(graph, chosen)
-    centres = graph.total(summary.new_zeros(len(chosen), summary.shape[1]).index_copy_(0, places, summary[rows]))
+    centres = context.work.tensor(context.work.read(Request(summary, context.plan.labels.nodes[:_CENTRES]))[0])
 
     def kernel(points: Tensor) -> Tensor:
         squares = torch.addmm(

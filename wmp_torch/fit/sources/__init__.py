@@ -1,13 +1,13 @@
-"""The sources of evidence. Each turns a `Context` into terms for the blend, or into None if it has none."""
+"""The sources of evidence. Each turns a `Context` into terms for the blend, or into None."""
 
 from wmp_torch.fit.sources import (
     block_flow,
+    class_shares,
     community_flow,
     degrees,
     features,
     own_guess,
     potential,
-    prevalence,
     proximity,
     relations,
     shared_neighbours,
@@ -16,7 +16,7 @@ from wmp_torch.fit.terms import Source
 
 # A result says what each added to those before it.
 SOURCES: dict[str, Source] = {
-    "class shares": prevalence.find,
+    "class shares": class_shares.find,
     "own guess": own_guess.find,
     "proximity": proximity.find,
     "community flow": community_flow.find,

@@ -1,102 +1,171 @@
-"""The flow for real graphs of tight groups and hubs.
+"""The flow for real graphs of tight groups and hubs. It keeps no arc state.
 
-K is planted and strong, a label may yield a little to its neighbours, and messages are normalised by degree.
+A node gathers its neighbours' messages, one lane for each class, adds its own evidence, and sends θ·s·H/(1 + (1−θ²)C),
+with C the sum of the lanes and s = √(2/degree). That damping is the paper's weighting under a strong, planted K.
 """
 
-import math
-from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
-from wmp_torch.engine import Recursion
-from wmp_torch.engine.readout import Arrived, Readout, stacked
-from wmp_torch.fit.terms import Context, Finding, Propagation, Route, Rows, Terms
+from wmp_torch.engine.backends.damping import Damping
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.scoring import ROWS_ABREAST
+from wmp_torch.fit.sources.votes import FORMS, Scales, Votes, list_terms, measure_scales
+from wmp_torch.fit.terms import Finding, Route, Terms
+from wmp_torch.fit.workspace import Request
+from wmp_torch.native import memory
 
 # Evidence then keeps a third of its weight over eight steps, as in label propagation with α = 0.9.
 THETA = 0.93
+_LOSS = 1 - THETA**2
 # A label is worth a little more than one neighbour that is sure.
-PRECISION = 1.2
-# So much centring holds down the constant mode, and leaves room for a class that is larger than its labels say.
-_CENTRING = 0.6
-# The denser a graph, the sooner echoes drown the news. At this degree each step counts half as much as the last.
-_FADING_DEGREE = 50
-# Scores are multiplied by this before they are squared, so that the faintest do not underflow.
-_MAGNIFIED = 1e12
+_WORTH = 1.2
+LABEL_PRECISION = _WORTH / _LOSS
+_READINGS = 6
+_NAMES = (*(f"{form} {number + 1}" for form in FORMS for number in range(_READINGS)), "won", "usual")
+
+
+class CommunityFlow(NamedTuple):
+    """
+    Attributes:
+        depths: of the readings.
+        last: [n, span], the last of them.
+        sampled: [readings, sample, span].
+    """
+
+    depths: list[int]
+    last: Tensor
+    sampled: np.ndarray
+    scales: Scales
+
+    @property
+    def name(self) -> str:
+        return "community"
+
+    @property
+    def depth(self) -> int:
+        return self.depths[-1]
+
+    def energy(self) -> Tensor:
+        return self.last.sum(1).mul_(_LOSS).reciprocal_()
+
+    def route(self, context: Context) -> Route:
+        shares = torch.from_numpy(self.scales.usual[-1, : context.plan.size.classes]).double().clamp(min=1e-9)
+        spectrum = Spectrum.planted(shares, THETA)
+        evidence = context.evidence(spectrum, LABEL_PRECISION, np.ones((context.plan.runs + 1, 1)))
+        gain = context.work.graph.strength.clamp(min=2).div_(2).rsqrt_()
+        return Route(context.work.graph, spectrum, evidence, self.depth, gain, shares.sqrt())
+
+    def conductances(self) -> np.ndarray:
+        return self.sampled.sum(2)
+
+    def classes_by_depth(self) -> dict[int, np.ndarray]:
+        leading = np.where(self.sampled.any(2), self.sampled.argmax(2), self.scales.usual[-1].argmax())
+        return dict(zip(self.depths, leading, strict=True))
 
 
 def find(context: Context) -> Finding | None:
-    problem, plan, seeds, shares, structure, *_ = context
-    if structure.kinds.blocks == 1:
+    plan = context.plan
+    if not plan.flows.plain:
         return None
-    graph, probes, pi = problem.graph, seeds.folds.probes, torch.from_numpy(shares.ends[-1])
-    spectra, precision = [Spectrum.planted(pi, THETA)] * seeds.folds.runs, PRECISION / (1 - THETA**2)
-    depth = plan.community_depth(structure.mean_degree, float(graph.total(graph.strength.sum())), structure.meeting)
-    # A node on a path sends at full strength.
-    scale = graph.strength.clamp(min=1).div_(2).rsqrt_()
-    arcs, evidence = graph.scaled_by_sender(scale), seeds.evidence(spectra, precision)
-    recursion = Recursion(
-        graph, evidence, spectra, depth, centring=_CENTRING, sides=structure.sides, backend=problem.backend, arcs=arcs
-    )
-    readout, share = Readout(recursion), pi[:, None].to(recursion.sums)
+    graph = context.work.graph
+    damping = _damping(context)
+    depths = _depths(context)
+    padded_rows = -(-graph.num_nodes // ROWS_ABREAST) * ROWS_ABREAST
+    readings = memory.empty((_READINGS, padded_rows, plan.size.span), torch.float32, graph.device)
+    readings[:, graph.num_nodes :] = 0
+    tables = readings[:, : graph.num_nodes].unbind()
+    context.work.propagate(damping, plan.runs, list(zip(depths, tables, strict=True)))
 
-    fading = [(1 + structure.mean_degree / _FADING_DEGREE) ** -level for level in range(depth)]
-    history, early, summed = [], [], None
-    for level in range(1, depth + 1):
-        # No non-backtracking walk of two steps returns to its start.
-        if plan.late and level == depth - 1:
-            recursion.reveal(seeds.revealed().evidence(spectra, precision))
-        recursion.step()
-        if level == depth and problem.depth is None:
-            recursion.extend()
-        history.append(readout.at(probes.rows, probes.runs))
-        early += [readout.last_run(copy=True)] if level <= 2 else []
-        summed = readout.last_run(copy=True) if summed is None else summed.add_(readout.last_run(), fading[level - 1])
-    steps, terms = stacked(history), []
-    assert summed is not None
-    readings = {
-        "first": (history[0], early[0], 1, 1),
-        "near": (history[:2][-1], early[-1], 1, 2),
-        "mean": (
-            steps._replace(lanes=torch.tensordot(share.new_tensor(fading), steps.lanes, 1)),
-            summed,
-            sum(fading),
-            3,
-        ),
-        "far": (history[-1], readout.last_run(copy=len(spectra) > 1), 1, 2),
-    }
-    for name, (probed, every, levels, forms) in readings.items():
-        names, read = (name, f"{name} direction", f"{name} vote")[:forms], partial(_scores, share, levels, forms)
-        terms.append(Terms(names, torch.stack(read(probed, slice(None))), partial(read, every), (0.2, 0.25)))
-    route = Route(
-        "community", graph, spectra[-1], recursion.evidence, depth, structure.sides, _CENTRING, scale, pi.sqrt(), fading
-    )
-    flow = Propagation(
-        route, recursion.reached(), readout.energy(), early[-1].conductance, steps, lambda one: one.current() * share
-    )
-    return Finding(terms, flow)
+    assert damping.index is not None
+    reached = torch.addmv(damping.index.float(), tables[-1], readings.new_ones(plan.size.span)) > 0
+    if context.problem.depth is None:
+        context.work.extend(tables[-1], reached, damping)
 
-
-def _scores(share: Tensor, levels: float, forms: int, arrived: Arrived, rows: Rows) -> list[Tensor]:
-    """Up to three forms of what `arrived`, summed over some `levels` of depth. Each is scaled to about log-odds.
-
-    The change in each class's probability is πΦH/(1+C). Far nodes have its direction as clearly as near ones, and
-    also the share of each class in their evidence, π + πΦH/C.
-    """
-    arrived, root = arrived(rows), share.sqrt()
-    # The same confidence takes more log-odds among more classes.
-    unit = 0.6 + 0.4 * math.log(len(share))
-    conductance, current = arrived.conductance, arrived.current()
-    sureness = conductance / (levels + conductance)
-    change = current * (_MAGNIFIED / (levels + conductance)) * root
-    scores = [change * (root * (4 * unit / _MAGNIFIED))]
-    if forms > 1:
-        # Where the messages cancel, no direction is left.
-        size = change.square().sum(0).sqrt_().add_(sureness, alpha=_MAGNIFIED / 10).add_(1e-30)
-        scores.append(change.mul_(2 * unit / size))
-    if forms > 2:
-        scores.append(
-            current.add_(conductance).div_(conductance + 1e-35).mul_(3 * unit * share).clamp_(-3 * unit, 6 * unit)
+    def terms(arrived: np.ndarray) -> Terms:
+        k = plan.size.classes
+        shares = np.zeros(plan.size.span, np.float32)
+        shares[:k] = context.shares.nodes.clip(min=1e-6)
+        conductance = np.einsum("rnk->rn", arrived)
+        unlabelled = arrived[:, plan.at_unlabelled]
+        scales = measure_scales(unlabelled, conductance[:, plan.at_unlabelled], shares)
+        sampled = list_terms(arrived, scales)
+        won = _shares_won(sampled[4, plan.at_unlabelled, :k], conductance[4, plan.at_unlabelled])
+        facts = _facts(conductance[:, plan.at_held], conductance[:, plan.at_unlabelled], scales)
+        facts["flow"] = [np.log(depths[-1]) - 2.5, abs(won - shares[:k]).sum()]
+        return Terms(
+            names=_NAMES,
+            sampled=sampled,
+            scores=Votes(readings, scales),
+            constant=np.log(np.stack([won, scales.usual[3, :k]]) + 1e-6),
+            facts=facts,
+            reached=reached,
+            flow=CommunityFlow(depths, tables[-1], arrived, scales),
         )
-    return scores
+
+    return Finding([Request(readings, plan.sample)], terms)
+
+
+def _depths(context: Context) -> list[int]:
+    """The sparser a graph and the fewer its labels, the more steps it takes to cross."""
+    size = context.plan.size
+    depth = context.problem.depth
+    if depth is None:
+        degree = max(context.profile.mean_degree, 1)
+        least = min(max(round(3 + 60 / degree), 4), 6)
+        depth = min(max(int(100 / degree), least), 16)
+        depth *= 2 if size.labels + size.guesses < 10 * size.classes else 1
+    return [min(mark, depth) for mark in (1, 2, 3, max(4, depth // 4), max(5, depth // 2), depth)]
+
+
+def _damping(context: Context) -> Damping:
+    """The table of evidence holds nothing, a label of each class, and then the guesses."""
+    work = context.work
+    k = context.plan.size.classes
+    span = context.plan.size.span
+    own = work.tensor(np.float32(LABEL_PRECISION) * np.eye(k + 1, span, -1, np.float32))
+    index = torch.zeros(work.graph.num_nodes, dtype=torch.int32, device=work.graph.device)
+    if (guesses := context.guesses) is not None:
+        own = torch.cat([own, torch.nn.functional.pad(_own_evidence(context), (0, span - k))])
+        index[guesses.nodes] = (guesses.index[guesses.nodes] + (k + 1)).int()
+    index[context.nodes] = (context.labels + 1).int()
+    return Damping(own, context.profile.gain * THETA, index, context.plan.fold, _LOSS)
+
+
+def _own_evidence(context: Context) -> Tensor:
+    """[table, k]. A guess is part class shares, which say nothing, and part c. With c = 1 it counts as a label."""
+    assert context.guesses is not None
+    shares = context.work.tensor(context.guesses.shares, torch.float32)
+    beliefs = context.guesses.beliefs(shares)
+    # The floor lets a guess that says next to nothing still reach other nodes.
+    excess = (beliefs - shares * (beliefs / shares).amin(1, keepdim=True)).clamp_(min=0).add_(shares, alpha=1e-4)
+    return excess * _WORTH / (1 - (THETA * excess.sum(1, keepdim=True)) ** 2)
+
+
+def _shares_won(directions: np.ndarray, conductance: np.ndarray) -> np.ndarray:
+    """[k], smoothed: how many of the reached nodes lean to each class. Ties are shared."""
+    leads = np.exp(20 * (directions.T - directions.T.max(0)))
+    won = np.einsum("kn,n->k", leads, (conductance > 0) / leads.sum(0)) + 2
+    return won / won.sum()
+
+
+def _facts(held: np.ndarray, unlabelled: np.ndarray, scales: Scales) -> dict[str, np.ndarray | list[float]]:
+    """For each reading, from its conductances: whom it reaches, and whether held-out labels get as much as others."""
+    count = max(held.shape[1], 1)
+    others = unlabelled.shape[1]
+    typical = scales.typical[:, None]
+    held_log = np.log(held / (held + typical) + 1e-3)
+    log = np.log(unlabelled / (unlabelled + typical) + 1e-3)
+    mean = log.sum(1) / others
+    return {
+        "reach": (unlabelled > 0).sum(1) / others,
+        "reach of labels": (held > 0).sum(1) / count,
+        "shift": np.tanh((held_log.sum(1) / count - mean) / 2) * bool(held.size),
+        "unevenness": np.sqrt(np.square(log - mean[:, None]).sum(1) / others) / 2,
+        "contrast": np.log(scales.contrast + 1e-4) / 2,
+        "conductance": np.log(scales.typical + 1e-4) / 4,
+    }

@@ -1,19 +1,74 @@
-"""The log-likelihood of a node's degree, and of those around it."""
+"""Ridge regression of the classes on a node's degree and those around it."""
 
-from functools import partial
+from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from wmp_torch.fit.terms import Context, Finding, Rows, Terms
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.terms import Finding, Rows, Terms
+from wmp_torch.fit.workspace import Request
+
+_PENALTY = 4
+
+
+class Linear(NamedTuple):
+    """`traits` [n, t] times `slopes` [t, span]."""
+
+    traits: Tensor
+    slopes: np.ndarray
+
+    def add_to(self, scores: Tensor, weights: np.ndarray, rows: Rows) -> None:
+        traits = self.traits[rows]
+        slopes = torch.from_numpy(self.slopes).to(scores.device, non_blocking=True)
+        scores[: len(traits)].addmm_(traits, slopes, alpha=float(weights[0]))
+
+
+def per_share(context: Context) -> np.ndarray:
+    """[span]. A regression gives changes of probability. Times this, those are about log-odds."""
+    counts = context.plan.counts
+    scale = np.zeros(context.plan.size.span, np.float32)
+    scale[: len(counts)] = 4 / (len(counts) * (counts + 0.5) / (counts.sum() + len(counts) / 2) + 0.02)
+    return scale
 
 
 def find(context: Context) -> Finding | None:
-    if context.degrees is None:
+    plan = context.plan
+    if context.problem.model is not None or not plan.size.labels:
         return None
-    (traits, slopes), probes = context.degrees, context.seeds.folds.probes
-    probed = (slopes[probes.runs] * traits[:, probes.rows].T[:, None]).sum(2).T
-    return Finding([Terms(("degrees",), probed[None], partial(_scores, slopes[-1], traits), (0.4, 0.4), informs=False)])
+    traits = context.profile.traits
+
+    def terms(labelled: np.ndarray, sampled: np.ndarray) -> Terms:
+        count = len(labelled)
+        span = plan.size.span
+        # Classes first, as NumPy is slow along short rows.
+        x = np.ascontiguousarray(labelled.T)
+        centre = x.sum(1) / count
+        x -= centre[:, None]
+        sizes = np.bincount(plan.labels.labels, minlength=span)
+        by_class = np.stack([np.bincount(plan.labels.labels, row, span) for row in x])
+        covariance = np.einsum("an,bn->ab", x, x)
+        inverse = np.linalg.inv(covariance + _PENALTY * np.eye(len(x)))
+        slopes = (inverse @ by_class).astype(np.float32)
+        scores = sampled @ slopes
+        if not plan.size.validation_labels:
+            own = np.eye(span, dtype=np.float32)[plan.held.labels] - (sizes / count).astype(np.float32)
+            scores[plan.at_held] = centre @ slopes + _left_out(
+                sampled[plan.at_held] - centre, own, slopes, inverse, count
+            )
+
+        scale = per_share(context)
+        class_means = by_class[0, : plan.size.classes] / np.maximum(sizes[: plan.size.classes], 1)
+        spreads = np.sqrt(covariance.diagonal()[:3] / count) - 1
+        facts = {"degrees of labels": [*centre[:3], *spreads, np.sqrt(class_means @ class_means / len(class_means))]}
+        return Terms(("degrees",), (scores * scale)[None], Linear(traits, slopes * scale), facts=facts)
+
+    return Finding([Request(traits, plan.labels.nodes), Request(traits, plan.sample)], terms)
 
 
-def _scores(slopes: Tensor, traits: Tensor, rows: Rows) -> list[Tensor]:
-    return [slopes @ traits[:, rows]]
+def _left_out(x: np.ndarray, y: np.ndarray, slopes: np.ndarray, inverse: np.ndarray, count: int) -> np.ndarray:
+    """Each centred row's prediction by the fit without it: y − e/(1 − h), with the error e and the leverage h."""
+    leverage = np.minimum(np.einsum("na,na->n", x @ inverse, x) + 1 / count, 0.99).astype(np.float32)
+    # The intercept of each fit is taken out, or the node's own class would show in it.
+    return y - (y - x @ slopes) / (1 - leverage[:, None]) + y / max(count - 1, 1)

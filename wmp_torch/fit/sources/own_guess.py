@@ -1,28 +1,11 @@
-"""The log-likelihood of a node's own guess."""
+"""The log-likelihood of a node's own guess. It is 0 at a trusted label, so without validation the prior weighs it."""
 
-from functools import partial
-
-import numpy as np
-from torch import Tensor
-
-from wmp_torch.fit.terms import Context, Finding, Rows, Terms
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.terms import Finding, from_tables
 
 
 def find(context: Context) -> Finding | None:
-    problem, plan, (_, folds, guesses), *_ = context
-    if guesses is None or folds.guess_fold is None:
+    if (guesses := context.guesses) is None:
         return None
-    table, index, probes = guesses.log_likelihood, guesses.index, folds.probes
-    probed = table[index[probes.rows]].T * folds.guesses_shown[folds.guess_fold[probes.rows], probes.runs]
-    untested = own_weight if problem.delta is None and not plan.size.validation_labels else None
-    terms = Terms(("guess",), probed[None], partial(_scores, table, index), (1.0, 0.3), True, 1.0, untested)
-    return Finding([terms])
-
-
-def _scores(table: Tensor, index: Tensor, rows: Rows) -> list[Tensor]:
-    return [table[index[rows]].T]
-
-
-def own_weight(explained: float) -> float:
-    """Where neighbours are alike their guesses err together, so a node's own says less that is new."""
-    return float(np.clip(1.3 - 1.75 * explained, 0.5, 1))
+    table = guesses.log_likelihood.index_select(0, guesses.index)
+    return from_tables(context, {"guess": table}, facts={"guesses": guesses.facts}, prior=(1.0, 0.3))

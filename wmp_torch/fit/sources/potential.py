@@ -1,4 +1,4 @@
-"""For a few labels on a graph that lies in space: the potential of currents that never saturate, and a cut along it.
+"""For a few labels on a graph of even degrees: the potential of currents that never saturate, and cuts along it.
 
 A flow fades within some twenty steps, and one label must speak for a whole manifold. The potential u solves
 (D − A)u = Y − Ȳ at the labels, as in Poisson learning (Calder, Cook, Thorpe and Slepčev, 2020). Rounds of diffusion
@@ -10,168 +10,153 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
 from torch import Tensor
 
-from wmp_torch.fit.estimates.surroundings import summed
-from wmp_torch.fit.estimates.vicinity import look_around
-from wmp_torch.fit.problem import Problem
-from wmp_torch.fit.terms import Context, Finding, terms_by_run
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.terms import Finding, from_tables
+from wmp_torch.fit.workspace import Workspace
+from wmp_torch.graph import Arcs
 
 # t Chebyshev steps do the work of t²/2 steps of a walk. They end when a round of them turns the potential this little.
-_ROUND, _SETTLED = 40, 0.025
+_ROUND = 40
+_SETTLED = 0.025
 # Label propagation, the potential's rival.
-_LOCAL_STEPS, _ALPHA = 30, 0.9
-# The potential may decide at the first number, and the flows do as well at the second.
-_LABELS_PER_CLASS, _NODES_PER_LABEL = (8, 24), (35, 10)
-# In space most short walks meet, and no node has many times the usual degree.
-_MEETING, _DISPERSION = 0.5, 0.7
-_LIGHT, _NEGLIGIBLE = 0.01, 0.05
-# A partition's merit is the logarithm of how much less it cuts than label propagation's, up to the first number, less
-# the second times that of how much more its labels disagree with their surroundings. Merits are known to the third.
-_MOST_GAIN, _DISAGREEMENT, _MERIT_SPREAD = 0.6, 0.4, 0.05
-# Even labels speak for classes of even size. Uneven ones suggest that a class has several parts, which one potential
-# would join across the classes between them.
-_EVEN, _UNEVEN = 0.1, 0.7
+_LOCAL_STEPS = 30
+_ALPHA = 0.9
 
 
 class _Walk(NamedTuple):
-    """Under the weights as they were given. A graph's own are relative to each node's heaviest, `level` squared."""
+    """A random walk under the weights as they were given, which `arcs` holds over the `degree` [n, 1, 1]."""
 
-    problem: Problem
-    level: Tensor
+    work: Workspace
+    arcs: Arcs
     degree: Tensor
+
+    @classmethod
+    def on(cls, work: Workspace) -> "_Walk":
+        graph = work.graph
+        arcs = graph.scaled_by_sender(graph.level)
+        assert arcs.weight_in is not None
+        around = graph.by_row(arcs.weight_in, "sum")
+        weight = arcs.weight_in / around.clamp(min=1e-30)[arcs.slot_rows()]
+        degree = (around * graph.level).clamp_(min=1e-12)
+        return cls(work, Arcs(arcs.rowptr, arcs.col, weight, weight), degree[:, None, None])
 
     def __call__(self, values: Tensor) -> Tensor:
         """The neighbours' mean of `values` [n, runs, k]."""
-        around = summed(self.problem, (values * self.level).flatten(1))
-        return around.reshape(values.shape).mul_(self.level / self.degree)
+        return self.work.neighbour_sum(values.flatten(1), self.arcs).reshape(values.shape)
 
 
 def find(context: Context) -> Finding | None:
-    if (relevance := _relevance(context)) <= _NEGLIGIBLE:
+    if not context.plan.flows.potential:
         return None
-    problem, graph, folds, k = context.problem, context.problem.graph, context.seeds.folds, context.problem.num_classes
-    level = graph.level[:, None]
-    walk = _Walk(problem, level[..., None], (summed(problem, level) * level).clamp(min=1e-12)[..., None])
-    (nodes, labels), known = problem.trusted, level.new_zeros(graph.num_nodes, folds.runs, k)
-    seen = torch.from_numpy(folds.shown).to(known, non_blocking=True)[folds.label_fold, :, None]
-    known[nodes] = torch.eye(k).to(known, non_blocking=True)[labels, None] * seen
-    counts = graph.total(known[nodes].sum(0))
+    work = context.work
+    k = context.plan.size.classes
+    walk = _Walk.on(work)
+    seen = context.seen(extra_run=True)
+    known = seen.new_zeros(work.graph.num_nodes, seen.shape[1], k)
+    known[context.nodes] = work.tensor(torch.eye(k))[context.labels, None] * seen[..., None]
+    counts = work.total(known[context.nodes].sum(0))
     sources = known - known.sum(2, keepdim=True) * counts / counts.sum(1, keepdim=True).clamp(min=1)
+    direction, reached = _potential(walk, sources, context.plan.size.between(4, 12))
 
-    direction, reached = _potential(walk, sources, context.plan.between(4, 12))
     local = known
     for _ in range(_LOCAL_STEPS):
         local = walk(local).mul_(_ALPHA).addcdiv_(known, walk.degree)
     local = _direction(local.mul_(1e6).add_(direction, alpha=1e-12))[0]
-    shares = torch.from_numpy(context.shares.prior).to(known, non_blocking=True)
-    found = [
-        _threshold(walk, start, known, reached, sizes)
-        for start, sizes in ((local, None), (direction, None), (direction, shares))
-    ]
-    cut, disagreement = torch.stack([_flaws(walk, scores, known, reached) for scores in found], dim=1).log()
-    merit = _MOST_GAIN * ((cut[0] - cut) / _MOST_GAIN).tanh() - _DISAGREEMENT * (disagreement - disagreement[0])
-    merit[0] += _MERIT_SPREAD + _UNEVEN * counts[-1].std(correction=0) / counts[-1].mean()
-    merit[2] += _EVEN * (2 * context.shares.by_class - 1 if context.shares.known is None else 2)
-    merit /= _MERIT_SPREAD
-    if (relevance := _unless_negligible(relevance * float(1 - merit.softmax(0)[0, -1]))) <= 0:
-        return None
-    scores = found[1].lerp_(found[2], (merit[2] - merit[1]).sigmoid().to(known)[:, None])
-    scores = (scores - scores.amax(2, keepdim=True)).mul_(reached * (0.3 + 0.1 * math.log(k)))
-    return Finding(
-        [terms_by_run(context, "potential", scores, (relevance, 0.3 * relevance))._replace(supersedes=relevance)]
-    )
+    cuts = {
+        "local cut": _threshold(walk, local, known, reached, None),
+        "cut": _threshold(walk, direction, known, reached, None),
+        "balanced cut": _threshold(walk, direction, known, reached, work.tensor(context.shares.nodes, torch.float32)),
+    }
+    answering = slice(-1, None)
+    flaws = [_flaws(walk, cut[:, answering], known[:, answering], reached[:, answering]) for cut in cuts.values()]
+    logs = np.log(flaws)
+    facts = {"cuts": np.concatenate([logs[0] / 2 + 1, 3 * np.diff(logs, axis=0).ravel()])}
 
-
-def _unless_negligible(chance: float) -> float:
-    """All chances lose as much, so that the answer does not jump."""
-    return float(chance - _NEGLIGIBLE) / (1 - _NEGLIGIBLE)
-
-
-def _ramp(value: float, whole: float, none: float) -> float:
-    return min(max(math.log(none / max(value, 1e-9), none / whole), 0), 1)
-
-
-def _relevance(context: Context) -> float:
-    """The chance that labels are few, and the graph lies in space."""
-    problem, plan, seeds, _, structure, *_ = context
-    graph, probes = problem.graph, seeds.folds.probes
-    few = _ramp(seeds.worth / problem.num_classes, *_LABELS_PER_CLASS) * _ramp(
-        probes.population / max(seeds.worth, 1), *_NODES_PER_LABEL
-    )
-    chance = (
-        few * expit((_DISPERSION - structure.dispersion) / 0.05) * (1 - structure.random_like) * (1 - structure.unlike)
-    )
-    if chance <= _NEGLIGIBLE or plan.size.labels < 2 or problem.depth is not None:
-        return 0.0
-    # A kernel's weights fall steeply, and its light edges show the space as well as its heavy ones.
-    shape = graph if graph.weight is None else graph.with_weight(graph.weight.div(_LIGHT).clamp_(max=1))
-    starts = np.random.default_rng(0).permutation(probes.nodes[probes.witnesses])
-    meeting = look_around(shape, starts, probes.population).meeting
-    return float(chance * expit((meeting - _MEETING) / 0.04))
+    unit = 0.3 + 0.1 * math.log(k)
+    by_run = {name: (cut - cut.amax(2, keepdim=True)).mul_(reached * unit) for name, cut in cuts.items()}
+    by_run["potential"] = direction
+    tables = {name: context.out_of_fold(scores, scores[:, -1].clone()) for name, scores in by_run.items()}
+    return from_tables(context, tables, facts=facts)
 
 
 def _potential(walk: _Walk, sources: Tensor, rounds: int) -> tuple[Tensor, Tensor]:
     """Its `_direction`, by Chebyshev's iteration of the fourth kind, which needs no least eigenvalue."""
-    sources, before = sources / walk.degree, torch.zeros_like(sources)
-    potential, change = torch.zeros_like(sources), torch.zeros_like(sources)
+    sources = sources / walk.degree
+    potential = torch.zeros_like(sources)
+    change = torch.zeros_like(sources)
+    before = torch.zeros_like(sources[:, -1])
     for step in range(1, rounds * _ROUND + 1):
         residual = walk(potential).sub_(potential).add_(sources)
         potential += change.mul_((2 * step - 3) / (2 * step + 1)).add_(residual, alpha=(4 * step - 2) / (2 * step + 1))
         if step % _ROUND == 0:
-            direction, reached = _direction(potential)
-            turned, size = walk.problem.graph.total(
-                torch.stack([(direction - before)[:, -1].abs().sum(), direction[:, -1].abs().sum()])
-            )
+            now = _direction(potential[:, -1:])[0][:, 0]
+            turned, size = walk.work.host_total(torch.stack([(now - before).abs().sum(), now.abs().sum()]))
             if turned < _SETTLED * size:
                 break
-            before = direction
-    return direction, reached
+            before = now
+    return _direction(potential)
 
 
 def _direction(potential: Tensor) -> tuple[Tensor, Tensor]:
     """Centred rows with a mean square of 1, and [n, runs, 1] whether each has any size at all."""
-    potential = potential - potential.mean(2, keepdim=True)
-    size = potential.square().mean(2, keepdim=True).sqrt_()
+    potential = potential - _class_sums(potential) / potential.shape[2]
+    size = (_class_sums(potential.square()) / potential.shape[2]).sqrt_()
     reached = (size > 1e-15).to(size)
     return potential.mul_(reached / size.clamp(min=1e-15)), reached
 
 
 def _threshold(walk: _Walk, direction: Tensor, known: Tensor, reached: Tensor, shares: Tensor | None) -> Tensor:
-    """Scores [n, runs, k]. With `shares` [runs, k], biases hold the classes to those sizes, as in Sinkhorn's method.
+    """Scores [n, runs, k]. With `shares` [k], biases hold the classes to those sizes, as in Sinkhorn's method.
 
     Without them a small class would melt away in long rounds, so those are shorter and keep more of the potential.
     """
     rounds, steps, sharpness, kept = (4, 6, 6, 0.1) if shares is None else (6, 10, 8, 0.05)
-    scores, bias, labelled = 2 * direction, torch.zeros_like(known[:1].sum(0)), known.any(2, keepdim=True)
+    scores = 2 * direction
+    bias = known.new_zeros(known.shape[1:])
+    unlabelled = 1 - _class_sums(known)
     for _ in range(rounds):
-        for _ in range(0 if shares is None else 3):
-            assert shares is not None
-            sizes = walk.problem.graph.total((_softmax(scores + bias) * reached).sum(0, dtype=torch.float64)) + 1e-9
-            bias = bias - (sizes / sizes.sum(1, keepdim=True) / shares).log().clamp(-3, 3).to(bias)
-        beliefs = known.where(labelled, _softmax(scores + bias))
+        if shares is not None:
+            bias = _balanced(walk.work, scores, bias, reached, shares)
+        beliefs = torch.addcmul(known, _softmax(scores + bias), unlabelled)
         for _ in range(steps):
             beliefs = walk(beliefs).lerp_(beliefs, 1 / 6)
         scores = beliefs.add_(direction, alpha=kept).mul_(sharpness)
     return scores.add_(bias)
 
 
+def _balanced(work: Workspace, scores: Tensor, bias: Tensor, reached: Tensor, shares: Tensor) -> Tensor:
+    for _ in range(3):
+        sizes = work.total((_softmax(scores + bias) * reached).sum(0).double()) + 1e-9
+        bias = bias - (sizes / sizes.sum(1, keepdim=True) / shares).log().clamp(-3, 3).to(bias)
+    return bias
+
+
+def _class_sums(values: Tensor) -> Tensor:
+    """torch's own sum is slow along a few classes."""
+    return values @ values.new_ones(values.shape[-1], 1)
+
+
 def _softmax(scores: Tensor) -> Tensor:
-    """Over the last axis, where torch's own is slow for a few classes. The scores are bounded."""
+    """Over the classes. The scores are bounded."""
     weights = scores.clamp(-40, 40).exp_()
-    return weights.div_(weights @ weights.new_ones(weights.shape[-1], 1))
+    return weights.div_(_class_sums(weights))
 
 
-def _flaws(walk: _Walk, scores: Tensor, known: Tensor, reached: Tensor) -> Tensor:
-    """[2, runs]: the weight between classes, over that between random classes of those volumes; and the labels' mean
-    surprise at the classes that a walk of four steps from them ends in. Both have a floor."""
-    graph, nodes = walk.problem.graph, walk.problem.trusted.nodes
+def _flaws(walk: _Walk, scores: Tensor, known: Tensor, reached: Tensor) -> list[float]:
+    """Of one run's partition, each with a floor.
+
+    They are the weight between classes, over that between random classes of those volumes; the labels' mean surprise
+    at the classes that a walk of four steps from them ends in; and how uneven the volumes are.
+    """
     members = _softmax(10 * (scores - scores.amax(2, keepdim=True))) * reached
-    volumes, around = members * walk.degree, walk(members)
-    surprise = -(0.1 + 0.9 * walk(walk(walk(around)))[nodes]).log() * known[nodes]
-    parts = volumes, volumes * (1 - around), surprise, known[nodes]
-    volume, cut, surprise, labels = graph.total(torch.stack([part.sum(0, dtype=torch.float64) for part in parts]))
-    total = volume.sum(1) + 1e-30
-    by_chance = (1 - volume.square().sum(1) / total**2).clamp(min=1e-3)
-    return torch.stack([cut.sum(1) / total / by_chance + 2e-3, surprise.sum(1) / labels.sum(1).clamp(min=1) + 0.05])
+    volumes = members * walk.degree
+    around = walk(members)
+    surprises = -(0.1 + 0.9 * walk(walk(walk(around)))).log() * known
+    parts = torch.stack([volumes, volumes * (1 - around), surprises, known]).sum((1, 2), dtype=torch.float64)
+    volume, cut, surprise, labels = walk.work.host_total(parts)
+    total = volume.sum() + 1e-30
+    alike = np.square(volume / total).sum()
+    cut_ratio = cut.sum() / total / max(1 - alike, 1e-3)
+    return [cut_ratio + 2e-3, surprise.sum() / max(labels.sum(), 1) + 0.05, alike * len(volume) + 1e-3]

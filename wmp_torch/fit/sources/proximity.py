@@ -6,39 +6,39 @@ mean of its logarithm around a node is high only where all of its neighbourhood 
 
 import torch
 
-from wmp_torch.fit.estimates.surroundings import summed
-from wmp_torch.fit.terms import Context, Finding, terms_by_run
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.terms import Finding, from_tables
 
 _ALPHA = 0.95
 # Densities below this share of the mean say little.
 _FAINT = 0.1
-_SMOOTHING, _SMOOTHING_STEPS = 0.65, 3
-# With so small a background, or so few positives, the sources that contrast the two count half.
-_HALF_AT = (12, 6)
+_SMOOTHING = 0.65
+_SMOOTHING_STEPS = 3
 
 
 def find(context: Context) -> Finding | None:
-    problem, plan, (_, folds, _), *_ = context
-    if problem.background is None:
+    if context.problem.background is None:
         return None
-    graph, (nodes, labels) = problem.graph, problem.trusted
-    degree = graph.strength.clamp(min=1e-6)[:, None]
+    work = context.work
+    nodes = context.nodes
+    degree = work.graph.strength.clamp(min=1e-6)
     # A positive with many edges says more, though less for each.
-    own = (
-        torch.from_numpy(folds.shown).to(degree, non_blocking=True)[folds.label_fold]
-        * labels[:, None]
-        * degree[nodes].clamp(min=1).rsqrt()
-    )
-    density, onward = degree.new_zeros(len(degree), folds.runs).index_copy_(0, nodes, own), _ALPHA / degree
-    for _ in range(plan.between(8, 20)):
-        density = summed(problem, density).mul_(onward).index_add_(0, nodes, own)
-    mean = (degree.T @ density) / degree.sum()
-    scores = logs = density.div_(mean * _FAINT + 1e-30).log1p_()
+    starts = context.seen(extra_run=True) * (context.labels * degree[nodes].clamp(min=1).rsqrt())[:, None]
+    own = starts.new_zeros(len(degree), starts.shape[1]).index_copy_(0, nodes, starts)
+    onward = _ALPHA / degree
+    density = work.diffuse(own / onward[:, None], onward, context.plan.size.between(8, 20))
+    logs = (density / (degree @ density * (_FAINT / degree.sum()) + 1e-30)).log1p_()
+    smoothed = logs
     for _ in range(_SMOOTHING_STEPS):
-        scores = summed(problem, scores).div_(degree).lerp_(logs, 1 - _SMOOTHING)
-    # Measured from a typical node, as a log-likelihood ratio is.
-    scores = torch.stack([torch.zeros_like(scores), scores - scores.mean(0)], dim=2)
-    counts = folds.counts.sum(0)
-    taken = 1 - float((counts / (counts + _HALF_AT)).prod())
-    terms = terms_by_run(context, "proximity", scores, (0.4 + 0.6 * taken, 0.3))
-    return Finding([terms._replace(supersedes=0.25 + 0.75 * taken)])
+        smoothed = work.neighbour_sum(smoothed).div_(degree[:, None]).lerp_(logs, 1 - _SMOOTHING)
+
+    tables = {}
+    positives = nodes[context.labels == 1]
+    # The background is no part of these walks, so only positives are read from their blind runs.
+    runs = context.plan.fold[positives].long().clamp_(max=logs.shape[1] - 1)
+    for name, by_run in {"proximity": smoothed, "density": logs}.items():
+        # Measured from a typical node, as a log-likelihood ratio is.
+        by_run = by_run - by_run.mean(0)
+        scores = by_run[:, -1].index_copy(0, positives, by_run[positives, runs])
+        tables[name] = torch.stack([torch.zeros_like(scores), scores], dim=1)
+    return from_tables(context, tables)

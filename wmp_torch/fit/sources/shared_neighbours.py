@@ -4,74 +4,126 @@ With R the rows of (A + I)(1 + D)^(−1/4) at unit length, the scores are R R_L�
 A flow counts every path to a label. This finds which neighbours tell classes apart, and discounts repeated news.
 """
 
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.estimates.surroundings import degree_in, summed
-from wmp_torch.fit.terms import Context, Finding, Terms, terms_by_run
-from wmp_torch.graph import Arcs
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.estimates.surroundings import degree_in
+from wmp_torch.fit.sources.degrees import per_share
+from wmp_torch.fit.terms import Finding, from_tables
+from wmp_torch.fit.workspace import Workspace
+from wmp_torch.graph import Graph
 from wmp_torch.graph.edge_types import Relation
 
-_PENALTY, _ITERATIONS = 0.5, 6
-# With fewer labelled neighbours for each node, few labels share any, and the flows' second step says the same.
+_PENALTY = 0.5
+_ITERATIONS = 3
+_ITERATIONS_BY_RELATION = 6
+# With fewer labelled neighbours for each node, few labels share any, and the flow's second step says the same.
 _LABELLED_NEIGHBOURS = 0.5
 # So few relations each get a regression of their own.
 _FEW_RELATIONS = 4
 
 
+class Design(NamedTuple):
+    """R holds the `relations` side by side, each with a `loop` of this weight at every node.
+
+    Attributes:
+        rarities: for each relation [n, 1], the square of a column's scale.
+        unit: [n, 1], which brings a row to length 1.
+    """
+
+    relations: list[Relation]
+    loop: int
+    rarities: list[Tensor]
+    unit: Tensor
+
+
+_of_whole_graph: WeakKeyDictionary[Graph, dict[str, Design]] = WeakKeyDictionary()
+
+
 def find(context: Context) -> Finding | None:
-    graph, nodes, terms = context.problem.graph, context.problem.trusted.nodes, []
-    if context.structure.kinds.blocks < 1:
-        sums = torch.stack([graph.strength[nodes].sum(), graph.strength.clamp(max=1).sum()])
-        ends, linked = graph.total(sums).tolist()
-        if ends > _LABELLED_NEIGHBOURS * linked:
-            terms.append(_regress(context, "shared neighbours", [Relation(graph.arcs, graph.arcs)], 1, (0.2, 0.3)))
-    if relations := graph.relations:
-        groups = [[relation] for relation in relations] if len(relations) <= _FEW_RELATIONS else [relations]
-        terms += [_regress(context, f"shared in relation {r}", group, 0, (0.1, 0.6)) for r, group in enumerate(groups)]
-    return Finding(terms) if terms else None
+    work = context.work
+    graph = work.graph
+    tables = {}
+    if context.plan.flows.plain and _labels_share_neighbours(context):
+        designs = _of_whole_graph.setdefault(graph, {})
+        if work.backend not in designs:
+            designs[work.backend] = _design(work, [Relation(graph.arcs, graph.arcs)], loop=1)
+        tables["shared neighbours"] = _regress(context, designs[work.backend], _ITERATIONS, per_share(context))
+    relations = graph.relations
+    groups = [[relation] for relation in relations] if len(relations) <= _FEW_RELATIONS else [relations]
+    for number, group in enumerate(groups):
+        scale = np.full(context.plan.size.span, 4, np.float32)
+        table = _regress(context, _design(work, group, loop=0), _ITERATIONS_BY_RELATION, scale)
+        tables[f"shared in relation {number}"] = table
+    return from_tables(context, tables, prior=(0.1, 0.6)) if tables else None
 
 
-def _regress(context: Context, name: str, relations: list[Relation], loop: int, prior: tuple[float, float]) -> Terms:
-    """R holds the `relations` side by side, each with a `loop` of this weight at every node."""
-    problem, folds = context.problem, context.seeds.folds
-    graph, (nodes, labels), k = problem.graph, problem.trusted, problem.num_classes
-    labelled = torch.zeros(graph.num_nodes, dtype=torch.bool, device=graph.device).index_fill_(0, nodes, True)
-    rarities = [degree_in(problem, reverse).add(1).rsqrt_() for _, reverse in relations]
-    outward = [reverse.among(graph.at_neighbours(labelled, reverse).nonzero()[:, 0]) for _, reverse in relations]
-    squares = sum(
-        summed(problem, r, arcs.squared()) + loop * r for r, (arcs, _) in zip(rarities, relations, strict=True)
-    )
-    unit = torch.as_tensor(squares).clamp(min=1e-6).rsqrt_()
-    seen = torch.from_numpy(folds.shown).to(unit, non_blocking=True)[folds.label_fold, :, None]
-    table, scale = unit.new_zeros(graph.num_nodes, folds.runs * k), unit[nodes, None] * seen
+def _labels_share_neighbours(context: Context) -> bool:
+    profile = context.profile
+    return context.plan.size.labels * profile.mean_degree > _LABELLED_NEIGHBOURS * profile.linked
 
-    def spread(dual: Tensor, inward: list[Arcs], rows: Tensor | slice) -> Tensor:
-        """These `rows` of R R_Lᵀ·dual, before they are brought to unit length."""
-        table[nodes] = own = (dual * scale).flatten(1)
-        total = table.new_zeros(())
-        for rarity, out, back in zip(rarities, outward, inward, strict=True):
-            primal = summed(problem, table, out).index_add_(0, nodes, own, alpha=loop).mul_(rarity)
-            total = summed(problem, primal, back)[rows].add_(primal[rows], alpha=loop).add_(total)
-        return total.unflatten(1, (folds.runs, k))
+
+def _design(work: Workspace, relations: list[Relation], loop: int) -> Design:
+    rarities = [degree_in(work, relation.reverse).add(1).rsqrt_() for relation in relations]
+    squares = torch.zeros_like(rarities[0])
+    for rarity, relation in zip(rarities, relations, strict=True):
+        squares += work.neighbour_sum(rarity, relation.arcs.squared()) + loop * rarity
+    return Design(relations, loop, rarities, squares.clamp_(min=1e-6).rsqrt_())
+
+
+def _regress(context: Context, design: Design, iterations: int, class_scale: np.ndarray) -> Tensor:
+    """[n, span], by conjugate gradients for all runs at once. Vectors are [labels, runs · span]."""
+    work = context.work
+    plan = context.plan
+    span = plan.size.span
+    blocks = [work.submatrix(relation, context.nodes, design.loop) for relation in design.relations]
+    seen = context.seen().repeat_interleave(span, dim=1)
+    scale = design.unit[context.nodes] * seen
+    same_run = work.tensor(np.eye(plan.runs, dtype=np.float32).repeat(span, 0).repeat(span, 1))
+
+    def primals(dual: Tensor) -> list[Tensor]:
+        """For each relation, R_Lᵀ·dual with its columns scaled once more."""
+        scaled = dual * scale
+        return [
+            block.transposed_times(scaled).mul_(rarity) for block, rarity in zip(blocks, design.rarities, strict=True)
+        ]
+
+    def at_labels(tables: list[Tensor]) -> Tensor:
+        products = [block.times(table) for block, table in zip(blocks, tables, strict=True)]
+        return sum(products[1:], products[0])
 
     def dot(left: Tensor, right: Tensor) -> Tensor:
-        return graph.total((left * right).sum((0, 2), dtype=torch.float64)).float()[:, None] + 1e-20
+        return (work.total((left * right).sum(0)) @ same_run).add_(1e-20)
 
-    # Conjugate gradients, for all runs at once.
-    counts, to_labels = (
-        torch.from_numpy(folds.shown.T @ folds.counts).to(unit, non_blocking=True),
-        [arcs.among(arcs.slots_of(nodes)[0]) for arcs, _ in relations],
-    )
-    residual = (
-        torch.eye(k).to(unit, non_blocking=True)[labels, None] - counts / counts.sum(1, keepdim=True).clamp(min=1)
-    ) * seen
-    dual, direction, size = torch.zeros_like(residual), residual, dot(residual, residual)
-    for _ in range(_ITERATIONS):
-        image = spread(direction, to_labels, nodes) * scale + _PENALTY * direction
-        step, before = size / dot(direction, image), size
-        dual, residual = dual + step * direction, residual - step * image
-        size = dot(residual, residual)
-        direction = residual + size / before * direction
-    scores = spread(dual, [arcs for arcs, _ in relations], slice(None)).mul_(4 * unit[..., None])
-    return terms_by_run(context, name, scores, prior)
+    target = work.tensor(np.tile(np.eye(plan.size.classes, span, dtype=np.float32), plan.runs))[context.labels] * seen
+    residual = torch.addcmul(target, seen, work.total(target.sum(0)) / work.total(seen.sum(0)).clamp_(min=1), value=-1)
+    direction = residual
+    dual = torch.zeros_like(residual)
+    size = dot(residual, residual)
+    for remaining in reversed(range(iterations)):
+        image = at_labels(primals(direction)).mul_(scale).add_(direction, alpha=_PENALTY)
+        step = size / dot(direction, image)
+        dual.addcmul_(step, direction)
+        if remaining:
+            residual = torch.addcmul(residual, step, image, value=-1)
+            before = size
+            size = dot(residual, residual)
+            direction = torch.addcmul(residual, size / before, direction)
+
+    # Only the labels need each run by itself, so the pass over all arcs takes the runs' mean.
+    by_relation = primals(dual)
+    to_classes = np.tile(np.diag(class_scale), (plan.runs, 1))
+    mean = work.tensor(to_classes / np.float32(plan.runs))
+    parts = []
+    for primal, relation in zip(by_relation, design.relations, strict=True):
+        primal = primal @ mean
+        parts.append(work.neighbour_sum(primal, relation.arcs).add_(primal, alpha=design.loop))
+    scores = sum(parts[1:], parts[0])
+    if len(plan.blind_nodes):
+        scores[context.nodes] = at_labels(by_relation).mul_(1 - seen) @ work.tensor(to_classes)
+    return scores.mul_(design.unit)

@@ -20,7 +20,7 @@ _message = inline(arithmetic.message)
 # How many cache lines of neighbours' totals are on their way at a time.
 _AHEAD = 64
 # Long sums go in blocks, or a hub would lose digits in float32.
-_BLOCK = 1024
+SUM_BLOCK = 1024
 
 
 def vector_length(width: int) -> int:
@@ -92,7 +92,7 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
                 block, end = rowptr[np.uint64(row)], rowptr[np.uint64(row + 1)]
                 while block < end:
                     subtotal = zero
-                    for slot in range(block, min(block + _BLOCK, end)):
+                    for slot in range(block, min(block + SUM_BLOCK, end)):
                         soon = col[np.uint64(min(slot + ahead, last))] * width + lane
                         if not whole and (read or write):
                             prefetch_vector(slots, (slot + ahead) * width + lane, length)
@@ -111,7 +111,7 @@ def _pull(dtype: np.dtype, length: int, whole: bool, group: int, weighted: bool,
                             store(slots, slot * width + lane, message)
                         subtotal += message
                     total += subtotal
-                    block += _BLOCK
+                    block += SUM_BLOCK
                 store(out, row * width + lane, total)
 
     return pull

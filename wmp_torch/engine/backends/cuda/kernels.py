@@ -30,8 +30,9 @@ def pull(
     segments, pieces, table_rows, exchanges,
     WIDTH: tl.constexpr, GROUP: tl.constexpr, ITEMS: tl.constexpr, SLOTS: tl.constexpr,
     WEIGHTED: tl.constexpr, REPLAY: tl.constexpr, LATE: tl.constexpr, READ: tl.constexpr, WRITE: tl.constexpr,
+    PLAIN: tl.constexpr,
 ):  # fmt: skip
-    """An item is one group of lanes of one segment, and takes SLOTS slots at a time.
+    """An item is one group of lanes of one segment, and takes SLOTS slots at a time. A PLAIN one only adds them up.
 
     A row of the tile is what one thread loads at once. With any other shape, Triton takes each neighbour's id
     through shared memory.
@@ -46,7 +47,11 @@ def pull(
     slot = tl.load(starts + segment, real, 0) + place
     left = tl.load(lengths + segment, real, 0) - place
     own_offset = tl.load(rows + segment, real, 0).to(tl.int64) * WIDTH + lane
-    gain, loss = tl.load(gains + lane), tl.load(losses + lane)
+    if PLAIN:
+        gain = tl.full(lane.shape, 1, theirs.dtype.element_ty)
+    else:
+        gain = tl.load(gains + lane)
+        loss = tl.load(losses + lane)
     if not LATE:
         own = tl.load(ours + own_offset, real, 0)
     total = tl.zeros_like(gain)
@@ -59,13 +64,14 @@ def pull(
         sender = tl.load(theirs + neighbour, live, 0)
         inward, outward = gain, gain
         if WEIGHTED:
-            inward, outward = gain * tl.load(weight_in + slot, live, 0), gain * tl.load(weight_out + slot, live, 0)
+            inward = gain * tl.load(weight_in + slot, live, 0)
+            outward = gain * tl.load(weight_out + slot, live, 0)
         message = tl.zeros_like(total)
         if READ:
             message = tl.load(slots + slot * WIDTH + lane, live, 0, eviction_policy="evict_first")
         if not LATE:
             message = _send(own - message, outward, loss, GROUP)
-        message = _send(sender - message, inward, loss, GROUP)
+        message = sender * inward if PLAIN else _send(sender - message, inward, loss, GROUP)
         if REPLAY:
             turn = 1
             while turn < exchanges:
@@ -104,6 +110,31 @@ def join_hubs(hubs, hubptr, partial, out, WIDTH: tl.constexpr, PIECES: tl.conste
         total += tl.load(partial + piece * WIDTH + lane[None, :], piece < end, 0)
         first += PIECES
     tl.store(out + tl.load(hubs + hub).to(tl.int64) * WIDTH + lane, tl.sum(total, axis=0))
+
+
+@triton.jit(do_not_specialize=["rows"])
+def damp(
+    out, table, reading, own, gains, index, fold, loss, loop, rows,
+    SPAN: tl.constexpr, RUNS: tl.constexpr, LANES: tl.constexpr, ROWS: tl.constexpr,
+    LOOP: tl.constexpr, READ: tl.constexpr, INDEXED: tl.constexpr, FOLDED: tl.constexpr,
+):  # fmt: skip
+    """The plain step's pass over the nodes. A tile's axes are rows, runs and lanes."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None, None]
+    run = tl.arange(0, RUNS)[None, :, None]
+    lane = tl.arange(0, LANES)[None, None, :]
+    live = (row < rows) & (lane < SPAN)
+    place = (row * RUNS + run) * SPAN + lane
+    totals = tl.load(out + place, live, 0)
+    blind = tl.load(fold + row, row < rows, 0).to(tl.int32) if FOLDED else tl.full(row.shape, RUNS, tl.int32)
+    if READ:
+        shares = tl.where(blind < RUNS, tl.where(run == blind, 1.0, 0.0), 1.0 / RUNS)
+        tl.store(reading + row * SPAN + lane, tl.sum(totals * shares, axis=1, keep_dims=True), live)
+    own_row = tl.load(index + row, row < rows, 0).to(tl.int64) if INDEXED else row
+    totals += tl.where(run == blind, 0, tl.load(own + own_row * SPAN + lane, live, 0))
+    if LOOP:
+        totals += loop * tl.load(table + place, live, 0)
+    conductance = tl.sum(totals, axis=2, keep_dims=True)
+    tl.store(out + place, _message(totals, conductance, tl.load(gains + row, row < rows, 0), loss), live)
 
 
 @triton.jit(do_not_specialize=["rows"])

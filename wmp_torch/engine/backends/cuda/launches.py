@@ -1,15 +1,17 @@
-"""The fused step for CUDA: the launches of the Triton kernels. None of them waits for the device."""
+"""The fused steps for CUDA: the launches of the Triton kernels. None of them waits for the device."""
 
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from wmp_torch.engine.backends import portable
 from wmp_torch.engine.backends.cuda import kernels
+from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.engine.backends.fused import FusedStep
 from wmp_torch.engine.backends.segments import segments_of
-from wmp_torch.engine.layout import Corrections
+from wmp_torch.engine.layout import Corrections, Lanes
+from wmp_torch.graph import Arcs
 
 _TALLY_PROGRAMS = 512
 
@@ -36,25 +38,47 @@ def tile(width: int, group: int) -> dict[str, int]:
     return {"ITEMS": vectors // slots // max(1, group // 4), "SLOTS": slots, "num_warps": 4}
 
 
-class CudaStep(FusedStep):
-    @cached_property
-    def _partial(self) -> Tensor:
-        return self.lanes.gain.new_empty(max(1, segments_of(self.arcs.rowptr).pieces), len(self.lanes.gain))
+def _pull(
+    arcs: Arcs, lanes: Lanes | None, theirs: Tensor, ours: Tensor, slots: Tensor | None, out: Tensor, **flags: bool
+) -> None:
+    """As `FusedStep.pull`. Without `lanes` it only adds up the rows of `theirs`."""
+    start, length, row, hubs, hubptr, pieces = segments_of(arcs.rowptr)
+    width = out.shape[1]
+    gain, loss, group = (None, None, min(width, 16)) if lanes is None else lanes
+    shape = tile(width, group)
+    partial = out.new_empty(max(1, pieces), width)
+    launch(
+        kernels.pull, (-(-len(row) * (width // group) // shape["ITEMS"]),),
+        start, length, row, arcs.col, arcs.weight_in, arcs.weight_out, gain, loss, theirs, ours, slots, out, partial,
+        len(row), pieces, theirs.shape[1], len(theirs),
+        WIDTH=width, GROUP=group, WEIGHTED=arcs.weight_in is not None, REPLAY=len(theirs) > 1,
+        LATE=len(theirs) - len(ours), PLAIN=lanes is None, **flags, **shape,
+    )  # fmt: skip
+    joined = min(width, 16)
+    grid = (len(hubs), width // joined)
+    launch(kernels.join_hubs, grid, hubs, hubptr, partial, out, WIDTH=width, PIECES=64, LANES=joined)
 
+
+class CudaStep(FusedStep):
     def pull(self, theirs: Tensor, ours: Tensor, slots: Tensor | None, read: bool, write: bool, out: Tensor) -> None:
-        (rowptr, col, weight_in, weight_out), (gain, loss, group) = self.arcs, self.lanes
-        start, length, row, hubs, hubptr, pieces = segments_of(rowptr)
-        width, shape = len(gain), tile(len(gain), group)
+        _pull(self.arcs, self.lanes, theirs, ours, slots, out, READ=read, WRITE=write)
+
+
+class PlainStep(portable.PlainStep):
+    def gather(self, table: Tensor, out: Tensor) -> None:
+        _pull(self.arcs, None, table[None], table[None][:0], None, out, READ=False, WRITE=False)
+
+    def damp(self, damping: Damping, table: Tensor | None, out: Tensor, reading: Tensor | None) -> None:
+        own, gain, index, fold, loss, loop = damping
+        span = own.shape[1]
+        runs = out.shape[1] // span
+        lanes = 1 << (span - 1).bit_length()
+        rows = max(1, 1024 // (runs * lanes))
         launch(
-            kernels.pull, (-(-len(row) * (width // group) // shape["ITEMS"]),),
-            start, length, row, col, weight_in, weight_out, gain, loss, theirs, ours, slots, out, self._partial,
-            len(row), pieces, theirs.shape[1], len(theirs),
-            WIDTH=width, GROUP=group, WEIGHTED=weight_in is not None, REPLAY=len(theirs) > 1,
-            LATE=len(theirs) - len(ours), READ=read, WRITE=write, **shape,
+            kernels.damp, (-(-len(gain) // rows),), out, table, reading, own, gain, index, fold, loss, loop, len(gain),
+            SPAN=span, RUNS=runs, LANES=lanes, ROWS=rows, LOOP=bool(loop) and table is not None,
+            READ=reading is not None, INDEXED=index is not None, FOLDED=fold is not None,
         )  # fmt: skip
-        lanes = min(width, 16)
-        grid = (len(hubs), width // lanes)
-        launch(kernels.join_hubs, grid, hubs, hubptr, self._partial, out, WIDTH=width, PIECES=64, LANES=lanes)
 
 
 def tally(sums: Tensor, corrections: Corrections) -> Tensor:

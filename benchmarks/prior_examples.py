@@ -1,0 +1,81 @@
+"""What the fit's host stages see of a task, beside the true classes of some of its unlabelled nodes."""
+
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+from numpy.random import Generator
+from prior_tasks import Task
+
+from wmp_torch.fit import plan
+from wmp_torch.fit.context import prepare
+from wmp_torch.fit.pipeline import consult
+from wmp_torch.fit.positives import with_background
+from wmp_torch.fit.sample import make_sample, term_statistics
+from wmp_torch.inputs.call import read_call
+
+HIDDEN_NODES = 160
+# Large graphs are too slow to learn from, so this share of the others gets their plan.
+_AS_LARGE = {"block model": 0.25}
+_LARGE_PLAN = {"LARGE_TABLE": 0, "SPARE_FROM": 200, "THOROUGH_ARCS": 0.5, "FRUGAL_ARCS": 1}
+
+
+class Example(NamedTuple):
+    """Terms are [nodes, k, terms] in half precision. An offset [k] is the log of each class's chance of being drawn."""
+
+    kind: str
+    source: str
+    names: tuple[str, ...]
+    statistics: np.ndarray
+    facts: dict[str, Any]
+    held: np.ndarray
+    held_classes: np.ndarray
+    held_offset: np.ndarray
+    hidden: np.ndarray
+    hidden_classes: np.ndarray
+    hidden_offset: np.ndarray
+
+
+def example_of(rng: Generator, task: Task) -> Example | None:
+    given = dict.fromkeys(("mask", "val_mask", "guesses", "x", "edge_weight", "edge_type", "node_type"))
+    given |= {"graph": task.graph, "labels": task.labels, "directed": False}
+    settings = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth")) | {
+        "backend": "auto",
+        "seed": 0,
+    }
+    for name, value in task.options.items():
+        (given if name in given else settings)[name] = value
+    problem = read_call(given, settings | {"class_range": (0, 1)}, None).problem
+    problem = with_background(problem) if task.ranking else problem
+    as_large = len(task.y) > 1000 and rng.random() < _AS_LARGE.get(task.kind, 0.08)
+    with patch.multiple(plan, **_LARGE_PLAN) if as_large else nullcontext():
+        context = prepare(problem)
+        sources = consult(context)[0].values()
+    sample = make_sample(context, sources)
+
+    nodes = context.plan.unlabelled
+    reached = np.any([terms.reached.numpy()[nodes] for terms in sources if terms.reached is not None], axis=0)
+    places = np.flatnonzero((reached | task.ranking) & (task.labels[nodes] < 0) & (task.y[nodes] >= 0))
+    classes = task.y[nodes[places]]
+    # Common classes are thinned out, which the offset undoes.
+    counts = np.bincount(classes, minlength=problem.num_classes) + 1e-3
+    chance = np.minimum(HIDDEN_NODES * counts**-0.5 / (counts**0.5).sum(), 1)
+    kept = rng.random(len(places)) < chance[classes]
+    # A ranking's odds are those of the positives against their background, whatever their share of the graph.
+    offset = np.log(chance * counts / context.shares.nodes if task.ranking else chance)
+    if not kept.any() or (task.ranking and counts.min() < 1):
+        return None
+    return Example(
+        kind="ranking" if task.ranking else task.kind,
+        source=task.source,
+        names=sample.names,
+        statistics=term_statistics(sample),
+        facts={name: np.asarray(values, np.float32) for name, values in sample.facts.items()},
+        held=sample.held.T.astype(np.float16, order="C"),
+        held_classes=sample.labels,
+        held_offset=sample.offset.astype(np.float32),
+        hidden=sample.unlabelled[..., places[kept]].T.astype(np.float16, order="C"),
+        hidden_classes=classes[kept],
+        hidden_offset=(offset - offset.max()).astype(np.float32),
+    )

@@ -1,0 +1,212 @@
+"""A task is a graph with some of its classes shown, in one of the ways that `classify` and `rank` take."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import ordinary_shapes as shapes
+import prior_graphs as graphs
+import scipy.sparse as sp
+from numpy.random import Generator
+from ordinary_shapes import Shape
+from prior_graphs import Real, log_uniform, renumbered
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+import wmp_torch as wmp
+
+# How often each kind of graph is drawn.
+KINDS = {
+    "real": 0.37,
+    "real with features": 0.04,
+    "ordinary": 0.29,
+    "block model": 0.11,
+    "points": 0.07,
+    "pieces": 0.05,
+    "villages": 0.06,
+    "many classes": 0.01,
+}
+_MAKERS = {
+    "ordinary": graphs.ordinary,
+    "block model": graphs.block_model,
+    "pieces": graphs.pieces,
+    "villages": graphs.villages,
+    "many classes": graphs.many_classes,
+}
+_WAYS = {"random": 0.62, "class by class": 0.16, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
+_WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.02, "borders": 0.02}
+
+
+class Task(NamedTuple):
+    """`source` names the real data, if any. `options` are those of `classify`, and a `ranking` has positives alone."""
+
+    kind: str
+    source: str
+    graph: wmp.Graph
+    y: np.ndarray
+    labels: np.ndarray
+    options: dict[str, Any]
+    ranking: bool = False
+
+
+def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
+    """None where the draw leaves nothing to learn."""
+    kind = _choose(rng, KINDS)
+    source = None
+    if kind.startswith("real"):
+        networks = [one for one in real if one.matrix is not None]
+        if kind == "real with features":
+            networks = [one for one in networks if one.features is not None and len(one.y) <= 10_000]
+        if not networks:
+            return None
+        source = networks[rng.integers(len(networks))]
+        shape = graphs.varied(rng, source) if kind == "real" else Shape(graphs.edges_of(source.matrix), source.y)
+    elif kind == "points":
+        clouds = [one for one in real if one.matrix is None]
+        source = clouds[rng.integers(len(clouds))] if rng.random() < 0.65 else None
+        shape = graphs.near_points(rng, source)
+    else:
+        shape = _MAKERS[kind](rng)
+    if shape.y.max() < 1 or not shape.edges.size or (source and (shape.y >= 0).sum() < 40):
+        return None
+
+    # The fit samples nodes by their ids, so each task has new ones.
+    order = rng.permutation(len(shape.y))
+    by_node = (None if part is None else part[order] for part in shape[1:4])
+    shape = Shape(order.argsort()[shape.edges], *(part for part in by_node), shape.weight)
+    shape = shape._replace(y=renumbered(shape.y))
+    graph = _with_weights(rng, shape, kind)
+    matrix = sp.csr_matrix((np.ones(graph.num_arcs), graph.col.numpy(), graph.rowptr.numpy()), (len(order),) * 2)
+    task = Task(kind, source.name if source else "", graph, shape.y, shape.y, {})
+    if kind in ("real", "villages", "block model") and rng.random() < (0.16 if kind == "real" else 0.06):
+        return _ranking(rng, task)
+    task = task._replace(labels=_draw_labels(rng, shape, matrix, kind))
+    return _with_options(rng, task, matrix, source.features[order] if kind == "real with features" else None)
+
+
+def _choose(rng: Generator, chances: dict[str, float]) -> str:
+    return str(rng.choice(list(chances), p=np.array(list(chances.values())) / sum(chances.values())))
+
+
+def _with_weights(rng: Generator, shape: Shape, kind: str) -> wmp.Graph:
+    chance = 0.45 if kind == "ordinary" else 0.06 * (shape.edges.shape[1] < 50_000)
+    if shape.weight is not None or rng.random() > chance:
+        return wmp.Graph(shape.edges, len(shape.y), shape.weight)
+    return wmp.Graph(shapes.weighted(rng, shape, rng.choice(shapes.WEIGHTS[3:])))
+
+
+def _draw_labels(rng: Generator, shape: Shape, matrix: sp.csr_matrix, kind: str) -> np.ndarray:
+    y = shape.y
+    k = y.max() + 1
+    known = np.flatnonzero(y >= 0)
+    share = log_uniform(rng, 0.003, 0.25) if kind in ("ordinary", "block model") else log_uniform(rng, 0.005, 0.6)
+    count = max(5 if kind == "ordinary" else k, int(len(known) * share))
+    way = rng.choice(shapes.ways_of_labelling(shape)) if kind == "ordinary" else _choose(rng, _WAYS)
+    if kind == "points" and rng.random() < 0.8:
+        count = k * rng.choice([1, 1, 2, 2, 3, 5, 10])
+        way = "class by class" if rng.random() < 0.75 else way
+    if kind == "real with features":
+        count = int(len(known) * log_uniform(rng, 0.04, 0.7))
+        way = "random" if rng.random() < 0.8 else "class by class"
+    if kind in ("pieces", "villages") and shape.group is not None and rng.random() < (0.5 if kind == "pieces" else 0.1):
+        # The first of a group is a path's end, or a star's centre.
+        by_degree = np.argsort(np.diff(matrix.indptr) * rng.choice([-1, 0, 1]), kind="stable")
+        chosen = by_degree[np.unique(shape.group[by_degree], return_index=True)[1]]
+    elif way in ("by degree", "leaves", "hubs of one class", "borders"):
+        chosen = known[np.argsort(-_preference(rng, way, matrix, y)[known])[:count]]
+    else:
+        if len(known) < len(y):
+            shape = Shape(shape.edges, y[known])
+            matrix = matrix[known][:, known]
+        way = way if matrix.nnz else "random"
+        labels = np.full(len(y), -1)
+        labels[known] = shapes.draw_labels(rng, shape, matrix, way, count)
+        return labels
+    labels = np.full(len(y), -1)
+    labels[chosen] = y[chosen]
+    for missed in np.setdiff1d(y[known], labels):
+        labels[np.argmax(y == missed)] = missed
+    return labels
+
+
+def _preference(rng: Generator, way: str, matrix: sp.csr_matrix, y: np.ndarray) -> np.ndarray:
+    """Nodes are labelled in its falling order. Suggestions favour well-linked nodes, and those between classes."""
+    log_degree = np.log1p(np.diff(matrix.indptr))
+    noise = rng.gumbel(size=len(y))
+    if way == "hubs of one class":
+        is_found = y == rng.integers(y.max() + 1)
+        place = np.empty(len(y))
+        place[is_found] = (-log_degree[is_found]).argsort().argsort()
+        place[~is_found] = rng.permutation((~is_found).sum())
+        return -place
+    if way == "borders":
+        rows, columns = matrix.nonzero()
+        unlike = np.bincount(rows, y[rows] != y[columns], len(y)) / np.diff(matrix.indptr).clip(min=1)
+        return noise + 4 * np.sqrt(unlike) + rng.uniform(0, 1.5) * log_degree
+    return noise + log_degree * (rng.uniform(0.7, 4) if way == "by degree" else -4)
+
+
+def _ranking(rng: Generator, task: Task) -> Task | None:
+    sizes = np.bincount(task.y[task.y >= 0])
+    positive = task.y == rng.choice(
+        len(sizes), p=(chance := (sizes >= 10) / (sizes + 0.1 * sizes.sum()) + 1e-9) / chance.sum()
+    )
+    if not 10 <= positive.sum() <= 0.4 * sizes.sum():
+        return None
+    count = int(log_uniform(rng, 2, min(400, positive.sum() / 2)))
+    labels = np.full(len(task.y), -1)
+    labels[rng.choice(np.flatnonzero(positive), count, replace=False)] = 1
+    return task._replace(y=np.where(task.y >= 0, positive, -1), labels=labels, ranking=True)
+
+
+def _with_options(rng: Generator, task: Task, matrix: sp.csr_matrix, features: sp.csr_matrix | None) -> Task:
+    y = task.y
+    labels = task.labels
+    options: dict[str, Any] = {"num_classes": int(y.max()) + 1}
+    hidden = np.flatnonzero((labels < 0) & (y >= 0))
+    is_guessed = features is not None or (len(y) > 30 and rng.random() < (0.25 if task.kind == "block model" else 0.1))
+    if is_guessed:
+        options |= _guesses(rng, y, labels, matrix) if features is None else _regression(rng, features, labels)
+    if is_guessed and rng.random() < 0.3:
+        return task._replace(labels=np.full(len(y), -1), options=options)
+    if rng.random() < (0.45 if is_guessed else 0.12) and len(hidden) > 40:
+        count = int(min(log_uniform(rng, 0.3, 4) * (labels >= 0).sum() + 10, 0.6 * len(hidden), 1000))
+        options["val_mask"] = np.isin(np.arange(len(y)), rng.choice(hidden, count, replace=False))
+        labels = np.where(options["val_mask"], y, labels)
+    if rng.random() < 0.06:
+        options["class_shares"] = np.bincount(y[y >= 0])
+    if rng.random() < 0.02:
+        options["depth"] = int(log_uniform(rng, 1, 30))
+    return task._replace(labels=labels, options=options)
+
+
+def _regression(rng: Generator, features: sp.csr_matrix, labels: np.ndarray) -> dict[str, Any]:
+    shown = np.flatnonzero(labels >= 0)
+    model = LogisticRegression(C=log_uniform(rng, 0.1, 10), max_iter=25).fit(features[shown], labels[shown])
+    proba = model.predict_proba(features)
+    return {"guesses": proba if rng.random() < 0.8 else proba.argmax(1)}
+
+
+def _guesses(rng: Generator, y: np.ndarray, labels: np.ndarray, matrix: sp.csr_matrix) -> dict[str, Any]:
+    """The paper's noisy labels, or a model's output: useless or good, timid or bold, with errors that neighbours share."""
+    k = y.max() + 1
+    truth = np.where(y >= 0, y, rng.choice(y[y >= 0], len(y)))
+    missing = rng.random(len(y)) < (rng.random() < 0.12) * rng.uniform(0.3, 0.9)
+    if rng.random() < 0.4:
+        delta = log_uniform(rng, 0.1, 0.9)
+        noisy = np.where(rng.random(len(y)) < delta, truth, rng.integers(k, size=len(y)))
+        return {"guesses": np.where(missing, -1, noisy), "delta": delta if rng.random() < 0.2 else None}
+    noise = rng.normal(size=(len(y), k))
+    shared = noise
+    for _ in range(rng.integers(1, 5)):
+        shared = (matrix @ shared + shared) / (np.diff(matrix.indptr) + 1)[:, None]
+    mix = rng.uniform(0, 0.8) * (rng.random() < 0.5)
+    noise = (1 - mix**2) ** 0.5 * rng.normal(size=noise.shape) + mix * shared / shared.std()
+    separation = rng.uniform(0.3, 2.5)
+    logits = separation * (noise + separation * np.eye(k)[truth] * (rng.random() > 0.1))
+    logits += np.log(np.bincount(truth, minlength=k) + 1) * (rng.random() < 0.7)
+    if rng.random() < 0.5:
+        # The model was trained on the labels.
+        logits[labels >= 0] += rng.uniform(1, 8) * np.eye(k)[labels[labels >= 0]]
+    proba = softmax(logits * rng.lognormal(0, 0.5 * (rng.random() < 0.6)), axis=1)
+    return {"guesses": proba * ~missing[:, None] if rng.random() < 0.7 else np.where(missing, -1, proba.argmax(1))}

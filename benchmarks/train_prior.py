@@ -1,0 +1,89 @@
+"""Make the blend's prior from generated graphs and folders of real ones.
+
+    python benchmarks/train_prior.py GRAPHS RICH CLOUDS -o wmp_torch/fit/prior.npz
+    python benchmarks/train_prior.py GRAPHS RICH CLOUDS --leave-out PRIORS
+
+The second form deals the real graphs into groups, fits a prior without each group, and writes it as PRIORS/NAME.npz for
+every graph that it has not seen. The accuracy benchmarks take that folder as `--priors`.
+"""
+
+import argparse
+import multiprocessing
+import os
+import pickle
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from prior_examples import Example, example_of
+from prior_graphs import Real, family, load_real
+from prior_tasks import draw_task
+from prior_training import train
+
+_CHUNK = 100
+
+
+@cache
+def real_data(folders: tuple[Path, ...]) -> list[Real]:
+    return list(load_real(folders))
+
+
+def make_examples(folders: tuple[Path, ...], seed: int, first: int) -> list[Example]:
+    warnings.simplefilter("ignore")  # the guesses' regressions are stopped early
+    examples = []
+    for number in range(first, first + _CHUNK):
+        rng = np.random.default_rng([seed, number, 1])
+        if (task := draw_task(rng, real_data(folders))) and (example := example_of(rng, task)):
+            examples.append(example)
+    return examples
+
+
+def fit_without(examples_file: Path, epochs: int, seed: int, families: set[str], outputs: list[Path]) -> None:
+    examples = [one for one in pickle.loads(examples_file.read_bytes()) if family(one.source) not in families]
+    network = train(examples, epochs, seed)
+    for output in outputs:
+        network.save(output)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folders", type=Path, nargs="*", help="of .npz files with `edges` or `x`, and `y`")
+    parser.add_argument("-o", "--output", type=Path, help="for the prior that has seen everything")
+    parser.add_argument("--leave-out", type=Path, metavar="PRIORS")
+    parser.add_argument("--groups", type=int, default=3)
+    parser.add_argument("--tasks", type=int, default=40_000)
+    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
+    parser.add_argument("--examples", type=Path, default=Path("data/prior_examples.pickle"), help="used again if there")
+    args = parser.parse_args()
+
+    jobs = [(set(), [args.output])] if args.output else []
+    if args.leave_out:
+        args.leave_out.mkdir(parents=True, exist_ok=True)
+        names = {"digits", *(path.stem for folder in args.folders for path in folder.glob("*.npz"))}
+        families = sorted(set(map(family, names)))
+        for group in (set(families[first :: args.groups]) for first in range(args.groups)):
+            jobs.append((group, [args.leave_out / f"{name}.npz" for name in names if family(name) in group]))
+
+    # Each worker takes one core, in all libraries.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(args.workers, spawn, torch.set_flush_denormal, (True,)) as pool:
+        if not args.examples.exists():
+            chunks = pool.map(partial(make_examples, tuple(args.folders), args.seed), range(0, args.tasks, _CHUNK))
+            examples = [example for chunk in chunks for example in chunk]
+            print(dict(Counter(example.kind for example in examples)), flush=True)
+            args.examples.parent.mkdir(parents=True, exist_ok=True)
+            args.examples.write_bytes(pickle.dumps(examples))
+            del examples
+        for done in [pool.submit(fit_without, args.examples, args.epochs, args.seed, *job) for job in jobs]:
+            done.result()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Products with the rows and columns of the adjacency matrix that belong to a few nodes."""
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from wmp_torch.engine import backends
+from wmp_torch.engine.plain import neighbour_sum
+from wmp_torch.graph import Arcs, Graph
+from wmp_torch.graph.edge_types import Relation
+from wmp_torch.native import memory
+from wmp_torch.native.jit import kernel
+
+
+class Submatrix:
+    """B = (A + loop·I)[rows, :], for the matrix A of a `relation`. Tables have a width that the kernels take.
+
+    A whole graph on the CPU gets B and Bᵀ as arcs of their own, so that a product costs only the arcs of `rows`.
+    Elsewhere, listing those would wait for the device or the other ranks, and products pass over all arcs.
+    """
+
+    def __init__(self, graph: Graph, relation: Relation, rows: Tensor, loop: float, backend: str) -> None:
+        self._graph = graph
+        self._relation = relation
+        self._rows = rows
+        self._loop = loop
+        self._backend = backend
+        self._steps = None
+        if rows.is_cpu and graph.is_whole:
+            plain_step = backends.choose(backend, graph.device).PlainStep
+            self._steps = [plain_step(arcs) for arcs in _own_arcs(relation.arcs, rows, loop)]
+
+    def times(self, table: Tensor) -> Tensor:
+        """B·table, from [n, width] to [rows, width]."""
+        if self._steps is None:
+            sums = neighbour_sum(self._graph, table, self._backend, self._relation.arcs)
+            return sums[self._rows].add_(table[self._rows], alpha=self._loop)
+        out = table.new_empty(len(self._rows), table.shape[1])
+        self._steps[0](table, out)
+        return out
+
+    def transposed_times(self, values: Tensor) -> Tensor:
+        """Bᵀ·values, from [rows, width] to [n, width]."""
+        shape = (self._graph.num_nodes, values.shape[1])
+        if self._steps is None:
+            table = values.new_zeros(shape).index_copy_(0, self._rows, values)
+            return neighbour_sum(self._graph, table, self._backend, self._relation.reverse).add_(
+                table, alpha=self._loop
+            )
+        out = memory.empty(shape, values.dtype)
+        self._steps[1](values, out)
+        return out
+
+
+def _own_arcs(arcs: Arcs, rows: Tensor, loop: float) -> list[Arcs]:
+    """B and Bᵀ, for a `loop` of 0 or 1."""
+    weight = np.zeros(0, np.float32) if arcs.weight_in is None else arcs.weight_in.numpy()
+    found = []
+    for parts in _select_and_transpose(arcs.rowptr.numpy(), arcs.col.numpy(), weight, rows.numpy(), int(loop)):
+        rowptr, col, weights = map(torch.from_numpy, parts)
+        found.append(Arcs(rowptr, col) if arcs.weight_in is None else Arcs(rowptr, col, weights, weights))
+    return found
+
+
+@kernel()
+def _select_and_transpose(
+    rowptr: ndarray, col: ndarray, weight: ndarray, rows: ndarray, loop: int
+) -> tuple[tuple[ndarray, ndarray, ndarray], tuple[ndarray, ndarray, ndarray]]:
+    """A counting sort."""
+    own_rowptr = np.zeros(len(rows) + 1, np.int64)
+    for place in range(len(rows)):
+        own_rowptr[place + 1] = own_rowptr[place] + rowptr[rows[place] + 1] - rowptr[rows[place]] + loop
+    slots = own_rowptr[-1]
+    own_col = np.empty(slots, np.int32)
+    own_weight = np.empty(slots if len(weight) else 0, np.float32)
+    # Shifted by one, so that filling the rows moves each start to its place.
+    back_rowptr = np.zeros(len(rowptr) + 1, np.int64)
+    for place in range(len(rows)):
+        row = rows[place]
+        for slot in range(own_rowptr[place], own_rowptr[place + 1]):
+            source = rowptr[row] + slot - own_rowptr[place]
+            is_loop = source == rowptr[row + 1]
+            own_col[slot] = row if is_loop else col[source]
+            back_rowptr[own_col[slot] + 2] += 1
+            if len(weight):
+                own_weight[slot] = 1 if is_loop else weight[source]
+    for node in range(1, len(back_rowptr)):
+        back_rowptr[node] += back_rowptr[node - 1]
+
+    back_col = np.empty(slots, np.int32)
+    back_weight = np.empty(len(own_weight), np.float32)
+    for place in range(len(rows)):
+        for slot in range(own_rowptr[place], own_rowptr[place + 1]):
+            target = back_rowptr[own_col[slot] + 1]
+            back_rowptr[own_col[slot] + 1] += 1
+            back_col[target] = place
+            if len(weight):
+                back_weight[target] = own_weight[slot]
+    return (own_rowptr, own_col, own_weight), (back_rowptr[:-1], back_col, back_weight)

@@ -1,0 +1,85 @@
+"""All that is known before a source runs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.blockmodel.spectrum import Spectrum
+from wmp_torch.engine import Evidence
+from wmp_torch.fit.estimates.block_model import BlockEstimate, estimate_block_model
+from wmp_torch.fit.estimates.class_shares import ClassShares, count_classes
+from wmp_torch.fit.estimates.edge_weights import with_useful_weights
+from wmp_torch.fit.guesses import Guesses, guessed_nodes, read_guesses
+from wmp_torch.fit.plan import Plan, Size, make_plan, sample_labels
+from wmp_torch.fit.problem import Problem
+from wmp_torch.fit.profile import Profile, profile_of
+from wmp_torch.fit.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Context:
+    """
+    Attributes:
+        work: on the graph with its useful weights.
+        nodes, labels: this rank's trusted labels, on the device.
+    """
+
+    problem: Problem
+    work: Workspace
+    plan: Plan
+    shares: ClassShares
+    guesses: Guesses | None
+    nodes: Tensor
+    labels: Tensor
+
+    @property
+    def profile(self) -> Profile:
+        return profile_of(self.work)
+
+    @cached_property
+    def block_model(self) -> BlockEstimate:
+        """It takes some passes over the graph, so it waits until the paper's flow or a reader needs it."""
+        return estimate_block_model(self.problem, self.work, self.plan, self.shares, self.guesses)
+
+    def seen(self, extra_run: bool = False) -> Tensor:
+        """[labels, runs]: 1 where a run sees a label."""
+        return self.work.tensor(self.plan.shown(extra_run))[self.plan.fold[self.nodes].long()]
+
+    def out_of_fold(self, by_run: Tensor, elsewhere: Tensor) -> Tensor:
+        """`elsewhere` [n, k], in place, with each held-out node's row from its blind run of `by_run` [n, runs, k]."""
+        rows, places = self.work.owned(self.plan.blind_nodes)
+        return elsewhere.index_copy_(0, rows, by_run[rows, self.work.tensor(self.plan.blind_runs)[places]])
+
+    def evidence(self, spectrum: Spectrum, precision: float, shown: np.ndarray) -> Evidence:
+        """Labels and guesses for the paper's flow, in runs that see the folds `shown` [folds, runs]."""
+        spectra = [spectrum] * shown.shape[1]
+        fold = self.plan.fold[self.nodes].long()
+        seen = torch.from_numpy(shown > 0)
+        trusted = Evidence.from_labels(spectra, self.nodes, self.labels, fold=fold, shown=seen, precision=precision)
+        if self.guesses is None:
+            return trusted
+        guessed = self.guesses.evidence(self.work, spectra, self.plan.fold, self.work.tensor(seen))
+        return trusted.over(guessed, self.work.graph.num_nodes)
+
+
+def prepare(problem: Problem) -> Context:
+    graph = problem.graph
+    work = Workspace(graph, problem.backend, problem.seed)
+    k = problem.num_classes
+    counts = [np.bincount(part.labels, minlength=k) for part in (problem.trusted, problem.validation)]
+    counts = work.host_total(np.stack(counts))
+    nodes, labels = problem.trusted.on(graph.device)
+    guessed = None if problem.guesses is None else guessed_nodes(problem.guesses, nodes)
+    guess_count = 0 if guessed is None else int(work.host_total(np.array(len(guessed))))
+    size = Size(graph.all_nodes, graph.all_arcs, k, *counts.sum(1).tolist(), guess_count)
+
+    sample = sample_labels(work, problem.trusted, counts[0])
+    if graph.weight is not None:
+        work = replace(work, graph=with_useful_weights(work, sample))
+    plan = make_plan(problem, work, size, counts, sample, profile_of(work) if problem.is_calibrated else None)
+    guesses = None if guessed is None else read_guesses(problem, work, plan, guessed)
+    shares = count_classes(problem, plan, None if guesses is None else guesses.shares)
+    return Context(problem, work, plan, shares, guesses, nodes, labels)

@@ -1,0 +1,128 @@
+"""The prior of the blend's weights. A small network, which `benchmarks/train_prior.py` fits, reads it off the sample."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wmp_torch.fit.blend import Prior
+from wmp_torch.fit.sample import STATISTICS_PER_TERM, Sample, term_statistics
+
+# Statistics are held to this size, so that no graph lies far from those that the network has seen.
+_LARGEST = 4
+# A given model's shares stand, whatever the labels' are.
+_GIVEN_BIAS_SPREAD = 0.01
+# Beside features or types that are plainly of use, the graph's terms lose this share of their mean, and gain this
+# spread. The weights of all of them also rise and fall together, by this share of their means.
+ROOM = 0.6
+SPREAD_BESIDE = 0.05
+COMMON_SPREAD = 0.3
+# These say the same whatever else is known of a node.
+_UNAFFECTED = ("shares", "guess")
+
+
+class Inputs(NamedTuple):
+    """The network's inputs: the statistics of these `terms`, then these groups of `facts`, each of its size."""
+
+    terms: tuple[str, ...]
+    facts: Mapping[str, int]
+
+    def slots(self, names: Sequence[str]) -> np.ndarray:
+        """The place of each name among the terms, or −1."""
+        return np.array([self.terms.index(name) if name in self.terms else -1 for name in names])
+
+    def vector(self, slots: np.ndarray, statistics: np.ndarray, facts: Mapping[str, Any]) -> np.ndarray:
+        """What did not run is 0."""
+        by_term = np.zeros((len(self.terms) + 1, STATISTICS_PER_TERM), np.float32)
+        by_term[slots] = statistics
+        groups = [facts[name] if name in facts else np.zeros(size) for name, size in self.facts.items()]
+        return np.concatenate([by_term[:-1].ravel(), *groups], dtype=np.float32).clip(-_LARGEST, _LARGEST)
+
+
+class Outputs(NamedTuple):
+    """
+    Attributes:
+        mean, precision: [..., terms], of the terms' weights.
+        bias_precision: [..., 1], of each class's bias, whose mean is 0.
+        temperature, smoothing: [..., 1], as in `Prior`.
+    """
+
+    mean: Any
+    precision: Any
+    bias_precision: Any
+    temperature: Any
+    smoothing: Any
+
+    @classmethod
+    def of(cls, last_layer: Any) -> "Outputs":
+        """From [..., 2·terms + 3] in NumPy or torch."""
+        terms = (last_layer.shape[-1] - 3) // 2
+        bounded = last_layer.clip(-5, 5)
+        return cls(
+            mean=0.3 * last_layer[..., :terms],
+            precision=np.e ** (4 + bounded[..., terms:-3]),
+            bias_precision=np.e ** (4 + bounded[..., -3:-2]),
+            temperature=np.e ** (0.3 * bounded[..., -2:-1]),
+            smoothing=1 / (1 + np.e ** (4 - bounded[..., -1:])),
+        )
+
+
+class Network(NamedTuple):
+    """Dense `layers`, each a weight and a bias, with SiLU between them."""
+
+    inputs: Inputs
+    layers: Sequence[tuple[np.ndarray, np.ndarray]]
+
+    def __call__(self, values: np.ndarray) -> Outputs:
+        for weight, bias in self.layers[:-1]:
+            values = np.einsum("oi,i->o", weight, values) + bias
+            values *= 0.5 + 0.5 * np.tanh(0.5 * values)
+        weight, bias = self.layers[-1]
+        return Outputs.of((np.einsum("oi,i->o", weight, values) + bias).astype(np.float64))
+
+    def save(self, path: Path) -> None:
+        arrays: dict[str, Any] = {"terms": self.inputs.terms}
+        arrays["fact_names"] = list(self.inputs.facts)
+        arrays["fact_sizes"] = list(self.inputs.facts.values())
+        for number, (weight, bias) in enumerate(self.layers):
+            arrays[f"weight{number}"] = weight.astype(np.float16)
+            arrays[f"bias{number}"] = bias.astype(np.float32)
+        np.savez(path, **arrays)
+
+
+@cache
+def load_network(path: Path) -> Network:
+    with np.load(path, allow_pickle=False) as stored:
+        facts = dict(zip(stored["fact_names"].tolist(), stored["fact_sizes"].tolist(), strict=True))
+        count = sum(name.startswith("weight") for name in stored)
+        layers = [(stored[f"weight{number}"].astype(np.float32), stored[f"bias{number}"]) for number in range(count)]
+        return Network(Inputs(tuple(stored["terms"].tolist()), facts), layers)
+
+
+# The benchmarks point this at networks that were fitted without the graph that they measure.
+path = Path(str(files(__package__) / "prior.npz"))
+
+
+def prior_for(sample: Sample) -> Prior:
+    mean, spread = sample.plain_prior.T
+    if sample.facts is None:
+        return Prior(mean, np.diag(spread**-2), _GIVEN_BIAS_SPREAD**-2)
+
+    network = load_network(path)
+    slots = network.inputs.slots(sample.names)
+    found = network(network.inputs.vector(slots, term_statistics(sample), sample.facts))
+    is_learned = slots >= 0
+    mean = np.where(is_learned, found.mean[slots], mean)
+    variance = np.where(is_learned, 1 / found.precision[slots], spread**2)
+    if not sample.worth:
+        precision = np.diag(1 / variance)
+    else:
+        room = sample.worth * is_learned * [name not in _UNAFFECTED for name in sample.names]
+        common = COMMON_SPREAD * room * mean
+        mean = mean * (1 - ROOM * room)
+        precision = np.linalg.inv(np.diag(variance + room * SPREAD_BESIDE**2) + np.outer(common, common))
+    trust = 1 - sample.worth
+    return Prior(mean, precision, found.bias_precision[0], found.temperature[0] ** trust, found.smoothing[0] * trust)

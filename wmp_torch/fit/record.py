@@ -1,0 +1,121 @@
+"""A finished fit. What only some readers want is worked out when it is first asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.blockmodel import BlockModel
+from wmp_torch.fit.absent_classes import Absent
+from wmp_torch.fit.assessment import assess, graph_shares, source_gains
+from wmp_torch.fit.metrics import Heldout
+from wmp_torch.fit.pipeline import Fit
+from wmp_torch.fit.plan import Size
+from wmp_torch.fit.problem import Problem
+from wmp_torch.fit.scoring import Scorer
+from wmp_torch.fit.terms import Flow, Route
+from wmp_torch.native.settings import plain_settings
+
+Value = TypeVar("Value")
+
+
+def _on_demand(method: Callable[[Any], Value]) -> "cached_property[Value]":
+    """Under the settings of the call itself, whatever the reader's are."""
+
+    @wraps(method)
+    @plain_settings
+    def in_settings(record: "Record") -> Value:
+        with torch.no_grad(), torch.autocast(record.problem.graph.device.type, enabled=False):
+            return method(record)
+
+    return cached_property(in_settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Counts are over all ranks.
+
+    Attributes:
+        problem: as it was given, but for the features.
+        absent: the classes that were left out of the `fit`.
+        reached: [n] bool.
+    """
+
+    problem: Problem
+    fit: Fit
+    absent: Absent | None
+    reached: Tensor
+
+    @classmethod
+    def of(cls, problem: Problem, fit: Fit, absent: Absent | None = None) -> "Record":
+        reached = fit.reached()
+        if problem.x is not None:
+            problem = replace(problem, x=None)
+            fit = fit._replace(context=replace(fit.context, problem=replace(fit.context.problem, x=None)))
+        return cls(problem, fit, absent, reached)
+
+    @property
+    def size(self) -> Size:
+        return self.fit.context.plan.size
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.fit.scorer
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The settings that were not fitted."""
+        return frozenset(name for name in ("model", "depth", "delta") if getattr(self.problem, name) is not None)
+
+    @property
+    def delta(self) -> float | None:
+        guesses = self.fit.context.guesses
+        return self.problem.delta if guesses is None or guesses.soft else guesses.delta
+
+    @_on_demand
+    def flow(self) -> Flow:
+        return self.fit.leading_flow()
+
+    @_on_demand
+    def energy(self) -> Tensor:
+        return self.flow.energy()
+
+    @_on_demand
+    def route(self) -> Route:
+        route = self.flow.route(self.fit.context)
+        return route if self.absent is None else route._replace(classes=self.absent.present.tolist())
+
+    @_on_demand
+    def heldout(self) -> Heldout | None:
+        heldout = assess(self.fit)
+        return heldout if heldout is None or self.absent is None else self.absent.heldout(heldout)
+
+    @_on_demand
+    def gains(self) -> dict[str, float]:
+        return source_gains(self.fit)
+
+    @_on_demand
+    def unreached(self) -> int:
+        scored = len(self.reached) if self.problem.scored is None else self.problem.scored.count_nonzero()
+        return int(self.fit.context.work.host_total(scored - self.reached.count_nonzero()))
+
+    @_on_demand
+    def model(self) -> BlockModel:
+        if self.problem.model is not None:
+            return self.problem.model
+        spectrum = self.fit.context.block_model.spectrum
+        shares = torch.from_numpy(graph_shares(self.fit))
+        if self.absent is not None:
+            spectrum = self.absent.spectrum(spectrum)
+            shares = self.absent.proba(shares)
+        sizes = np.diff((shares.numpy().cumsum() * self.size.nodes).round(), prepend=0)
+        return BlockModel.from_spectrum(spectrum, sizes, self.size.arcs / self.size.nodes)
+
+    def settle(self) -> None:
+        """Work out now, while all ranks are here, what needs them all. Then one rank can print alone."""
+        for name in ("model", "heldout", "unreached"):
+            getattr(self, name)
