@@ -5,7 +5,6 @@ python benchmarks/accuracy.py Cora ogbn-arxiv   # by PyG's or OGB's names
 """
 
 import argparse
-import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from peers import PEERS, predict
 from sklearn.metrics import roc_auc_score
 
 import wmp_torch as wmp
-from wmp_torch.fit import priors
+from wmp_torch.fit import prior
 
 CALIBRATED_FROM = 200
 
@@ -32,6 +31,7 @@ class Row(NamedTuple):
     peer_auc: float
     calibration_error: float
     heldout: float
+    log_loss: float
 
 
 def calibration_error(proba: np.ndarray, y: np.ndarray, bins: int = 10) -> float:
@@ -39,6 +39,10 @@ def calibration_error(proba: np.ndarray, y: np.ndarray, bins: int = 10) -> float
     confidence = proba.max(1)
     gaps = np.bincount(np.minimum(confidence * bins, bins - 1).astype(int), confidence - (proba.argmax(1) == y))
     return float(abs(gaps).sum() / len(y))
+
+
+def log_loss(proba: np.ndarray, y: np.ndarray) -> float:
+    return float(-np.log(proba[np.arange(len(y)), y].clip(min=1e-7)).mean())
 
 
 def auc(scores: np.ndarray, y: np.ndarray) -> float:
@@ -61,12 +65,15 @@ def measure(data: LabelledGraph, share: float, seeds: range) -> Row:
         accuracies.append([100 * (answer[hidden] == y).mean() for answer in answers])
         aucs.append([auc(score[hidden], y) for score in (result.proba.numpy(), *scores)])
         claimed = np.nan if result.heldout is None else 100 * result.heldout.accuracy
-        others.append([(labels >= 0).sum(), calibration_error(result.proba.numpy()[hidden], y), claimed])
-    accuracy, area, (count, miscalibration, claimed) = np.array(accuracies), np.mean(aucs, 0), np.mean(others, 0)
+        proba = result.proba.numpy()[hidden]
+        others.append([(labels >= 0).sum(), calibration_error(proba, y), claimed, log_loss(proba, y)])
+    accuracy = np.array(accuracies)
+    area = np.mean(aucs, 0)
+    count, *of_proba = np.mean(others, 0)
     best = 1 + int(accuracy[:, 1:].mean(0).argmax())
     error = (accuracy[:, 0] - accuracy[:, best]).std(ddof=1) / len(seeds) ** 0.5
     ours, peer = accuracy[:, [0, best]].mean(0)
-    return Row(count, ours, peer, list(PEERS)[best - 1], error, area[0], area[1:].max(), miscalibration, claimed)
+    return Row(count, ours, peer, list(PEERS)[best - 1], error, area[0], area[1:].max(), *of_proba)
 
 
 def false_signals(data: LabelledGraph, share: float, seeds: range) -> int:
@@ -79,9 +86,10 @@ def false_signals(data: LabelledGraph, share: float, seeds: range) -> int:
     return claims
 
 
-def use_priors(table: Path) -> None:
-    priors.TABLE.clear()
-    priors.TABLE.update(json.loads(table.read_text("utf-8")))
+def use_prior(folder: Path | None, name: str) -> None:
+    """The one that was fitted without the graph of this name, if there is a folder of such."""
+    if folder is not None:
+        prior.path = folder / f"{name}.npz"
 
 
 def main() -> None:
@@ -92,17 +100,18 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--root", type=Path, default=Path("data"), help="where named data sets are kept")
     parser.add_argument("--shuffled", action="store_true", help="also count false signals on shuffled labels")
-    parser.add_argument("--priors", type=Path, help="the folder that priors.py --leave-out wrote")
+    parser.add_argument("--priors", type=Path, help="the folder that train_prior.py --leave-out wrote")
     args = parser.parse_args()
     if args.seeds < 2:
         parser.error("a standard error needs two seeds or more")
     seeds, rows, claims = range(args.first_seed, args.first_seed + args.seeds), {}, 0
 
-    print("| graph | shown | labels | ours | best peer | which | gain | AUC: ours, best peer | held out | ECE |")
-    print("|---|--:|--:|--:|--:|---|--:|--:|--:|--:|")
+    print(
+        "| graph | shown | labels | ours | best peer | which | gain | AUC: ours, best peer | held out | ECE | log-loss |"
+    )
+    print("|---|--:|--:|--:|--:|---|--:|--:|--:|--:|--:|")
     for data in load_all(args.sources, args.root):
-        if args.priors:
-            use_priors(args.priors / f"{data.name}.json")
+        use_prior(args.priors, data.name)
         for share in args.shares:
             rows[f"{data.name} at {share:.0%}"] = row = measure(data, share, seeds)
             claims += false_signals(data, share, seeds) if args.shuffled else 0
@@ -110,13 +119,14 @@ def main() -> None:
             claimed = "" if np.isnan(row.heldout) else f"{row.heldout:.1f}"
             print(
                 f"| {data.name} | {share:.0%} | {row.labels:,.0f} | {row.ours:.1f} | {row.peer:.1f} | {row.peer_name} "
-                f"| {row.ours - row.peer:+.1f} ± {row.error:.1f} | {area} | {claimed} | {row.calibration_error:.3f} |",
+                f"| {row.ours - row.peer:+.1f} ± {row.error:.1f} | {area} | {claimed} | {row.calibration_error:.3f} "
+                f"| {row.log_loss:.3f} |",
                 flush=True,
             )
     if not rows:
         parser.error("found no graph")
-    ours, peer = np.mean([(row.ours, row.peer) for row in rows.values()], axis=0)
-    print(f"| **mean** | | | **{ours:.1f}** | **{peer:.1f}** | | **{ours - peer:+.1f}** | | | |\n")
+    ours, peer, loss = np.mean([(row.ours, row.peer, row.log_loss) for row in rows.values()], axis=0)
+    print(f"| **mean** | | | **{ours:.1f}** | **{peer:.1f}** | | **{ours - peer:+.1f}** | | | | **{loss:.3f}** |\n")
     print(f"Median gain: {np.median([row.ours - row.peer for row in rows.values()]):+.2f}")
     behind = [name for name, row in rows.items() if row.ours < row.peer - 1 - 2 * row.error]
     print("Behind by more than 1 point plus two standard errors:", ", ".join(behind) or "none")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accuracy import calibration_error
+from accuracy import calibration_error, use_prior
 from labelled_graphs import LabelledGraph, load_all
 from sklearn.linear_model import LogisticRegression
 from torch_geometric.nn import CorrectAndSmooth
@@ -50,6 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sources", nargs="+", help="folders or .npz files")
     parser.add_argument("--seeds", type=int, default=10, help="random splits")
+    parser.add_argument("--priors", type=Path, help="the folder that train_prior.py --leave-out wrote")
     args = parser.parse_args()
 
     print("| graph | guesses | Correct and Smooth | ours, `val_mask` | ours, no `val_mask` | ours, no labels | ECE |")
@@ -57,6 +58,7 @@ def main() -> None:
     for data in load_all(args.sources, Path("data")):
         if data.features is None:
             continue
+        use_prior(args.priors, data.name)
         graph, rows = wmp.Graph(data.matrix), []
         for seed in range(1 if data.masks else args.seeds):
             train, val, test = split(data, seed)

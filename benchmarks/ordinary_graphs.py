@@ -1,9 +1,9 @@
 """`classify` with no options on seeded ordinary graphs, against label propagation and the majority class.
 
-python benchmarks/ordinary_graphs.py [--part design|aside] [--cases 12 40 ...]
+python benchmarks/ordinary_graphs.py [--cases 12 40 ...]
 
-A case fails if, as a mean of five draws of labels, we are more than 3 points behind the better peer, or state a mean
-probability more than 10 points above our accuracy. Every third case is kept aside: no default was chosen on those.
+A case is the mean of five draws of labels. It fails if we are more than 3 points behind the better peer, or state a mean
+probability more than 10 points from our accuracy. The prior has learned from this generator, under other seeds.
 """
 
 import argparse
@@ -14,11 +14,13 @@ import numpy as np
 import ordinary_shapes as shapes
 import peers
 import scipy.sparse as sp
+from accuracy import log_loss
 
 import wmp_torch as wmp
 
 CASES, DRAWS, MOST_ARCS = 390, 5, 2_000_000
-MOST_BEHIND, MOST_OVERSTATED = 3, 10
+MOST_BEHIND = 3
+MOST_MISSTATED = 10
 
 
 class Case(NamedTuple):
@@ -30,10 +32,11 @@ class Case(NamedTuple):
 
 
 class Score(NamedTuple):
-    """Percentages on the hidden nodes."""
+    """On the hidden nodes: percentages, and our log-loss."""
 
     ours: float
     stated: float
+    log_loss: float
     propagation: float
     majority: float
 
@@ -43,7 +46,7 @@ class Score(NamedTuple):
 
     @property
     def passes(self) -> bool:
-        return self.lead >= -MOST_BEHIND and self.stated - self.ours <= MOST_OVERSTATED
+        return self.lead >= -MOST_BEHIND and abs(self.stated - self.ours) <= MOST_MISSTATED
 
 
 def make_case(number: int, nodes: int | None = None, count: int | None = None) -> Case:
@@ -77,40 +80,45 @@ def peer_accuracies(case: Case) -> Iterator[tuple[float, float]]:
         yield 100 * right[hidden].mean(), 100 * shares[counts == counts.max()].mean() / hidden.sum()
 
 
-def our_accuracies(case: Case) -> Iterator[tuple[float, float]]:
+def our_accuracies(case: Case) -> Iterator[tuple[float, float, float]]:
     graph = wmp.Graph(case.matrix)
     for labels in case.draws:
-        result, hidden = wmp.classify(graph, labels), labels < 0
-        yield 100 * (result.pred.numpy() == case.y)[hidden].mean(), 100 * result.proba.numpy().max(1)[hidden].mean()
+        result = wmp.classify(graph, labels)
+        hidden = labels < 0
+        proba = result.proba.numpy()[hidden]
+        right = (result.pred.numpy() == case.y)[hidden]
+        yield 100 * right.mean(), 100 * proba.max(1).mean(), log_loss(proba, case.y[hidden])
 
 
 def measure(case: Case) -> Score:
     return Score(*np.mean(list(our_accuracies(case)), axis=0), *np.mean(list(peer_accuracies(case)), axis=0))
 
 
-def numbers(part: str) -> list[int]:
-    return [number for number in range(CASES) if (number % 3 == 2) == (part == "aside")]
+def summary_row(name: str, scores: list[Score]) -> str:
+    ours, stated, loss = np.array(scores)[:, :3].T
+    leads = np.array([score.lead for score in scores])
+    excess = stated - ours
+    cells = [name, len(scores), f"{ours.mean():.1f}", f"{stated.mean():.1f}", f"{loss.mean():.3f}"]
+    cells += [f"{leads.mean():+.1f}", (leads < -MOST_BEHIND).sum(), f"{leads.min():+.1f}"]
+    cells += [(excess > MOST_MISSTATED).sum(), (excess < -MOST_MISSTATED).sum()]
+    return f"| {' | '.join(map(str, cells))} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--part", nargs="+", choices=["design", "aside"], default=["design", "aside"])
-    parser.add_argument("--cases", nargs="+", type=int, help="any numbers, in place of the parts")
+    parser.add_argument("--cases", nargs="+", type=int, help="any numbers, each of which is then printed")
     args = parser.parse_args()
-    for part, chosen in ({"chosen": args.cases} if args.cases else {part: numbers(part) for part in args.part}).items():
-        scores = []
-        for number in chosen:
-            case = make_case(number)
-            scores.append(score := measure(case))
-            if not score.passes or args.cases:
-                figures = ", ".join(f"{name} {value:.1f}" for name, value in score._asdict().items())
-                print(f"{number}: {case.name}\n    {figures}", flush=True)
-        leads, excess = np.array([(score.lead, score.stated - score.ours) for score in scores]).T
-        print(
-            f"{part}: {len(scores)} cases, {(leads < -MOST_BEHIND).sum()} behind (worst {leads.min():+.1f}), "
-            f"{(excess > MOST_OVERSTATED).sum()} overconfident (worst {excess.max():+.1f}), "
-            f"mean lead {leads.mean():+.1f}, median {np.median(leads):+.1f}\n"
-        )
+    by_weights: dict[str, list[Score]] = {"unweighted": [], "weighted": []}
+    for number in args.cases or range(CASES):
+        case = make_case(number)
+        score = measure(case)
+        by_weights["weighted" if np.ptp(case.matrix.data) else "unweighted"].append(score)
+        if not score.passes or args.cases:
+            figures = ", ".join(f"{name} {value:.1f}" for name, value in score._asdict().items())
+            print(f"{number}: {case.name}\n    {figures}", flush=True)
+    print("\n| cases | number | right | stated | log-loss | lead | behind | worst | too sure | too unsure |")
+    print(f"|---|{'--:|' * 9}")
+    print("\n".join(summary_row(name, scores) for name, scores in by_weights.items() if scores))
 
 
 if __name__ == "__main__":

@@ -188,7 +188,7 @@ def _regression(rng: Generator, features: sp.csr_matrix, labels: np.ndarray) -> 
 
 
 def _guesses(rng: Generator, y: np.ndarray, labels: np.ndarray, matrix: sp.csr_matrix) -> dict[str, Any]:
-    """The paper's noisy labels, or a model's output: useless or good, timid or bold, with errors that neighbours share."""
+    """The paper's noisy labels, or a model's output: useless or good, timid or bold, perhaps wrong in patches."""
     k = y.max() + 1
     truth = np.where(y >= 0, y, rng.choice(y[y >= 0], len(y)))
     missing = rng.random(len(y)) < (rng.random() < 0.12) * rng.uniform(0.3, 0.9)

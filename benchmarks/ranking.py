@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import rich_graphs
+from accuracy import use_prior
 from peers import adjacency
 from sklearn.metrics import average_precision_score
 
@@ -46,11 +47,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+")
     parser.add_argument("--draws", type=int, default=12)
+    parser.add_argument("--priors", type=Path, help="the folder that train_prior.py --leave-out wrote")
     args, means = parser.parse_args(), []
     print("| graph | known | ours | PageRank | gain | recall of the top 5%: claimed, true | time over `classify`'s |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for path, _, key in (name.partition(":") for name in args.files):
         data = rich_graphs.load(Path(path))
+        use_prior(args.priors, data["name"])
         y = data[key or "y"].astype(np.int64)
         sizes = np.bincount(y[y >= 0])
         for count in (5, 25, 300):

@@ -1,6 +1,6 @@
 """`classify` with features, direction and types, beside trained graph networks, on the same splits.
 
-python benchmarks/rich_graphs.py FOLDER --table own|few|structure [--priors TABLES] [--networks]
+python benchmarks/rich_graphs.py FOLDER --table own|few|structure [--priors PRIORS] [--networks]
 python benchmarks/rich_graphs.py FOLDER --table speed
 
 own: the files' own splits. few: 4% of the labels, and 2% to validate. structure: no features, 20% and 10%.
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-from accuracy import calibration_error, use_priors
+from accuracy import calibration_error, use_prior
 from sklearn.metrics import roc_auc_score
 
 import wmp_torch as wmp
@@ -98,13 +98,12 @@ def main() -> None:
     parser.add_argument("--table", choices=TABLES, required=True)
     parser.add_argument("--graphs", nargs="+", help="names, in place of the table's")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--priors", type=Path, help="the folder that priors.py --leave-out wrote")
+    parser.add_argument("--priors", type=Path, help="the folder that train_prior.py --leave-out wrote")
     parser.add_argument("--networks", action="store_true", help="also train the peers, which takes hours on a CPU")
     args, rows = parser.parse_args(), []
     for name in args.graphs or TABLES[args.table].split():
         data = load(args.folder / f"{name}.npz")
-        if args.priors:
-            use_priors(args.priors / f"{name}.json")
+        use_prior(args.priors, name)
         runs = (
             [timed(data)]
             if args.table == "speed"

@@ -26,6 +26,7 @@ from torch_geometric.nn import LabelPropagation
 import wmp_torch as wmp
 from wmp_torch.engine import Evidence, Recursion, backends
 from wmp_torch.engine.backends import portable
+from wmp_torch.engine.backends.damping import Damping
 
 DEPTH = 8
 FIELDS = ["input", "arcs", "classes", "method", "seconds", "least", "most", "peak", "accuracy", "bandwidth_share"]
@@ -79,7 +80,12 @@ def kernel_rows(data: Input, graph: wmp.Graph, labels: Tensor, copy_rate: float)
     tallied, step = backend.tally(table, corrections), recursion._step
     pull = partial(step.pull, *step._totals, step._slots[0], True, True, table.clone())
     per_arc = 4 + 3 * row + (0 if graph.weight is None else 4)
+    plain = backend.PlainStep(graph.arcs, Damping(table, graph.strength.clamp(min=1).reciprocal(), loss=0.1))
     kernels = {
+        "plain step": (
+            partial(plain, table, table.clone()),
+            graph.num_arcs * (per_arc - 2 * row) + graph.num_nodes * (12 + 2 * row),
+        ),
         "step": (pull, graph.num_arcs * per_arc + graph.num_nodes * (8 + 2 * row)),
         "tally": (partial(backend.tally, table, corrections), graph.num_nodes * (4 + row)),
         "settle": (partial(backend.settle, table, tallied, corrections), graph.num_nodes * (8 + 2 * row)),

@@ -32,10 +32,10 @@ def real_data(folders: tuple[Path, ...]) -> list[Real]:
     return list(load_real(folders))
 
 
-def make_examples(folders: tuple[Path, ...], seed: int, first: int) -> list[Example]:
+def make_examples(folders: tuple[Path, ...], seed: int, numbers: range) -> list[Example]:
     warnings.simplefilter("ignore")  # the guesses' regressions are stopped early
     examples = []
-    for number in range(first, first + _CHUNK):
+    for number in numbers:
         rng = np.random.default_rng([seed, number, 1])
         if (task := draw_task(rng, real_data(folders))) and (example := example_of(rng, task)):
             examples.append(example)
@@ -75,7 +75,8 @@ def main() -> None:
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(args.workers, spawn, torch.set_flush_denormal, (True,)) as pool:
         if not args.examples.exists():
-            chunks = pool.map(partial(make_examples, tuple(args.folders), args.seed), range(0, args.tasks, _CHUNK))
+            numbers = [range(args.tasks)[first : first + _CHUNK] for first in range(0, args.tasks, _CHUNK)]
+            chunks = pool.map(partial(make_examples, tuple(args.folders), args.seed), numbers)
             examples = [example for chunk in chunks for example in chunk]
             print(dict(Counter(example.kind for example in examples)), flush=True)
             args.examples.parent.mkdir(parents=True, exist_ok=True)

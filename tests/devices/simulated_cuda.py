@@ -178,10 +178,24 @@ def kernels_for(machine):
             pointers = self.arcs, self.lanes, segments.segments_of(self.arcs.rowptr), args
             machine.launch(lambda: cpu.Step.pull(self, *args), *pointers)
 
+    class PlainStep(cpu.PlainStep):
+        def __init__(self, arcs, damping=None):
+            self._pointers = arcs, damping, segments.segments_of(arcs.rowptr)
+            with machine.plainly():
+                super().__init__(arcs, damping)
+
+        def __call__(self, *args):
+            machine.launch(lambda: cpu.PlainStep.__call__(self, *args), *self._pointers, args)
+            if self._pointers[1] is not None and args[0] is not None:
+                # Triton damps in a launch of its own.
+                machine.count(machine.operations)
+
     def launching(kernel):
         return lambda *args: machine.launch(lambda: kernel(*args), *args)
 
-    return types.SimpleNamespace(Step=Step, tally=launching(cpu.tally), settle=launching(cpu.settle))
+    return types.SimpleNamespace(
+        PlainStep=PlainStep, Step=Step, tally=launching(cpu.tally), settle=launching(cpu.settle)
+    )
 
 
 @contextmanager

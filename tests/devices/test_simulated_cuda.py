@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import networkx as nx
 import pytest
 import torch
 from jobs import EDGES, JOBS, LABELS, MODEL, NODE, RING, WEIGHT, X, Y
@@ -89,6 +90,14 @@ def test_waits_and_operations_do_not_grow():
         (cost(RING, torch.where(NODE % 200 == 0, Y, -1), model=MODEL), (70, 1000)),
     ]:
         assert waits <= most[0] and operations <= most[1], (waits, operations)
+
+
+@pytest.mark.parametrize("step", [50, 5], ids=["few labels", "shared neighbours"])
+def test_a_graph_with_hubs_waits_four_times(step):
+    network = nx.powerlaw_cluster_graph(5000, 5, 0.5, seed=0)
+    nodes = torch.arange(5000)
+    waits, operations = cost(torch.tensor(list(network.edges)).T, torch.where(nodes % step == 0, nodes % 3, -1))
+    assert waits <= 4 and operations <= 200, (waits, operations)
 
 
 @pytest.mark.parametrize("options", [{}, {"model": MODEL}])

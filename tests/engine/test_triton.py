@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from plain_cases import PLAIN_CASES, assert_matches_formula, run_plain
 from step_cases import CASES, assert_matches_portable, recursion_for
 
 from wmp_torch.engine import backends
@@ -27,7 +28,7 @@ def test_interpreted_kernels_match_the_portable_step():
     environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, Path(__file__)], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("matches") == len(CASES)
+    assert done.stdout.count("matches") == len(CASES) + len(PLAIN_CASES)
 
 
 def compile_for_sm90(kernel, grid, *args, num_warps=4, **constants):
@@ -35,11 +36,13 @@ def compile_for_sm90(kernel, grid, *args, num_warps=4, **constants):
     from triton.compiler import ASTSource
 
     pointers = {torch.float32: "*fp32", torch.float64: "*fp64", torch.int32: "*i32", torch.int64: "*i64"}
-    pointers |= {torch.bool: "*i1", torch.uint8: "*u8"}
+    pointers |= {torch.bool: "*i1", torch.uint8: "*u8", float: "fp32"}
     values = dict(zip(kernel.arg_names, args, strict=False))
     constants |= {name: None for name, value in values.items() if value is None}
     signature = {
-        name: "constexpr" if name in constants else pointers.get(getattr(values[name], "dtype", None), "i32")
+        name: "constexpr"
+        if name in constants
+        else pointers.get(getattr(values[name], "dtype", type(values[name])), "i32")
         for name in kernel.arg_names
     }
     source = ASTSource(kernel, signature, constants)
@@ -56,8 +59,21 @@ def test_kernels_compile_for_sm90(case, monkeypatch):
     assert all(kernel.asm["cubin"] for kernel in compiled)
 
 
+@pytest.mark.parametrize("case", [PLAIN_CASES[1], PLAIN_CASES[2], PLAIN_CASES[5]], ids=str)
+def test_the_plain_step_compiles_for_sm90(case, monkeypatch):
+    compiled = []
+    cuda = use_triton(monkeypatch)
+    monkeypatch.setattr(cuda, "launch", lambda *args, **named: compiled.append(compile_for_sm90(*args, **named)))
+    run_plain(case)
+    assert {kernel.name for kernel in compiled} == {"pull", "join_hubs", "damp"}
+    assert all(kernel.asm["cubin"] for kernel in compiled)
+
+
 if __name__ == "__main__":
     use_triton(pytest.MonkeyPatch())
     for each in CASES:
         assert_matches_portable(each, depth=4 if each.classes > 8 else 5)
+        print(each, "matches")
+    for each in PLAIN_CASES:
+        assert_matches_formula(each)
         print(each, "matches")

@@ -9,5 +9,6 @@ def size(request, monkeypatch):
     if request.param == "large":
         monkeypatch.setattr(plan, "FRUGAL_ARCS", 1)
         monkeypatch.setattr(plan, "THOROUGH_ARCS", 0.5)
-        monkeypatch.setattr(plan, "LATE_FROM", 200)
+        monkeypatch.setattr(plan, "LARGE_TABLE", 0)
+        monkeypatch.setattr(plan, "SPARE_FROM", 200)
     return request.param

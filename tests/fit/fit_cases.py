@@ -91,8 +91,10 @@ def heavy_tailed(nodes=6000, shares=(0.7, 0.3), seed=0):
 
 
 def is_honest(result, y, labels):
-    """Whether the summary gives no figure, or the truth lies within two of its errors."""
+    """Whether the stated probability is within 10 points of the truth, and any held-out figure within two errors."""
     heldout = result.heldout
+    if abs(overstatement(result, y, labels)) > 0.1:
+        return False
     if heldout.unlike:
         return "cannot tell" in str(result) and "% right" not in str(result)
     return abs(heldout.accuracy - accuracy(result.pred, y, labels)) < 2 * heldout.accuracy_error

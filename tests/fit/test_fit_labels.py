@@ -67,7 +67,7 @@ def test_shuffled_labels_claim_no_signal(size):
     graph, excess = wmp.Graph(edge_index), []
     for seed in range(12):
         result = wmp.classify(graph, np.random.default_rng(seed).permutation(shown(y, 0.3, seed).numpy()))
-        assert not result.heldout.signal and ("the graph adds nothing" if size == "small" else "too few") in str(result)
+        assert not result.heldout.signal and "the graph adds nothing" in str(result)
         excess.append(result.heldout.accuracy - 0.25)
     assert np.mean(excess) < 0.03
 
@@ -134,7 +134,7 @@ def test_a_given_depth_limits_the_reach(size):
 
 
 def test_every_label_reaches_its_component_in_the_end(size):
-    """Held-out labels too, which on a large graph join late."""
+    """Held-out labels too, which one run lacks."""
     edge_index, y = villages()
     chains = torch.arange(100 * 15).view(100, 15) + len(y)
     edge_index = torch.cat([edge_index, torch.stack([chains[:, :-1].flatten(), chains[:, 1:].flatten()])], dim=1)

@@ -1,37 +1,41 @@
 """The parts of the fit, each against brute force or a peer."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 
 import networkx as nx
 import numpy as np
 import pytest
 import torch
-from fit_cases import each_of
+from fit_cases import each_of, shown, villages
 from scipy.optimize import minimize
 from scipy.special import softmax
-from scipy.stats import multivariate_normal
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
 import wmp_torch as wmp
+from wmp_torch.engine.short_walks import short_walks
 from wmp_torch.engine.walks import walk_sums
-from wmp_torch.fit import blend, folds, pipeline
-from wmp_torch.fit.estimates import class_shares, delta, selection, vicinity
+from wmp_torch.fit import assessment, blend, pipeline
+from wmp_torch.fit.context import prepare
+from wmp_torch.fit.estimates import class_shares, delta, selection
 from wmp_torch.fit.metrics import score_heldout
-from wmp_torch.fit.problem import Labelled, Problem
+from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
+from wmp_torch.fit.profile import measure_cycles, profile_of
+from wmp_torch.fit.workspace import DRAW_RANGE, Workspace
 
 
 def problem_of(edge_index, labels, classes, **options):
     nodes = (labels >= 0).nonzero()[:, 0]
     graph = wmp.Graph(edge_index, len(labels))
-    return Problem(graph, Labelled(nodes, labels[nodes]), Labelled(nodes[:0], nodes[:0]), None, classes, **options)
+    return Problem(graph, Labelled(nodes.numpy(), labels[nodes].numpy()), NO_LABELS, None, classes, **options)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_walks_match_an_enumeration(seed):
     network = nx.gnm_random_graph(14, 24, seed=seed)
     graph, ends = wmp.Graph(network), Counter((u, u, v) for u in network for v in network[u])
-    listed, sums = vicinity.short_walks(graph, np.arange(14), 10**4), walk_sums(graph, torch.eye(14))
+    listed, sums = short_walks(graph, np.arange(14), 10**4), walk_sums(graph, torch.eye(14))
     for length, summed in enumerate(islice(sums, 1, 7)):
         found = np.zeros((14, 14))
         for (start, _, end), count in ends.items():
@@ -54,30 +58,39 @@ def test_walks_match_an_enumeration(seed):
     ids=["random", "triangles", "squares"],
 )
 def test_short_cycles_are_noticed(graph, tree_like, branching):
-    found = vicinity.look_around(wmp.Graph(graph), np.random.default_rng(0).permutation(len(graph)), len(graph))
-    assert found.by_chance == pytest.approx(tree_like, abs=0.01) == float(found.meeting < 0.02)
-    assert found.branching == pytest.approx(branching, 0.1)
+    found = profile_of(Workspace(wmp.Graph(graph)))
+    assert found.is_random_like == tree_like == (found.cycles.clustering < 0.02) != found.is_spatial
+    assert found.cycles.branching == pytest.approx(branching, 0.1)
 
 
-def test_one_label_does_not_pass_a_graph_for_a_tree():
-    """No walks meet from the label on the path, and all do from each of 20 in the clique, where they are very many."""
-    graph = wmp.Graph(nx.disjoint_union(nx.path_graph(100), nx.complete_graph(100)))
-    assert vicinity.look_around(graph, np.r_[50, 100:120], 200).meeting == pytest.approx(20 / 21)
+def test_one_start_does_not_pass_a_graph_for_a_tree():
+    """No walks meet from the start on the path, and the next one's are too many to list."""
+    graph = wmp.Graph(nx.disjoint_union(nx.path_graph(100), nx.complete_graph(200)))
+    assert measure_cycles(graph, np.r_[50, 100:120], 300).clustering > 0.2
 
 
 @pytest.mark.parametrize(("classes", "theta", "count"), [(2, 0.5, 4), (2, -0.5, 4), (4, 0.5, 40), (3, 0.1, 3000)])
 def test_theta_is_found_from_few_labels_or_many(classes, theta, count):
     edge_index, y = wmp.BlockModel.planted(10_000, classes, 10, theta).sample(seed=0)
-    context = pipeline.prepare(problem_of(edge_index, each_of(y, y, count // classes), classes))
-    np.testing.assert_allclose(context.structure.spectra[-1].theta, theta, atol=0.1)
+    result = wmp.classify(edge_index, each_of(y, y, count // classes))
+    np.testing.assert_allclose(result.model.spectrum.theta, theta, atol=0.1)
 
 
 def test_folds_split_every_class_evenly_and_keep_a_lone_label():
     labels = torch.tensor([0] * 50 + [1] * 23 + [2] + [-1] * 26)
-    drawn = pipeline.prepare(problem_of(torch.tensor([[0], [1]]), labels, 3)).seeds.folds
-    probes = drawn.probes
-    assert np.ptp(drawn.counts, axis=0).max() == 1 and sorted(probes.nodes[probes.held]) == list(range(73))
-    assert not drawn.shown[drawn.label_fold[probes.rows], probes.runs].any() and drawn.shown[:, -1].all()
+    plan = prepare(problem_of(torch.tensor([[0], [1]]), labels, 3)).plan
+    assert sorted(plan.held.nodes) == list(range(73)) and (plan.fold[73:] == plan.runs).all()
+    for members in (plan.fold[:50], plan.fold[50:73]):
+        assert np.ptp(np.bincount(members, minlength=plan.runs)) == 1
+
+
+def test_a_rare_class_is_held_out_whole_and_weighted_back():
+    edge_index, village = villages(200)
+    y = ((village == 0) & (torch.arange(5000) % 25 == 0)).long()
+    result = wmp.classify(edge_index, shown(y, 0.38))
+    held = result.heldout.labels
+    assert len(held) == 512 and held.sum() == (shown(y, 0.38) == 1).sum()
+    assert result.heldout.majority_accuracy == pytest.approx(0.99, abs=0.005)
 
 
 @pytest.mark.parametrize(
@@ -86,13 +99,6 @@ def test_folds_split_every_class_evenly_and_keep_a_lone_label():
 )
 def test_a_quota_for_each_class_is_noticed(counts, by_class):
     assert (class_shares.drawn_by_class(np.array(counts)) > 0.5) == by_class
-
-
-def test_the_shares_of_a_known_mixture_are_found():
-    rng = np.random.default_rng(0)
-    features = 2 * np.eye(3)[:, rng.choice(3, 5000, p=[0.7, 0.2, 0.1])] + rng.normal(size=(3, 5000))
-    found = class_shares.shares_of_beliefs(softmax(2 * features, axis=0), np.full(3, 1 / 3), 1000, 0.5)
-    np.testing.assert_allclose(found, [0.7, 0.2, 0.1], atol=0.02)
 
 
 def test_labels_drawn_at_random_are_seldom_taken_for_others():
@@ -104,44 +110,38 @@ def test_labels_drawn_at_random_are_seldom_taken_for_others():
 
 
 def test_the_hash_is_uniform_and_follows_the_seed():
-    graph, rows = wmp.Graph(torch.tensor([[0], [1]])), torch.arange(100_000)
-    first, second = (folds.uniform(graph, rows, seed).numpy() for seed in (0, 1))
+    graph = wmp.Graph(torch.tensor([[0], [1]]))
+    first, second = (Workspace(graph, seed=seed).draw(np.arange(100_000)) / DRAW_RANGE for seed in (0, 1))
+    assert np.array_equal(Workspace(graph).draw(torch.arange(100_000)).numpy() / DRAW_RANGE, first)
     assert abs(np.histogram(first, 20, (0, 1))[0] / 5000 - 1).max() < 0.05
     assert abs(np.corrcoef([first[1:], first[:-1], second[1:]]) - np.eye(3)).max() < 0.01
 
 
-def logit_case(count, seed=0):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("count", [0, 5, 400])
+def test_the_blend_finds_the_posterior_mode(count):
+    rng = np.random.default_rng(0)
     scores = rng.normal(size=(2, 3, count))
     labels = (1.5 * scores[0] - 0.5 * scores[1] + rng.gumbel(size=(3, count))).argmax(0)
-    spread = np.diag([0.25, 0.2, 0.25, 0.25, 0.25]) + 0.05
-    return (
-        blend.Prior(np.ones(1), np.array([[0.55, 0.05, 0, 0, 0]]), (spread @ spread)[None]),
-        scores,
-        np.eye(3)[:, labels],
-    )
+    prior = blend.Prior(np.array([0.55, 0.05]), np.array([[14.0, 3], [3, 20]]), 9.0, temperature=2)
+    offset = np.array([0.3, 0, -0.3])
+
+    def loss(point):
+        proba = softmax(np.tensordot(point[:2], scores, 1) + (point[2:] + offset)[:, None], axis=0)
+        penalty = (point[:2] - prior.mean) @ prior.precision @ (point[:2] - prior.mean) + 9 * point[2:] @ point[2:]
+        return penalty / 2 - np.log(proba[labels, np.arange(count)]).sum()
+
+    found = blend.fit_blend(prior, scores, labels, offset)
+    np.testing.assert_allclose(np.r_[found.weights, found.biases] / 2, minimize(loss, np.zeros(5)).x, atol=3e-3)
 
 
-@pytest.mark.parametrize("noisy", [False, True])
-def test_the_blend_finds_the_posterior_mode(noisy):
-    prior, scores, likelihood = logit_case(400)
-    likelihood = 0.8 * likelihood + 0.2 / 3 if noisy else likelihood
-
-    def loss(weights):
-        proba = softmax(np.tensordot(weights[:2], scores, 1) + weights[2:, None], axis=0)
-        log_prior = multivariate_normal.logpdf(weights, prior.mean[0], prior.covariance[0])
-        return -log_prior - blend.credit(400) * np.log((proba * likelihood).sum(0)).sum()
-
-    found = blend.fit_blend(prior, scores, likelihood, noisy)
-    np.testing.assert_allclose(np.r_[found.weights, found.biases], minimize(loss, prior.mean[0]).x, atol=3e-3)
-
-
-def test_held_out_probabilities_are_those_of_a_refit_without_the_node():
-    prior, scores, likelihood = logit_case(60)
-    found = blend.fit_blend(prior, scores, likelihood)
-    for node in range(10):
-        refit = blend.fit_blend(prior, np.delete(scores, node, 2), np.delete(likelihood, node, 1))
-        np.testing.assert_allclose(found.held[:, node], refit.log_proba(scores)[:, node], atol=0.03)
+def test_neither_the_blend_nor_its_prior_has_seen_the_label_that_it_is_judged_by():
+    edge_index, y = villages()
+    sample = pipeline.fit(problem_of(edge_index, shown(y, 0.03), 4)).sample
+    expected = assessment.cross_fitted(sample)
+    for place in range(5):
+        changed = replace(sample, labels=np.where(np.arange(len(sample.labels)) == place, 3, 0) ^ sample.labels)
+        found = assessment.cross_fitted(changed)
+        assert np.array_equal(found[:, place], expected[:, place]) and not np.allclose(found, expected)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -94,6 +94,14 @@ def test_far_parts_and_new_numbers_change_nothing():
     assert min(found) > 0.83 and np.ptp(found) < 0.015
 
 
+@pytest.mark.parametrize("count", [20, 200])
+def test_a_node_that_is_linked_to_all_others_costs_little(count):
+    edge_index, y = wmp.BlockModel.planted(4000, 3, 6, 0.7).sample(seed=0)
+    with_hub = torch.cat([edge_index, torch.stack([torch.zeros_like(y), torch.arange(4000)])], dim=1)
+    labels = some(y, count, among=torch.arange(4000) > 0)
+    assert right(with_hub, y, labels) > right(edge_index, y, labels) - 0.02 > 0.8
+
+
 def test_a_weight_on_its_way_to_zero_is_on_its_way_to_no_edge():
     inside, y = wmp.BlockModel.planted(8000, 4, 6, 1).sample(seed=0)
     inside = inside[:, : inside.shape[1] // 2]
@@ -128,7 +136,7 @@ def test_a_dense_kernel_of_digits():
             wmp.classify(edge_index, labels, edge_weight=weight),
             label_propagation(edge_index, labels, weight),
         )
-        assert accuracy(result.pred, y, labels) > 0.87 and overstatement(result, y, labels) < 0.08
+        assert accuracy(result.pred, y, labels) > 0.87 and -0.12 < overstatement(result, y, labels) < 0.08
         gains.append(accuracy(result.pred, y, labels) - accuracy(peer, y, labels))
     assert np.mean(gains) > -0.02
 

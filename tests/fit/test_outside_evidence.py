@@ -11,7 +11,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from torch_geometric.data import Data, HeteroData
 
 import wmp_torch as wmp
-from wmp_torch.fit import pipeline
+from wmp_torch.fit.context import prepare
 from wmp_torch.fit.estimates import ridge
 from wmp_torch.inputs.checked import read_problem
 
@@ -155,7 +155,7 @@ def test_a_label_s_score_is_that_of_a_ridge_fitted_without_it(columns, monkeypat
         {"backend": "auto", "seed": 0},
     )
     options |= dict.fromkeys(["delta", "num_classes", "class_shares", "model", "depth"])
-    context = pipeline.prepare(read_problem([[0], [1]], y, None, None, None, None, None, edges, **options))
+    context = prepare(read_problem([[0], [1]], y, None, None, None, None, None, edges, **options))
     monkeypatch.setattr(ridge, "_PENALTIES", torch.ones(1, dtype=torch.float64))
     found = ridge.regress(context, [torch.from_numpy(x).float()]).scores[:, 1].numpy()
     expected = cross_val_predict(Ridge(x.var(0).sum()), x, y.numpy(), cv=LeaveOneOut()) - (20 - y.numpy()) / 39

@@ -3,44 +3,51 @@
 import numpy as np
 import pytest
 import torch
-from fit_cases import MIXED, accuracy, block_model, shown, villages
+from fit_cases import MIXED, accuracy, block_model, heavy_tailed, shown, some, villages
+from sklearn.datasets import make_moons
 
 import wmp_torch as wmp
 from wmp_torch import paper
-from wmp_torch.fit import pipeline
-from wmp_torch.fit.plan import Size, make_plan
-from wmp_torch.fit.terms import Finding, Terms
+from wmp_torch.engine import Recursion
+from wmp_torch.fit import pipeline, scoring
+from wmp_torch.fit.sources import votes
+from wmp_torch.fit.terms import from_tables
+
+
+def moons():
+    points, y = make_moons(600, noise=0.08, random_state=0)
+    return wmp.knn_graph(points), torch.from_numpy(y)
+
+
+def planted(nodes):
+    return lambda: wmp.BlockModel.planted(nodes, 4, 10, 0.6).sample(seed=0)
 
 
 @pytest.mark.parametrize(
-    ("size", "given", "expected"),
+    ("case", "count", "options", "expected"),
     [
-        (Size(2708, 10_556, 7, 140), {}, (5, 5, False)),
-        (Size(34, 156, 2, 6), {}, (6, 6, False)),
-        (Size(2708, 10_556, 7, 140, validation_labels=500), {}, (5, 0, False)),
-        (Size(2708, 10_556, 7, 140), {"model_given": True, "depth": 8}, (1, 0, False)),
-        (Size(20_000, 100_000, 3, 10_000), {}, (5, 1, False)),
-        (Size(10**6, 10**7, 8, 200), {}, (5, 1, False)),
-        (Size(10**6, 10**7, 8, 10_000), {}, (30, 1, True)),
-        (Size(10**6, 10**7, 8, 10_000), {"depth": 4}, (5, 1, False)),
+        (heavy_tailed, 40, {}, (True, False, False, 8)),
+        (heavy_tailed, 400, {}, (True, False, False, 4)),
+        (heavy_tailed, 3000, {}, (True, False, False, 2)),
+        (heavy_tailed, 400, {"val_mask": torch.arange(6000) % 2 == 0}, (True, False, False, 1)),
+        (moons, 10, {}, (True, False, True, 4)),
+        (planted(5000), 400, {}, (True, True, False, 4)),
+        (planted(50_000), 400, {}, (False, True, False, 2)),
+        (planted(50_000), 4000, {}, (False, True, False, 1)),
+        (planted(5000), 400, {"model": wmp.BlockModel.planted(5000, 4, 10, 0.6), "depth": 4}, (False, True, False, 1)),
     ],
 )
-def test_which_plan_a_problem_gets(size, given, expected):
-    plan = make_plan(size, **given)
-    assert (plan.folds, plan.blind_runs, plan.late) == expected and plan.calibrated == ("model_given" not in given)
+def test_which_flows_a_problem_gets(case, count, options, expected):
+    graph, y = case()
+    assert wmp.classify(graph, some(y, count), **options).record.fit.context.plan.flows == expected
 
 
-def test_the_plan_changes_by_single_steps_as_a_graph_grows():
-    def amounts(arcs):
-        plan = make_plan(Size(arcs // 10, arcs, 4, 400))
-        depths = (
-            plan.block_depth(400, np.array([2.0]), 1),
-            plan.community_depth(10, arcs, 0.3),
-            plan.mean_field_steps(2),
-        )
-        return plan.blind_runs, plan.walk_length(400), *depths
-
-    assert abs(np.diff([amounts(int(arcs)) for arcs in np.geomspace(1e4, 1e8, 2000)], axis=0)).max() == 1
+def test_a_graph_with_hubs_needs_no_arc_state_and_no_model_until_one_is_read(monkeypatch):
+    edge_index, y = heavy_tailed()
+    monkeypatch.setattr(Recursion, "__init__", lambda *args, **named: pytest.fail("the recursion on arcs ran"))
+    result = wmp.classify(edge_index, shown(y, 0.05))
+    assert result.heldout.signal and "block_model" not in vars(result.record.fit.context)
+    assert result.model.theta > 0.2
 
 
 @pytest.mark.parametrize("graph", ["villages", "mixed"])
@@ -49,11 +56,11 @@ def test_no_validation_or_hidden_label_reaches_a_source(graph, guessed):
     edge_index, y = villages() if graph == "villages" else block_model(MIXED, 2000).sample(seed=0)
     node, weight = torch.arange(len(y)), torch.rand(edge_index.shape[1], generator=torch.Generator().manual_seed(0))
     options = {"guesses": paper.noisy_labels(y, 0.5, 4), "delta": 0.5} if guessed else {}
+    options["class_shares"] = [1, 2, 3, 4]
     found = []
     for labels in (y, torch.where(node % 5 == 0, y, (y + node) % 4)):
         result = wmp.classify(edge_index, labels, node % 5 == 0, val_mask=node % 5 == 1, edge_weight=weight, **options)
-        # Validation labels set the class shares, which come first.
-        found.append(result.record.ledger.trial.scores[1:])
+        found.append(result.record.fit.sample.held)
     assert np.array_equal(*found) and found[0].any()
 
 
@@ -62,10 +69,9 @@ def test_a_held_out_label_does_not_reach_its_own_node(graph, size):
     """With shuffled labels, any term that tells a held-out node's class has seen it."""
     edge_index, y = villages(200) if graph == "villages" else block_model(MIXED).sample(seed=0)
     labels = np.random.default_rng(0).permutation(shown(y, 0.5).numpy())
-    ledger = wmp.classify(edge_index, labels).record.ledger
-    truth, scores = ledger.probes.labels, ledger.trial.scores[1:, :, ledger.probes.held]
-    scores = scores - scores.mean(2, keepdims=True)
-    own = (scores - scores.mean(1, keepdims=True))[:, truth, np.arange(len(truth))]
+    sample = wmp.classify(edge_index, labels).record.fit.sample
+    scores = sample.held.astype(float) - sample.held.astype(float).mean(2, keepdims=True)
+    own = scores[:, sample.labels, np.arange(len(sample.labels))]
     assert (own.sum(1) < 4 * np.sqrt((own**2).sum(1)) + 1e-6).all()
 
 
@@ -73,8 +79,7 @@ def test_a_new_source_is_one_function_and_one_line(monkeypatch):
     edge_index, y = wmp.BlockModel.planted(2000, 3, 6, 0).sample(seed=0)
 
     def find(context):
-        scores, probes = torch.eye(3)[y].T, context.seeds.folds.probes
-        return Finding([Terms(("oracle",), scores[None, :, probes.rows], lambda rows: [scores[:, rows]])])
+        return from_tables(context, {"oracle": torch.eye(3)[y]})
 
     monkeypatch.setitem(pipeline.SOURCES, "an oracle", find)
     result = wmp.classify(edge_index, shown(y, 0.1))
@@ -93,11 +98,29 @@ def test_guesses_on_a_large_graph(hard):
         assert accuracy(wmp.classify(graph, labels, guesses=guesses).pred, y) > best - 0.015
 
 
+@pytest.mark.parametrize("normalise", [scoring.normalise_on_cpu, scoring.normalise_anywhere])
 @pytest.mark.parametrize("classes", [2, 5, 33])
-def test_the_decision_is_torch_s_argmax_and_softmax(classes):
-    scores = (30 * torch.randn(classes, 9000, generator=torch.Generator().manual_seed(0))).round()
-    problem = pipeline.Problem(wmp.Graph([[0], [1]], 9000), None, None, None, classes)
-    terms, none = [Terms(("a",), scores[None], lambda rows: [scores[:, rows]])], np.zeros(classes)
-    pred, proba = pipeline.decide(problem, pipeline.Scorer({"a": terms}, np.ones(1), none), pipeline.Smoothing(0, none))
-    assert torch.equal(pred, scores.argmax(0))
-    torch.testing.assert_close(proba, scores.softmax(0).T)
+def test_the_decision_is_torch_s_argmax_and_softmax(classes, normalise):
+    scores = (30 * torch.randn(9000, 64, generator=torch.Generator().manual_seed(0))).round()[:, :classes]
+    reached = torch.arange(9000) % 7 > 0
+    shares = np.arange(1.0, classes + 1) / (classes * (classes + 1) / 2)
+    pred = torch.empty(9000, dtype=torch.int64)
+    proba = torch.empty(9000, classes)
+    normalise(scores, 0.1, reached, shares, pred, proba)
+    assert torch.equal(pred, scores.argmax(1).where(reached, classes - 1))
+    expected = (0.9 * scores.softmax(1) + 0.1 / classes).where(reached[:, None], torch.from_numpy(shares).float())
+    torch.testing.assert_close(proba, expected)
+
+
+@pytest.mark.parametrize("span", [2, 8, 64, 128])
+def test_the_sample_the_kernel_and_torch_give_the_same_votes(span):
+    rng = np.random.default_rng(span)
+    arrived = (rng.lognormal(0, 3, (6, 40, span)) * (rng.random((6, 40, 1)) < 0.8)).astype(np.float32)
+    scales = votes.measure_scales(arrived, arrived.sum(2), np.full(span, 1 / span, np.float32))
+    weights = rng.normal(size=18)
+    expected = np.tensordot(weights, votes.list_terms(arrived, scales), 1)
+    assert not expected[~arrived.any((0, 2))].any() and expected.std() > 0.1
+    for rows in (slice(8, 40), torch.arange(8, 40)):
+        scores = torch.zeros(32, span)
+        votes.Votes(torch.from_numpy(arrived), scales).add_to(scores, weights, rows)
+        np.testing.assert_allclose(scores, expected[8:], atol=1e-4)

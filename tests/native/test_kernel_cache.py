@@ -16,8 +16,8 @@ from wmp_torch.native.jit import kernel
 STEP = """
 import torch
 from wmp_torch import Graph
-from wmp_torch.engine import neighbour_sum
-print(float(neighbour_sum(Graph([[0], [1]]), torch.ones(2, 2))[0, 0]))
+from wmp_torch.engine.plain import diffuse
+print(float(diffuse(Graph([[0], [1]]), torch.ones(2, 2), torch.ones(2), 0)[0, 0]))
 """
 
 

@@ -43,6 +43,16 @@ def must_replay(stored: int, replayed: int, depth: int, device: torch.device) ->
     return replayed < stored
 
 
+def plain_need(table_rows: int, span: int, runs: int) -> int:
+    """The bytes that the plain flow takes: two tables of all runs, six readings, and the probabilities."""
+    return 4 * table_rows * span * (2 * runs + 7)
+
+
+def check_plain_flow(table_rows: int, span: int, runs: int, depth: int, device: torch.device) -> None:
+    need = plain_need(table_rows, span, runs)
+    must_replay(need, need, depth, device)
+
+
 def check_features(rows: int, columns: int, device: torch.device) -> None:
     """Refuse features whose regressions cannot fit: some seven tables of their components, and a kernel's columns."""
     needed = 4 * rows * (7 * min(columns, 256) + 700)
@@ -65,7 +75,7 @@ def check_job(
     depth: int | None,
     **_: object,
 ) -> None:
-    """Refuse, before the graph is `built` or anything is fitted, a job whose narrowest recursion cannot fit."""
+    """Refuse, before the graph is `built` or anything is fitted, a job whose narrowest flow cannot fit."""
     if arcs * num_classes + table_rows * num_classes * 16 < _ALWAYS_FITS // 32:
         return
     # To a given depth, a fit takes a second run beside the answer's, which is blind to the labels that judge it.
@@ -75,5 +85,8 @@ def check_job(
     depth = depth or _USUAL_DEPTH
     graph = 0 if built else _ARC_BYTES * arcs + _NODE_BYTES * table_rows
     build = 0 if built else _BUILD_BYTES * arcs
-    stored, replayed = (max(build, graph + need) for need in needs(table_rows, arcs, 4 * layout.width, depth))
-    must_replay(stored, replayed, depth, device)
+    least = min(needs(table_rows, arcs, 4 * layout.width, depth))
+    if model is None:
+        least = min(least, plain_need(table_rows, layout.span, layout.width // layout.span))
+    need = max(build, graph + least)
+    must_replay(need, need, depth, device)

@@ -28,7 +28,7 @@ _message = inline(arithmetic.message)
 class Own(NamedTuple):
     """The nodes' own `evidence` [any, width], and each one's row of it [n]. A run has `span` lanes."""
 
-    index: Tensor
+    row: Tensor
     evidence: Tensor
     span: int
 
@@ -57,7 +57,7 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, own: Own, la
         if whole and step == _DEVICE_STEPS:
             return step + _on_host(arcs, sums, reached, own, lanes, MAX_EXTRA_STEPS - step)
         slots, sender = arcs.slots_of(front)
-        messages = send((sums[front] + own.evidence[own.index[front]]).double(), lanes, None)[sender]
+        messages = send((sums[front] + own.evidence[own.row[front]]).double(), lanes, None)[sender]
         if arcs.weight_out is not None:
             messages *= arcs.weight_out[slots, None]
         rows, messages = graph.deliver(arcs.col[slots].long(), messages)
@@ -73,15 +73,15 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, own: Own, la
 
 def extend_reading(graph: Graph, reading: Tensor, reached: Tensor, damping: Damping, backend: str) -> int:
     """`extend` for a reading of the plain flow. Far nodes get the direction of their nearest evidence, and no size."""
-    assert damping.index is not None
+    assert damping.own_row is not None
     span = reading.shape[1]
     lanes = Lanes(reading.new_full((span,), _FADING), reading.new_zeros(span), 2)
-    return extend(graph, graph.arcs, reading, reached, Own(damping.index, damping.own, span), lanes, backend)
+    return extend(graph, graph.arcs, reading, reached, Own(damping.own_row, damping.own, span), lanes, backend)
 
 
 def _on_host(arcs: Arcs, sums: Tensor, reached: Tensor, own: Own, lanes: Lanes, most: int) -> int:
     table, weight = sums.cpu(), sums.new_empty(0) if arcs.weight_out is None else arcs.weight_out
-    parts = arcs.rowptr, arcs.col, weight, reached, own.index, own.evidence, lanes.gain, lanes.loss
+    parts = arcs.rowptr, arcs.col, weight, reached, own.row, own.evidence, lanes.gain, lanes.loss
     steps = _fronts(table.numpy(), *(part.cpu().numpy() for part in parts), lanes.group, own.span, most)
     if steps and not sums.is_cpu:
         sums.copy_(table)

@@ -149,7 +149,7 @@ def _confidence_shift(held: np.ndarray, stated: np.ndarray, weight: np.ndarray) 
 
 
 def _lie_on_one_side(fit: Fit, conductances: np.ndarray) -> bool:
-    """It takes walks to be sure, which are worth their time only if next to no held-out label has a labelled neighbour."""
+    """Walks tell. They are worth their time only if next to no held-out label has a labelled neighbour."""
     context = fit.context
     if context.problem.scored is not None or (conductances[0, context.plan.at_held] > 0).mean() > 0.05:
         return False

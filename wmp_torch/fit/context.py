@@ -69,12 +69,12 @@ def prepare(problem: Problem) -> Context:
     graph = problem.graph
     work = Workspace(graph, problem.backend, problem.seed)
     k = problem.num_classes
-    counts = [np.bincount(part.labels, minlength=k) for part in (problem.trusted, problem.validation)]
-    counts = work.host_total(np.stack(counts))
+    own_counts = [np.bincount(part.labels, minlength=k) for part in (problem.trusted, problem.validation)]
+    counts = work.host_total(np.stack(own_counts))
     nodes, labels = problem.trusted.on(graph.device)
     guessed = None if problem.guesses is None else guessed_nodes(problem.guesses, nodes)
     guess_count = 0 if guessed is None else int(work.host_total(np.array(len(guessed))))
-    size = Size(graph.all_nodes, graph.all_arcs, k, *counts.sum(1).tolist(), guess_count)
+    size = Size(graph.all_nodes, graph.all_arcs, k, int(counts[0].sum()), int(counts[1].sum()), guess_count)
 
     sample = sample_labels(work, problem.trusted, counts[0])
     if graph.weight is not None:

@@ -106,8 +106,8 @@ def read_guesses(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor) -
     else:
         delta = delta if problem.delta else _unless_all_alike(delta, seen[0], plan.counts)
         stated = delta + (1 - delta) / k
-        table, shares = _from_labels(problem, plan, seen, delta)
-        table = work.tensor(table, torch.float32)
+        by_class, shares = _from_labels(problem, plan, seen, delta)
+        table = work.tensor(by_class, torch.float32)
         power = 1.0
     index = torch.full((work.graph.num_nodes,), len(table), device=nodes.device)
     index[nodes] = torch.arange(len(nodes), device=nodes.device) if soft else labels

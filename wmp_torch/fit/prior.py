@@ -1,4 +1,4 @@
-"""The prior of the blend's weights. A small network, which `benchmarks/train_prior.py` fits, reads it off the sample."""
+"""The prior of the blend's weights, which a small network reads off the sample. `benchmarks/train_prior.py` fits it."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache

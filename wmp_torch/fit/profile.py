@@ -147,7 +147,7 @@ def even_sample(work: Workspace, eligible: Tensor) -> tuple[np.ndarray, int]:
     if not count:
         return np.zeros(1, np.int64), 0
     places = np.arange(min(_SAMPLE, count))
-    if _SAMPLE < count:
+    if count > _SAMPLE:
         # Multiples of the golden ratio fall into step with no numbering of the nodes.
         places = np.unique((places * _GOLDEN % 1 * count).astype(np.int64))
     places -= sizes[firsts < work.graph.first_node].sum()

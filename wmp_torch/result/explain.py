@@ -57,7 +57,7 @@ def explain_rows(
 ) -> list[Explanation]:
     """For the margins that `contrasts` [rows, k] take of the scores.
 
-    Sources are measured from their mean over the `usual` rows, if given. The labels of the `unlisted` nodes are left out.
+    Sources are measured from their mean over the `usual` rows, if given. The `unlisted` nodes are left out.
     """
     parts = scorer.by_source(torch.from_numpy(rows).to(energy.device))
     parts = parts if usual is None else parts - scorer.by_source(usual).mean(2, keepdims=True)

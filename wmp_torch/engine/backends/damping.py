@@ -13,13 +13,13 @@ class Damping(NamedTuple):
     Attributes:
         own: [any, span], the nodes' own evidence.
         gain: [rows].
-        index: [rows] int32, each node's row of `own`; None where that has a row for each node.
+        own_row: [rows] int32, each node's row of `own`; None where that has a row for each node.
         fold: [rows] uint8, the run that is blind to a node's own evidence, or the number of runs if none is.
     """
 
     own: Tensor
     gain: Tensor
-    index: Tensor | None = None
+    own_row: Tensor | None = None
     fold: Tensor | None = None
     loss: float = 0.0
     loop: float = 0.0

@@ -89,7 +89,7 @@ class PlainStep:
             blind = (fold[:, None] == runs)[..., None]
             if reading is not None:
                 reading[rows] = torch.where(blind.any(1), (totals * blind).sum(1), totals.mean(1))
-            own = damping.own[rows if damping.index is None else damping.index[rows]]
+            own = damping.own[rows if damping.own_row is None else damping.own_row[rows]]
             totals += own[:, None] * ~blind
             if table is not None and damping.loop:
                 totals.add_(table[rows].view_as(totals), alpha=damping.loop)

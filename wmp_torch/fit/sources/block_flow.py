@@ -69,7 +69,7 @@ def find(context: Context) -> Finding | None:
     recursion = Recursion(graph, evidence, [model.spectrum] * plan.runs, depth, sides=sides, backend=problem.backend)
     readout = Readout(recursion)
     degrees = _degree_likelihood(model)
-    tables = {}
+    tables: dict[str, Tensor] = {}
     history = np.zeros((depth, 0, 2))
     if problem.is_calibrated:
         history = _run_with_history(context, recursion, readout, depth, tables)
@@ -100,8 +100,8 @@ def _degree_likelihood(model: BlockEstimate) -> Tensor | None:
         return None
     slopes = np.stack([np.log(model.rates.clip(min=1e-12)), -model.rates], axis=1)
     degree = model.work.graph.strength
-    slopes = model.work.tensor((slopes - slopes.max(0)).round(12), torch.float32)
-    return slopes @ torch.stack([degree, degree.clamp(max=1)])
+    relative = model.work.tensor((slopes - slopes.max(0)).round(12), torch.float32)
+    return relative @ torch.stack([degree, degree.clamp(max=1)])
 
 
 def _run_with_history(

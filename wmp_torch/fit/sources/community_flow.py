@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
+from wmp_torch.engine import budget
 from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.scoring import ROWS_ABREAST
@@ -75,14 +76,15 @@ def find(context: Context) -> Finding | None:
     graph = context.work.graph
     damping = _damping(context)
     depths = _depths(context)
+    budget.check_plain_flow(graph.table_rows, plan.size.span, plan.runs, depths[-1], graph.device)
     padded_rows = -(-graph.num_nodes // ROWS_ABREAST) * ROWS_ABREAST
     readings = memory.empty((_READINGS, padded_rows, plan.size.span), torch.float32, graph.device)
     readings[:, graph.num_nodes :] = 0
     tables = readings[:, : graph.num_nodes].unbind()
     context.work.propagate(damping, plan.runs, list(zip(depths, tables, strict=True)))
 
-    assert damping.index is not None
-    reached = torch.addmv(damping.index.float(), tables[-1], readings.new_ones(plan.size.span)) > 0
+    assert damping.own_row is not None
+    reached = torch.addmv(damping.own_row.float(), tables[-1], readings.new_ones(plan.size.span)) > 0
     if context.problem.depth is None:
         context.work.extend(tables[-1], reached, damping)
 

@@ -56,7 +56,7 @@ class PlainStep:
         if damping is None:
             by_node = (out[:0], np.zeros(0, out.dtype), _NO_INDEX, _NO_FOLD, 0.0, 0.0)
         else:
-            index = _NO_INDEX if damping.index is None else damping.index.numpy()
+            index = _NO_INDEX if damping.own_row is None else damping.own_row.numpy()
             fold = _NO_FOLD if damping.fold is None else damping.fold.numpy()
             by_node = (damping.own.numpy(), damping.gain.numpy(), index, fold, damping.loss, damping.loop)
         return (

@@ -1,0 +1,75 @@
+"""The learned prior: its file, and the script that makes it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from fit_cases import accuracy, shown, villages
+
+import wmp_torch as wmp
+from wmp_torch.fit import prior
+from wmp_torch.fit.pipeline import weigh
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def test_the_shipped_prior_is_small_and_holds_no_pickle():
+    assert prior.path.stat().st_size < 250_000
+    with np.load(prior.path, allow_pickle=False) as stored:
+        assert all(stored[name].dtype.kind in "fiU" for name in stored)
+
+
+def test_training_judges_the_probabilities_that_classify_gives(monkeypatch):
+    """Also shows that the shipped prior knows every term and fact of today's sources."""
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import prior_examples
+    import prior_tasks
+    import prior_training
+
+    network = prior.load_network(prior.path)
+    layers = []
+    for weight, bias in network.layers:
+        layers += [torch.nn.Linear(*weight.shape[::-1]), torch.nn.SiLU()]
+        layers[-2].load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
+    samples = []
+    make_sample = prior_examples.make_sample
+    monkeypatch.setattr(prior_examples, "make_sample", lambda *args: samples.append(make_sample(*args)) or samples[-1])
+
+    rng = np.random.default_rng(0)
+    edge_index, y = villages(20)
+    for share, options in [(0.02, {}), (0.3, {}), (0.1, {"guesses": wmp.paper.noisy_labels(y, 0.4, 4)})]:
+        task = prior_tasks.Task("villages", "", wmp.Graph(edge_index), y.numpy(), shown(y, share).numpy(), options)
+        example = prior_examples.example_of(rng, task)
+        assert set(example.names) <= set(network.inputs.terms) and set(example.facts) <= set(network.inputs.facts)
+        (batch,) = prior_training.epoch(
+            rng, [example], network.inputs, prior_training.vectors_of([example], network.inputs)
+        )
+        found = prior_training.losses(torch.nn.Sequential(*layers[:-1]), batch)[0].item()
+        proba = weigh(samples[-1]).proba(example.hidden.T.astype(np.float32)) * np.exp(example.hidden_offset)[:, None]
+        truth = (proba / proba.sum(0))[example.hidden_classes, np.arange(proba.shape[1])]
+        assert found == pytest.approx(-np.log(truth).mean(), rel=0.02)
+
+
+def test_the_script_makes_a_prior_that_classify_takes(tmp_path, monkeypatch):
+    edge_index, y = villages()
+    np.savez(tmp_path / "villages.npz", edges=edge_index, y=y)
+    options = [
+        "--tasks",
+        "12",
+        "--epochs",
+        "10",
+        "--workers",
+        "1",
+        "--groups",
+        "2",
+        "--examples",
+        tmp_path / "examples",
+    ]
+    command = [sys.executable, BENCHMARKS / "train_prior.py", tmp_path, "--leave-out", tmp_path / "priors", *options]
+    subprocess.run(command, check=True)
+    monkeypatch.setattr(prior, "path", tmp_path / "priors" / "villages.npz")
+    labels = shown(y, 0.2)
+    assert accuracy(wmp.classify(edge_index, labels).pred, y, labels) > 0.85
