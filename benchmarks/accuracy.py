@@ -106,9 +106,8 @@ def main() -> None:
         parser.error("a standard error needs two seeds or more")
     seeds, rows, claims = range(args.first_seed, args.first_seed + args.seeds), {}, 0
 
-    print(
-        "| graph | shown | labels | ours | best peer | which | gain | AUC: ours, best peer | held out | ECE | log-loss |"
-    )
+    columns = "graph | shown | labels | ours | best peer | which | gain | AUC: ours, best peer | held out | ECE"
+    print(f"| {columns} | log-loss |")
     print("|---|--:|--:|--:|--:|---|--:|--:|--:|--:|--:|")
     for data in load_all(args.sources, args.root):
         use_prior(args.priors, data.name)

@@ -2,8 +2,8 @@
 
 python benchmarks/ordinary_graphs.py [--cases 12 40 ...]
 
-A case is the mean of five draws of labels. It fails if we are more than 3 points behind the better peer, or state a mean
-probability more than 10 points from our accuracy. The prior has learned from this generator, under other seeds.
+A case is the mean of five draws of labels. It fails if we are more than 3 points behind the better peer, or state a
+mean probability more than 10 points from our accuracy. The prior has learned from this generator, under other seeds.
 """
 
 import argparse

@@ -17,7 +17,7 @@ from wmp_torch.inputs.call import read_call
 
 HIDDEN_NODES = 160
 # Large graphs are too slow to learn from, so this share of the others gets their plan.
-_AS_LARGE = {"block model": 0.25}
+_AS_LARGE = {"block model": 0.35}
 _LARGE_PLAN = {"LARGE_TABLE": 0, "SPARE_FROM": 200, "THOROUGH_ARCS": 0.5, "FRUGAL_ARCS": 1}
 
 

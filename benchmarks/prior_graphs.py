@@ -114,11 +114,11 @@ def block_model(rng: Generator) -> Shape:
     n = int(log_uniform(rng, 100, 20_000))
     k = rng.choice([2, 2, 2, 3, 3, 4, 5, 8])
     y = shapes.classes(rng, n, k)
-    if k == 2 and rng.random() < 0.15:
+    if k == 2 and rng.random() < 0.25:
         y = (np.arange(n) < max(5, n * log_uniform(rng, 0.02, 0.15))).astype(int)
     shares = np.bincount(y) / n
     degree = log_uniform(rng, 3, 25)
-    theta = min((log_uniform(rng, 0.5, 7) / degree) ** 0.5, 0.95) * (rng.random() > 0.05)
+    theta = min((log_uniform(rng, 0.5, 7) / degree) ** 0.5, 0.95) * (rng.random() > 0.1)
     partner = np.arange(k)
     if rng.random() < 0.35:
         paired = 2 * rng.integers(1, k // 2 + 1)
@@ -126,6 +126,10 @@ def block_model(rng: Generator) -> Shape:
     strength = theta * (1 if rng.random() < 0.6 else rng.uniform(0.5, 1.4, k))
     rates = 1 - theta + np.eye(k)[partner] * strength / np.sqrt(shares * shares[partner])
     busy = np.ones(k) if rng.random() < 0.7 else rng.lognormal(0, 0.25, k)
+    if shares[-1] < 0.2 and k == 2 and rng.random() < 0.5:
+        # A rare class that keeps to itself, and has its share of the other edges too.
+        rates = 1 + np.diag([0, log_uniform(rng, 0.2, 1.5) / shares[1]])
+        rates[0, 1] = rates[1, 0] = rng.uniform(0.2, 1)
     joint = (rates + rates.T) * np.outer(shares * busy, shares * busy)
     ends = np.divmod(rng.choice(k * k, int(n * degree / 2), p=joint.ravel() / joint.sum()), k)
     appeal = None if rng.random() < 0.8 else rng.lognormal(0, rng.uniform(0.3, 1.1), n)
@@ -159,7 +163,7 @@ def pieces(rng: Generator) -> Shape:
     """A few or many paths, stars, cliques or complete two-sided graphs, down to the graphs that people try by hand."""
     count = rng.choice([2, 2, 3, int(log_uniform(rng, 4, 300))])
     size = int(log_uniform(rng, 2, max(4, min(400, 2000 / count))))
-    kind = rng.choice(["path", "star", "clique", "two sides"], p=[0.45, 0.25, 0.2, 0.1])
+    kind = rng.choice(["path", "star", "clique", "two sides"], p=[0.4, 0.35, 0.18, 0.07])
     size = size if kind in ("path", "star") else min(size + 1, 12)
     members = np.arange(count * size).reshape(count, size)
     group = np.arange(count).repeat(size)
@@ -171,7 +175,8 @@ def pieces(rng: Generator) -> Shape:
     if rng.random() < 0.5:
         edges = np.hstack([edges, np.stack([members[:-1, -1], members[1:, 0]])])
     if kind == "star":
-        y = np.where(rng.random(len(y)) < rng.uniform(0, 0.3), rng.permutation(y), y)
+        is_leaf = np.arange(len(y)) % size > 0
+        y = np.where(is_leaf & (rng.random(len(y)) < rng.uniform(0, 0.3)), rng.permutation(y), y)
     return Shape(edges, y, group)
 
 

@@ -17,13 +17,13 @@ import wmp_torch as wmp
 
 # How often each kind of graph is drawn.
 KINDS = {
-    "real": 0.37,
-    "real with features": 0.04,
-    "ordinary": 0.29,
-    "block model": 0.11,
-    "points": 0.07,
-    "pieces": 0.05,
-    "villages": 0.06,
+    "real": 0.32,
+    "real with features": 0.03,
+    "ordinary": 0.34,
+    "block model": 0.13,
+    "points": 0.06,
+    "pieces": 0.06,
+    "villages": 0.05,
     "many classes": 0.01,
 }
 _MAKERS = {
@@ -33,7 +33,7 @@ _MAKERS = {
     "villages": graphs.villages,
     "many classes": graphs.many_classes,
 }
-_WAYS = {"random": 0.62, "class by class": 0.16, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
+_WAYS = {"random": 0.57, "class by class": 0.21, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
 _WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.02, "borders": 0.02}
 
 
@@ -73,7 +73,7 @@ def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
     # The fit samples nodes by their ids, so each task has new ones.
     order = rng.permutation(len(shape.y))
     by_node = (None if part is None else part[order] for part in shape[1:4])
-    shape = Shape(order.argsort()[shape.edges], *(part for part in by_node), shape.weight)
+    shape = Shape(order.argsort()[shape.edges], *by_node, shape.weight)
     shape = shape._replace(y=renumbered(shape.y))
     graph = _with_weights(rng, shape, kind)
     matrix = sp.csr_matrix((np.ones(graph.num_arcs), graph.col.numpy(), graph.rowptr.numpy()), (len(order),) * 2)
@@ -89,7 +89,7 @@ def _choose(rng: Generator, chances: dict[str, float]) -> str:
 
 
 def _with_weights(rng: Generator, shape: Shape, kind: str) -> wmp.Graph:
-    chance = 0.45 if kind == "ordinary" else 0.06 * (shape.edges.shape[1] < 50_000)
+    chance = 0.3 if kind == "ordinary" else 0.06 * (shape.edges.shape[1] < 50_000)
     if shape.weight is not None or rng.random() > chance:
         return wmp.Graph(shape.edges, len(shape.y), shape.weight)
     return wmp.Graph(shapes.weighted(rng, shape, rng.choice(shapes.WEIGHTS[3:])))
@@ -102,6 +102,8 @@ def _draw_labels(rng: Generator, shape: Shape, matrix: sp.csr_matrix, kind: str)
     share = log_uniform(rng, 0.003, 0.25) if kind in ("ordinary", "block model") else log_uniform(rng, 0.005, 0.6)
     count = max(5 if kind == "ordinary" else k, int(len(known) * share))
     way = rng.choice(shapes.ways_of_labelling(shape)) if kind == "ordinary" else _choose(rng, _WAYS)
+    if way == "class by class" and kind != "ordinary" and rng.random() < 0.5:
+        count = k * rng.choice([1, 3, 5, 10, 20, 20, 40])
     if kind == "points" and rng.random() < 0.8:
         count = k * rng.choice([1, 1, 2, 2, 3, 5, 10])
         way = "class by class" if rng.random() < 0.75 else way
@@ -110,7 +112,7 @@ def _draw_labels(rng: Generator, shape: Shape, matrix: sp.csr_matrix, kind: str)
         way = "random" if rng.random() < 0.8 else "class by class"
     if kind in ("pieces", "villages") and shape.group is not None and rng.random() < (0.5 if kind == "pieces" else 0.1):
         # The first of a group is a path's end, or a star's centre.
-        by_degree = np.argsort(np.diff(matrix.indptr) * rng.choice([-1, 0, 1]), kind="stable")
+        by_degree = np.argsort(np.diff(matrix.indptr) * rng.choice([-1, -1, 0, 1]), kind="stable")
         chosen = by_degree[np.unique(shape.group[by_degree], return_index=True)[1]]
     elif way in ("by degree", "leaves", "hubs of one class", "borders"):
         chosen = known[np.argsort(-_preference(rng, way, matrix, y)[known])[:count]]
@@ -148,9 +150,8 @@ def _preference(rng: Generator, way: str, matrix: sp.csr_matrix, y: np.ndarray) 
 
 def _ranking(rng: Generator, task: Task) -> Task | None:
     sizes = np.bincount(task.y[task.y >= 0])
-    positive = task.y == rng.choice(
-        len(sizes), p=(chance := (sizes >= 10) / (sizes + 0.1 * sizes.sum()) + 1e-9) / chance.sum()
-    )
+    chance = (sizes >= 10) / (sizes + 0.1 * sizes.sum()) + 1e-9
+    positive = task.y == rng.choice(len(sizes), p=chance / chance.sum())
     if not 10 <= positive.sum() <= 0.4 * sizes.sum():
         return None
     count = int(log_uniform(rng, 2, min(400, positive.sum() / 2)))
@@ -164,7 +165,7 @@ def _with_options(rng: Generator, task: Task, matrix: sp.csr_matrix, features: s
     labels = task.labels
     options: dict[str, Any] = {"num_classes": int(y.max()) + 1}
     hidden = np.flatnonzero((labels < 0) & (y >= 0))
-    is_guessed = features is not None or (len(y) > 30 and rng.random() < (0.25 if task.kind == "block model" else 0.1))
+    is_guessed = features is not None or (len(y) > 30 and rng.random() < (0.28 if task.kind == "block model" else 0.11))
     if is_guessed:
         options |= _guesses(rng, y, labels, matrix) if features is None else _regression(rng, features, labels)
     if is_guessed and rng.random() < 0.3:
@@ -200,13 +201,16 @@ def _guesses(rng: Generator, y: np.ndarray, labels: np.ndarray, matrix: sp.csr_m
     shared = noise
     for _ in range(rng.integers(1, 5)):
         shared = (matrix @ shared + shared) / (np.diff(matrix.indptr) + 1)[:, None]
-    mix = rng.uniform(0, 0.8) * (rng.random() < 0.5)
+    mix = rng.uniform(0, 0.95) * (rng.random() < 0.5)
     noise = (1 - mix**2) ** 0.5 * rng.normal(size=noise.shape) + mix * shared / shared.std()
     separation = rng.uniform(0.3, 2.5)
-    logits = separation * (noise + separation * np.eye(k)[truth] * (rng.random() > 0.1))
-    logits += np.log(np.bincount(truth, minlength=k) + 1) * (rng.random() < 0.7)
+    logits = separation * (noise + separation * np.eye(k)[truth] * (rng.random() > 0.08))
+    if rng.random() < 0.12:
+        # The model has found next to nothing, and knows it.
+        logits = noise * log_uniform(rng, 0.03, 0.3)
+    logits += np.log(np.bincount(truth, minlength=k) + 1) * (rng.random() < 0.8)
     if rng.random() < 0.5:
         # The model was trained on the labels.
         logits[labels >= 0] += rng.uniform(1, 8) * np.eye(k)[labels[labels >= 0]]
-    proba = softmax(logits * rng.lognormal(0, 0.5 * (rng.random() < 0.6)), axis=1)
+    proba = softmax(logits * rng.lognormal(0, 0.5 * (rng.random() < 0.4)), axis=1)
     return {"guesses": proba * ~missing[:, None] if rng.random() < 0.7 else np.where(missing, -1, proba.argmax(1))}

@@ -14,17 +14,21 @@ from numpy.random import Generator
 from prior_examples import Example
 from torch import Tensor, nn
 
+from wmp_torch.fit.blend import ADAPTING_STEPS, SHARE_FLOOR
 from wmp_torch.fit.prior import Inputs, Network, Outputs
 
 WIDTH = 160
-BATCHES_PER_STEP = 3
+WEIGHT_DECAY = 0.05
+BATCHES_PER_STEP = 4
 # A batch holds about so many class scores of nodes, and at most so many tasks.
 _BATCH_SCORES = 24_000
 _BATCH_TASKS = 16
 _NEWTON_STEPS = 7
 _ABSENT = -30
-# The loss adds this share of a smooth error rate, since the log-loss alone gives up some accuracy.
-ERROR_WEIGHT = 0.5
+# The mean of their weights starts near 1, and stays there in kinds of task that are rare.
+_LOG_LIKELIHOODS = ("shares", "guess", "block", "block degrees")
+# Of the three `losses`. The log-loss alone gives up some accuracy, and lets a few bad tasks make the others timid.
+LOSS_WEIGHTS = torch.tensor([1.0, 0.5, 0.5])
 
 
 class Batch(NamedTuple):
@@ -124,29 +128,43 @@ def posterior_mode(batch: Batch, mean: Tensor, precision: Tensor) -> Tensor:
     return point - torch.linalg.solve(hessian, pull + precision * (point - mean))
 
 
+def _adapted(scores: Tensor, weight: Tensor, shares: Tensor, adaptation: Tensor) -> Tensor:
+    """As `adapt_shares` moves the `scores` [tasks, k, nodes]."""
+    proba = scores.softmax(1)
+    ratio = torch.ones_like(shares)
+    for _ in range(ADAPTING_STEPS):
+        found = ratio * (proba @ (weight[:, None] / (ratio[:, None] @ proba)).mT)[..., 0]
+        ratio = ((found + SHARE_FLOOR) / (shares + SHARE_FLOOR)) ** adaptation
+    return scores + ratio.log()[..., None]
+
+
 def losses(network: nn.Module, batch: Batch) -> Tensor:
-    """[2, tasks]: the log-loss on the hidden nodes, and a smooth error rate."""
+    """[3, tasks] on the hidden nodes: the log-loss, a smooth error rate, and the gap from stated to true accuracy."""
     found = Outputs.of(network(batch.inputs))
     k = batch.present.shape[1]
     mean = nn.functional.pad(found.mean[:, batch.slots], (0, k))
     precision = torch.cat([found.precision[:, batch.slots], found.bias_precision.expand(-1, k)], 1)
     point = posterior_mode(batch, mean, precision) * found.temperature
-    absent = _ABSENT * ~batch.present
-    # Classes come before nodes, as torch reduces that axis fastest.
-    scores = _logits(batch.hidden, point, absent).mT.contiguous()
-    even = batch.present / batch.present.sum(1, keepdim=True)
-    proba = scores.softmax(1).lerp(even[..., None], found.smoothing[..., None])
-    logits = (proba + 1e-7).log() + (batch.hidden_offset + absent)[..., None]
+
     truth = batch.hidden_classes.clamp(min=0)[:, None]
-    log_loss = -logits.log_softmax(1).gather(1, truth)[:, 0]
+    weight = (batch.hidden_classes >= 0) * (-batch.hidden_offset).exp().gather(1, truth[:, 0])
+    weight /= weight.sum(1, keepdim=True)
+    absent = _ABSENT * ~batch.present
+    # The first term is the logarithm of the class shares.
+    shares = (batch.hidden[:, 0, :, 0] + absent).softmax(1)
+    # Classes come before nodes, as torch reduces that axis fastest.
+    scores = _adapted(_logits(batch.hidden, point, absent).mT.contiguous(), weight, shares, found.adaptation)
+    even = (batch.present / batch.present.sum(1, keepdim=True))[..., None]
+    proba = scores.softmax(1).lerp(even, found.smoothing[..., None])
+    right = proba.gather(1, truth)[:, 0]
+    top = proba.amax(1)
 
     # Scaled by their own spread, so that only the order of the classes counts, and boldness gains nothing.
-    valid = batch.hidden_classes >= 0
-    centred = (scores - (scores * even[..., None]).sum(1, keepdim=True)) * batch.present[..., None]
-    spread = ((centred.square().sum(1) * valid).sum(1) / valid.sum(1) + 1e-3).sqrt()
+    centred = (scores - (scores * even).sum(1, keepdim=True)) * batch.present[..., None]
+    spread = ((centred.square().sum(1) * weight).sum(1) + 1e-3).sqrt()
     error = 1 - (centred * (12 / spread[:, None, None]) + absent[..., None]).softmax(1).gather(1, truth)[:, 0]
-    weight = valid * (-batch.hidden_offset).exp().gather(1, truth[:, 0])
-    return torch.stack([(log_loss * valid).sum(1) / valid.sum(1), (error * weight).sum(1) / weight.sum(1)])
+    log_loss, error, gap = (torch.stack([-(right + 1e-7).log(), error, top - (right == top).float()]) * weight).sum(2)
+    return torch.stack([log_loss, error, gap.abs()])
 
 
 def vectors_of(examples: Sequence[Example], inputs: Inputs) -> np.ndarray:
@@ -163,19 +181,21 @@ def train(examples: Sequence[Example], epochs: int, seed: int) -> Network:
     vectors = (vectors - centre) * scale
 
     terms = len(inputs.terms)
-    layers = [nn.Linear(vectors.shape[1], WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 2 * terms + 3)]
+    layers = [nn.Linear(vectors.shape[1], WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 2 * terms + 4)]
     layers[-1].weight.data *= 0.1
-    layers[-1].bias.data = 0.3 * (torch.arange(2 * terms + 3) < terms)
+    layers[-1].bias.data.zero_()
+    layers[-1].bias.data[:terms] = torch.tensor([3.0 if name in _LOG_LIKELIHOODS else 0.2 for name in inputs.terms])
     network = nn.Sequential(nn.Dropout(0.05), layers[0], nn.SiLU(), layers[1], nn.SiLU(), layers[2])
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
+    groups = [{"params": [layer.weight for layer in layers], "weight_decay": WEIGHT_DECAY}]
+    groups.append({"params": [layer.bias for layer in layers], "weight_decay": 0})
+    optimiser = torch.optim.AdamW(groups, fused=True)
     steps = epochs * sum(1 for _ in epoch(rng, examples, inputs, vectors)) // BATCHES_PER_STEP
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps + 1, pct_start=0.1)
     batches = (batch for _ in range(epochs) for batch in epoch(rng, examples, inputs, vectors))
     for number, batch in enumerate(batches, start=1):
-        log_loss, error = losses(network, batch).sum(1)
-        ((log_loss + ERROR_WEIGHT * error) / (BATCHES_PER_STEP * _BATCH_TASKS)).backward()
+        (LOSS_WEIGHTS @ losses(network, batch).sum(1) / (BATCHES_PER_STEP * _BATCH_TASKS)).backward()
         if number % BATCHES_PER_STEP == 0:
-            nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True, foreach=True)
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()

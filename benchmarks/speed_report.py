@@ -68,12 +68,15 @@ def report(results: pd.DataFrame) -> None:
         forms.append([name, *(cell(rows, method, full=method == "ten products") for method in others)])
         if "kernel: step" in rows.index:
             kernels.append(
-                [name, *(f"{rows.bandwidth_share[f'kernel: {k}']:.0%}" for k in ("step", "tally", "settle"))]
+                [
+                    name,
+                    *(f"{rows.bandwidth_share[f'kernel: {k}']:.0%}" for k in ("plain step", "step", "tally", "settle")),
+                ]
             )
     print(f"{results.hardware.iloc[0]}, torch {results.torch.iloc[0]}\n")
     table(["input", "million arcs", PEER, "no options", "times faster", "model given", "times faster"], main)
     table(["input", *others], forms)
-    table(["input", "step", "tally", "settle"], kernels)
+    table(["input", "plain step", "step", "tally", "settle"], kernels)
 
 
 def plot(machines: list[pd.DataFrame], path: Path) -> None:

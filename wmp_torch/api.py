@@ -127,7 +127,7 @@ def solve(problem: Problem) -> Result:
         absent = find_absent(problem)
         fitted = fit(problem if absent is None else absent.narrowed(problem))
         record = Record.of(problem, fitted, absent)
-        pred, proba = decide(fitted.scorer, record.reached, fitted.context.shares.nodes)
+        pred, proba = decide(fitted.scorer, record.reached, fitted.shares_unreached())
         if absent is not None:
             proba = absent.proba(proba)
             pred = absent.pred(pred, proba)

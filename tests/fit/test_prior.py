@@ -48,9 +48,10 @@ def test_training_judges_the_probabilities_that_classify_gives(monkeypatch):
             rng, [example], network.inputs, prior_training.vectors_of([example], network.inputs)
         )
         found = prior_training.losses(torch.nn.Sequential(*layers[:-1]), batch)[0].item()
-        proba = weigh(samples[-1]).proba(example.hidden.T.astype(np.float32)) * np.exp(example.hidden_offset)[:, None]
-        truth = (proba / proba.sum(0))[example.hidden_classes, np.arange(proba.shape[1])]
-        assert found == pytest.approx(-np.log(truth).mean(), rel=0.02)
+        proba = weigh(samples[-1]).proba(example.hidden.T.astype(np.float32))
+        truth = proba[example.hidden_classes, np.arange(proba.shape[1])]
+        weight = np.exp(-example.hidden_offset)[example.hidden_classes]
+        assert found == pytest.approx(np.average(-np.log(truth), weights=weight), rel=0.02)
 
 
 def test_the_script_makes_a_prior_that_classify_takes(tmp_path, monkeypatch):

@@ -85,8 +85,7 @@ def check_job(
     depth = depth or _USUAL_DEPTH
     graph = 0 if built else _ARC_BYTES * arcs + _NODE_BYTES * table_rows
     build = 0 if built else _BUILD_BYTES * arcs
-    least = min(needs(table_rows, arcs, 4 * layout.width, depth))
+    stored, replayed = needs(table_rows, arcs, 4 * layout.width, depth)
     if model is None:
-        least = min(least, plain_need(table_rows, layout.span, layout.width // layout.span))
-    need = max(build, graph + least)
-    must_replay(need, need, depth, device)
+        replayed = min(replayed, plain_need(table_rows, layout.span, layout.width // layout.span))
+    must_replay(max(build, graph + stored), max(build, graph + replayed), depth, device)

@@ -38,14 +38,15 @@ def extend(graph: Graph, arcs: Arcs, sums: Tensor, reached: Tensor, own: Own, la
 
     Such a node has sent nothing yet, so there is no echo to take out: its neighbours send from their totals.
     """
-    lanes = Lanes(lanes.gain.double(), lanes.loss.double(), lanes.group)
     whole = graph.is_whole
     if whole and sums.is_cpu:
         return _on_host(arcs, sums, reached, own, lanes, MAX_EXTRA_STEPS)
     # One pass, and one wait, show whether there is anything to do.
-    beside_reached = neighbour_sum(graph, reached[:, None].float(), backend, Arcs(arcs.rowptr, arcs.col))[:, 0] > 0
-    if not graph.total((beside_reached & ~reached).any()):
+    flags = reached[:, None].expand(-1, 2).float()
+    reached_neighbours = neighbour_sum(graph, flags, backend, Arcs(arcs.rowptr, arcs.col))[:, 0]
+    if not graph.total(reached_neighbours.masked_fill(reached, 0).any()):
         return 0
+    lanes = Lanes(lanes.gain.to(sums.device, torch.float64), lanes.loss.to(sums.device, torch.float64), lanes.group)
     slots, _ = arcs.slots_of((~reached).nonzero()[:, 0])
     asked, _ = graph.deliver(arcs.col[slots].long(), sums.new_empty(len(slots), 0))
     front = asked[reached[asked]].unique()
@@ -75,13 +76,13 @@ def extend_reading(graph: Graph, reading: Tensor, reached: Tensor, damping: Damp
     """`extend` for a reading of the plain flow. Far nodes get the direction of their nearest evidence, and no size."""
     assert damping.own_row is not None
     span = reading.shape[1]
-    lanes = Lanes(reading.new_full((span,), _FADING), reading.new_zeros(span), 2)
+    lanes = Lanes(torch.full((span,), _FADING), torch.zeros(span), 2)
     return extend(graph, graph.arcs, reading, reached, Own(damping.own_row, damping.own, span), lanes, backend)
 
 
 def _on_host(arcs: Arcs, sums: Tensor, reached: Tensor, own: Own, lanes: Lanes, most: int) -> int:
     table, weight = sums.cpu(), sums.new_empty(0) if arcs.weight_out is None else arcs.weight_out
-    parts = arcs.rowptr, arcs.col, weight, reached, own.row, own.evidence, lanes.gain, lanes.loss
+    parts = arcs.rowptr, arcs.col, weight, reached, own.row, own.evidence, lanes.gain.double(), lanes.loss.double()
     steps = _fronts(table.numpy(), *(part.cpu().numpy() for part in parts), lanes.group, own.span, most)
     if steps and not sums.is_cpu:
         sums.copy_(table)

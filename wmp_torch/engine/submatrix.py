@@ -35,7 +35,7 @@ class Submatrix:
         """B·table, from [n, width] to [rows, width]."""
         if self._steps is None:
             sums = neighbour_sum(self._graph, table, self._backend, self._relation.arcs)
-            return sums[self._rows].add_(table[self._rows], alpha=self._loop)
+            return sums.add_(table, alpha=self._loop)[self._rows]
         out = table.new_empty(len(self._rows), table.shape[1])
         self._steps[0](table, out)
         return out

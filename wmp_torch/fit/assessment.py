@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
-from wmp_torch.fit.blend import Blend, fit_blend
+from wmp_torch.fit.blend import Blend
 from wmp_torch.fit.estimates.class_shares import drawn_by_class, normalised
 from wmp_torch.fit.estimates.selection import compare
 from wmp_torch.fit.metrics import Heldout, score_heldout
-from wmp_torch.fit.pipeline import Fit
-from wmp_torch.fit.prior import prior_for
+from wmp_torch.fit.pipeline import Fit, weigh
 from wmp_torch.fit.sample import Sample
 
 # The blend and its prior are fitted so many times more, each without a part of the held-out labels.
@@ -20,21 +20,18 @@ _PARTS = 5
 _UNKNOWN = 12**-0.5
 # Labels that miss this share of the predicted nodes do not speak for them.
 _TOO_MANY = 0.25
-# A smaller difference in stated probability is of little account, however sure it is.
-_NOTABLE_GAP = 0.1
+# A gap in accuracy is clear from so many standard errors on, and a smaller one is of little account however clear.
+_CLEAR_ERRORS = 2.5
+_NOTABLE_GAP = 0.07
 # With each step, evidence says this much less about how near the labels are.
 _FADING = 0.25
 
 
 def blends_without(sample: Sample, terms: int | None = None) -> Iterator[tuple[np.ndarray, Blend]]:
     """The places of each part of the held-out labels, and a blend of all or the first `terms` that never saw it."""
-    kept = slice(terms)
     part = np.arange(len(sample.labels)) % _PARTS
     for number in np.unique(part):
-        rest = sample.with_held(np.flatnonzero(part != number))
-        prior = prior_for(rest)
-        prior = prior._replace(mean=prior.mean[kept], precision=prior.precision[kept, kept])
-        yield np.flatnonzero(part == number), fit_blend(prior, rest.held[kept], rest.labels, rest.offset)
+        yield np.flatnonzero(part == number), weigh(sample.with_held(np.flatnonzero(part != number)), terms)
 
 
 def cross_fitted(sample: Sample, terms: int | None = None) -> np.ndarray:
@@ -88,16 +85,16 @@ def assess(fit: Fit) -> Heldout | None:
     proba = np.where(is_informed, cross_fitted(sample), fit.context.shares.nodes[:, None])
     heldout = score_heldout(plan.held.nodes, sample.labels, proba.T, shares, weight)
 
-    stated = fit.scorer.blend.proba(sample.unlabelled[..., informed[plan.at_unlabelled]])
-    shifts = _shifts(fit, conductances, weight) | _confidence_shift(proba[:, is_informed], stated, weight[is_informed])
+    stated = np.where(informed[plan.at_unlabelled], fit.scorer.blend.proba(sample.unlabelled), shares[:, None])
+    expected = float(stated.max(0).mean())
+    shifts = _shifts(fit, conductances, weight) | _difficulty_shift(heldout, expected)
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
     if _lie_on_one_side(fit, conductances):
         unlike = "they all lie on one side of a two-sided graph"
     # For the nodes that the labels miss, the stated probability is the only estimate that there is.
-    untested = float(np.isin(stated.argmax(0), sample.labels, invert=True).sum() / max(stated.shape[1], 1))
+    untested = float(np.isin(stated.argmax(0), sample.labels, invert=True).mean())
     unseen = 1 - (1 - max(shifts.values())) * (1 - untested)
     unseen *= unseen > 0.01
-    expected = float(stated.max(0).mean()) if stated.size else heldout.accuracy
     by_depth = {
         depth: float(np.average(classes[plan.at_held] == sample.labels, weights=weight))
         for depth, classes in flow.classes_by_depth().items()
@@ -139,13 +136,13 @@ def _shifts(fit: Fit, conductances: np.ndarray, weight: np.ndarray) -> dict[str,
     }
 
 
-def _confidence_shift(held: np.ndarray, stated: np.ndarray, weight: np.ndarray) -> dict[str, float]:
-    """Likewise, from the probabilities [k, nodes] at both."""
-    shift = compare(held.max(0), stated.max(0), weight)
-    if not shift.missed:
-        return {}
-    matters = min(1, abs(np.average(held.max(0), weights=weight) - stated.max(0).mean()) / _NOTABLE_GAP)
-    return {"they are easier" if shift.higher > shift.lower else "they are harder": shift.unseen * matters}
+def _difficulty_shift(heldout: Heldout, stated: float) -> dict[str, float]:
+    """Likewise, from how far their accuracy lies from the mean probability that is `stated` elsewhere."""
+    gap = heldout.accuracy - stated
+    chance = expit(4 * (abs(gap) / heldout.accuracy_error - _CLEAR_ERRORS))
+    return {
+        "they are easier" if gap > 0 else "they are harder": float(chance * min(1, _TOO_MANY * abs(gap) / _NOTABLE_GAP))
+    }
 
 
 def _lie_on_one_side(fit: Fit, conductances: np.ndarray) -> bool:

@@ -12,6 +12,9 @@ import torch
 _ITERATIONS = 25
 # Newton's method takes its last step once that would gain half this many nats.
 _CONVERGED = 0.2
+ADAPTING_STEPS = 8
+# A sample cannot tell smaller shares apart.
+SHARE_FLOOR = 0.005
 
 
 class Prior(NamedTuple):
@@ -21,6 +24,7 @@ class Prior(NamedTuple):
         bias_precision: of each bias, whose mean is 0.
         temperature: multiplies the posterior mode, since held-out labels may be easier or harder than other nodes.
         smoothing: the share of each probability that is spread evenly over the classes.
+        adaptation: from 0 to 1, how far the class shares may move from the labels' to those of unlabelled nodes.
     """
 
     mean: np.ndarray
@@ -28,6 +32,7 @@ class Prior(NamedTuple):
     bias_precision: float
     temperature: float = 1.0
     smoothing: float = 0.0
+    adaptation: float = 0.0
 
 
 class Blend(NamedTuple):
@@ -88,6 +93,19 @@ def fit_blend(prior: Prior, scores: np.ndarray, labels: np.ndarray, offset: np.n
         loss = next_loss
     point = prior.temperature * point
     return Blend(point[:terms], point[terms:], prior.smoothing)
+
+
+def adapt_shares(blend: Blend, unlabelled: np.ndarray, shares: np.ndarray, adaptation: float) -> Blend:
+    """Move the biases from the labels' class `shares` towards those of the `unlabelled` nodes' own probabilities.
+
+    With an `adaptation` of 1 this is expectation maximisation (Saerens, Latinne and Decaestecker, 2002).
+    """
+    proba = _softmax(blend.logits(unlabelled))
+    ratio = np.ones(len(shares))
+    for _ in range(ADAPTING_STEPS):
+        found = ratio * np.einsum("kn,n->k", proba, 1 / np.einsum("k,kn->n", ratio, proba)) / proba.shape[1]
+        ratio = ((found + SHARE_FLOOR) / (shares + SHARE_FLOOR)) ** adaptation
+    return blend._replace(biases=blend.biases + np.log(ratio))
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

@@ -44,9 +44,13 @@ class Context:
         """It takes some passes over the graph, so it waits until the paper's flow or a reader needs it."""
         return estimate_block_model(self.problem, self.work, self.plan, self.shares, self.guesses)
 
+    @property
+    def label_fold(self) -> Tensor:
+        return self.plan.fold.index_select(0, self.nodes).long()
+
     def seen(self, extra_run: bool = False) -> Tensor:
         """[labels, runs]: 1 where a run sees a label."""
-        return self.work.tensor(self.plan.shown(extra_run))[self.plan.fold[self.nodes].long()]
+        return self.work.tensor(self.plan.shown(extra_run))[self.label_fold]
 
     def out_of_fold(self, by_run: Tensor, elsewhere: Tensor) -> Tensor:
         """`elsewhere` [n, k], in place, with each held-out node's row from its blind run of `by_run` [n, runs, k]."""
@@ -56,7 +60,7 @@ class Context:
     def evidence(self, spectrum: Spectrum, precision: float, shown: np.ndarray) -> Evidence:
         """Labels and guesses for the paper's flow, in runs that see the folds `shown` [folds, runs]."""
         spectra = [spectrum] * shown.shape[1]
-        fold = self.plan.fold[self.nodes].long()
+        fold = self.label_fold
         seen = torch.from_numpy(shown > 0)
         trusted = Evidence.from_labels(spectra, self.nodes, self.labels, fold=fold, shown=seen, precision=precision)
         if self.guesses is None:

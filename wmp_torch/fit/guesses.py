@@ -113,6 +113,8 @@ def read_guesses(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor) -
     index[nodes] = torch.arange(len(nodes), device=nodes.device) if soft else labels
     facts = [soft, problem.delta is not None, delta, stated, np.log(power), counts.sum() / plan.size.nodes]
     facts += [trusted.accuracy, validation.accuracy, seen[0].max()]
+    # A model that is right on the trusted labels more often than it claims elsewhere may have memorised them.
+    facts += [np.tanh(5 * (part.accuracy - stated)) * bool(len(part.labels)) for part in (trusted, validation)]
     table = torch.cat([table, table.new_zeros(1, k)])
     return Guesses(nodes, index, table, soft, shares[0], shares[1], delta, counts, pairs, facts)
 

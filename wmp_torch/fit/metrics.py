@@ -24,7 +24,7 @@ class Heldout:
         auc: the area under the ROC curve, averaged over the classes that have one; NaN if none has.
         recall: [k], NaN for a class without a held-out label.
         signal: whether the log-loss is clearly below the baseline.
-        unreached: how many of them no other label reached within the depth. They were given the class shares.
+        unreached: how many of them no other label reached. They were given the class shares.
         accuracy_by_depth: of the leading flow alone, before the blend.
         nodes, labels, proba: [count], [count] and [count, k].
         unlike: how the labels differ from the nodes that were predicted, if so much that they cannot speak for those.
@@ -53,10 +53,11 @@ def score_heldout(
     """From probabilities [count, k], the class `shares` that they have to beat, and each label's `weight`."""
     count, k = proba.shape
     weight = np.full(count, 1 / count) if weight is None else weight / weight.sum()
-    right, sizes, effective = proba.argmax(1) == labels, np.bincount(labels, weight, k), 1 / (weight @ weight)
-    loss, baseline = (
-        -weight @ np.log(part.clip(min=1e-30)) for part in (proba[np.arange(count), labels], shares[labels])
-    )
+    right = proba.argmax(1) == labels
+    sizes = np.bincount(labels, weight, k)
+    effective = 1 / (weight @ weight)
+    loss = -weight @ np.log(proba[np.arange(count), labels].clip(min=1e-30))
+    baseline = -weight @ np.log(shares[labels].clip(min=1e-30))
     # Knowing the held-out labels' own shares is no signal either.
     gain = min(baseline, -weight @ np.log(sizes[labels]) + (k - 1) / (2 * effective)) - loss
     return Heldout(
@@ -85,7 +86,8 @@ def mean_auc(proba: np.ndarray, labels: np.ndarray) -> float:
     """Each class against the rest, with ties counted as halves."""
     areas = []
     for label in np.unique(labels):
-        positive, negative = proba[labels == label, label], np.sort(proba[labels != label, label])
+        positive = proba[labels == label, label]
+        negative = np.sort(proba[labels != label, label])
         if len(negative):
             below = np.searchsorted(negative, positive, "left") + np.searchsorted(negative, positive, "right")
             areas.append(below.mean() / (2 * len(negative)))

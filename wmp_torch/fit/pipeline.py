@@ -15,8 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.blend import Blend, fit_blend
+from wmp_torch.fit.blend import Blend, adapt_shares, fit_blend
 from wmp_torch.fit.context import Context, prepare
+from wmp_torch.fit.estimates.class_shares import normalised
 from wmp_torch.fit.prior import prior_for
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.sample import Sample, make_sample
@@ -24,6 +25,9 @@ from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.sources import SOURCES
 from wmp_torch.fit.terms import Flow, Terms
 from wmp_torch.fit.workspace import Request
+
+# For nodes that nothing reaches, the graph's shares count as so many held-out labels that nothing reached.
+_REMOTE_LABELS = 30
 
 
 class Fit(NamedTuple):
@@ -45,6 +49,17 @@ class Fit(NamedTuple):
         scored = self.context.problem.scored
         return reached if scored is None else reached & scored
 
+    def shares_unreached(self) -> np.ndarray:
+        """[k]. Out of the labels' reach, in small components above all, other classes may be common."""
+        shares = self.context.shares
+        held = self.context.plan.held
+        if shares.known is not None:
+            return shares.nodes
+        is_lone = self.leading_flow().conductances()[-1, : len(held.nodes)] == 0
+        weight = np.exp(-shares.held_offset)[held.labels]
+        lone = np.bincount(held.labels[is_lone], weight[is_lone], len(shares.nodes))
+        return normalised(_REMOTE_LABELS * shares.nodes + lone * len(weight) / max(weight.sum(), 1e-30))
+
     def leading_flow(self) -> Flow:
         """The one whose weighted terms differ most between the classes."""
         weights = self.scorer.weights()
@@ -55,7 +70,7 @@ class Fit(NamedTuple):
             return float(np.ptp(np.einsum("t,tnk->nk", weights[name][: len(sampled)], sampled), axis=1).sum())
 
         flows = {name: terms.flow for name, terms in self.scorer.sources.items() if terms.flow is not None}
-        return flows[max(flows, key=sway)]
+        return flows[max(flows, key=sway)] if len(flows) > 1 else flows.popitem()[1]
 
 
 def fit(problem: Problem) -> Fit:
@@ -80,5 +95,10 @@ def consult(context: Context) -> tuple[dict[str, Terms], np.ndarray]:
     return sources, degrees[:, 0]
 
 
-def weigh(sample: Sample) -> Blend:
-    return fit_blend(prior_for(sample), sample.held, sample.labels, sample.offset)
+def weigh(sample: Sample, terms: int | None = None) -> Blend:
+    """The blend of all terms, or of the first so many."""
+    prior = prior_for(sample)
+    kept = slice(terms)
+    prior = prior._replace(mean=prior.mean[kept], precision=prior.precision[kept, kept])
+    blend = fit_blend(prior, sample.held[kept], sample.labels, sample.offset)
+    return adapt_shares(blend, sample.unlabelled[kept], sample.shares, prior.adaptation)

@@ -77,6 +77,7 @@ class Plan:
         held: the labels that judge the terms: validation labels, or else trusted ones.
         held_guesses: unlabelled nodes whose guess is held out.
         unlabelled: a sample of the other unlabelled nodes.
+        walk_ends: a larger one, at which walks from the labels show the graph's modes.
         blind_nodes, blind_runs: the nodes of all folds but the last, and their folds.
         fold: [n] uint8 on the device.
     """
@@ -89,6 +90,7 @@ class Plan:
     held: Labelled
     held_guesses: np.ndarray
     unlabelled: np.ndarray
+    walk_ends: np.ndarray
     blind_nodes: np.ndarray
     blind_runs: np.ndarray
     fold: Tensor
@@ -190,6 +192,7 @@ def make_plan(
         held=held,
         held_guesses=held_guesses,
         unlabelled=unlabelled[:_UNLABELLED],
+        walk_ends=unlabelled[: 2 * _UNLABELLED],
         blind_nodes=blind_nodes,
         blind_runs=blind_runs,
         fold=fold,

@@ -12,11 +12,10 @@ from scipy.special import expit
 from torch import Tensor
 
 from wmp_torch.fit.assessment import blends_without
-from wmp_torch.fit.blend import Blend
 from wmp_torch.fit.pipeline import fit
 from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.fit.record import Record
-from wmp_torch.fit.sample import Sample
+from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.workspace import Workspace
 
 # The background: three for each positive within these numbers, and at most a fifth of the unlabelled nodes.
@@ -31,13 +30,13 @@ class Ranked(NamedTuple):
     """
     Attributes:
         score: [n], the log-odds against a typical unlabelled node.
-        held_nodes, held_scores: the positives that were held out, with their scores from the others.
+        held_nodes, held_places: the positives that were held out, and where the others would have listed them.
         typical: rows that stand for the unlabelled nodes.
     """
 
     score: Tensor
     held_nodes: np.ndarray
-    held_scores: np.ndarray
+    held_places: np.ndarray
     record: Record
     typical: Tensor
 
@@ -46,8 +45,8 @@ def with_background(problem: Problem) -> Problem:
     """`problem` has its positives in class 1, any cleared nodes in class 0, and some unlabelled nodes."""
     unlabelled = problem.unlabelled.nonzero()[:, 0]
     size = min(max(_FEWEST, 3 * int(problem.trusted.labels.sum())), _MOST, max(1, len(unlabelled) // 5))
-    draw = Workspace(problem.graph, seed=problem.seed).draw(unlabelled, stream=1)
-    background = unlabelled[draw.topk(size).indices].cpu().numpy()
+    work = Workspace(problem.graph, seed=problem.seed)
+    background = work.to_host(unlabelled[work.draw(unlabelled, stream=1).topk(size).indices])
     nodes = np.concatenate([problem.trusted.nodes, background])
     labels = np.concatenate([problem.trusted.labels, np.zeros_like(background)])
     return replace(problem, trusted=Labelled(nodes, labels).among(nodes.argsort()), background=background)
@@ -58,24 +57,30 @@ def fit_positives(problem: Problem) -> Ranked:
     typical = unlabelled[:: len(unlabelled) // 512 + 1]
     problem = with_background(problem)
     fitted = fit(problem)
-    count = problem.graph.num_nodes
-    score = fitted.scorer(slice(0, count), count).diff(dim=1)[:, 0]
-    usual = float(score[typical].median())
+    score = _log_odds(fitted.scorer)
+    score -= score[typical].median()
 
     assert fitted.sample is not None
     held = fitted.context.plan.held
-    held_scores = np.empty(len(held.nodes))
+    # Each blend has a scale of its own, so a positive's place is found in the list of the blend that never saw it.
+    places_in_list = np.zeros(len(held.nodes), np.int64)
     for places, blend in blends_without(fitted.sample):
-        # Each blend has a zero of its own.
-        odds = np.diff(blend.logits(fitted.sample.held[..., places]), axis=0)[0]
-        held_scores[places] = odds - _usual(blend, fitted.sample) + _usual(fitted.scorer.blend, fitted.sample)
+        rivals = _log_odds(fitted.scorer._replace(blend=blend))[unlabelled]
+        own = np.diff(blend.logits(fitted.sample.held[..., places]), axis=0)[0]
+        places_in_list[places] = places_among(np.sort(fitted.context.work.to_host(rivals))[::-1], own)
     is_positive = held.labels == 1
-    record = Record.of(problem, fitted)
-    return Ranked(score - usual, held.nodes[is_positive], held_scores[is_positive] - usual, record, typical)
+    return Ranked(score, held.nodes[is_positive], places_in_list[is_positive], Record.of(problem, fitted), typical)
 
 
-def _usual(blend: Blend, sample: Sample) -> float:
-    return float(np.median(np.diff(blend.logits(sample.unlabelled), axis=0)))
+def _log_odds(scorer: Scorer) -> Tensor:
+    count = scorer.work.graph.num_nodes
+    return scorer(slice(0, count), count).diff(dim=1)[:, 0]
+
+
+def places_among(falling: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The places, from 1, of some `scores` in a list of `falling` ones. They are spread evenly among equals."""
+    first, last = (np.searchsorted(-falling, -scores + slack) for slack in (-1e-5, 1e-5))
+    return first + ((last - first) * ((np.arange(len(scores)) * 0.618 + 0.5) % 1)).astype(int) + 1
 
 
 def logistic_for(scores: np.ndarray, held: np.ndarray, share: float) -> tuple[float, float]:

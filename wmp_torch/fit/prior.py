@@ -47,7 +47,7 @@ class Outputs(NamedTuple):
     Attributes:
         mean, precision: [..., terms], of the terms' weights.
         bias_precision: [..., 1], of each class's bias, whose mean is 0.
-        temperature, smoothing: [..., 1], as in `Prior`.
+        temperature, smoothing, adaptation: [..., 1], as in `Prior`.
     """
 
     mean: Any
@@ -55,18 +55,20 @@ class Outputs(NamedTuple):
     bias_precision: Any
     temperature: Any
     smoothing: Any
+    adaptation: Any
 
     @classmethod
     def of(cls, last_layer: Any) -> "Outputs":
-        """From [..., 2·terms + 3] in NumPy or torch."""
-        terms = (last_layer.shape[-1] - 3) // 2
+        """From [..., 2·terms + 4] in NumPy or torch."""
+        terms = (last_layer.shape[-1] - 4) // 2
         bounded = last_layer.clip(-5, 5)
         return cls(
             mean=0.3 * last_layer[..., :terms],
-            precision=np.e ** (4 + bounded[..., terms:-3]),
-            bias_precision=np.e ** (4 + bounded[..., -3:-2]),
-            temperature=np.e ** (0.3 * bounded[..., -2:-1]),
-            smoothing=1 / (1 + np.e ** (4 - bounded[..., -1:])),
+            precision=np.e ** (4 + bounded[..., terms:-4]),
+            bias_precision=np.e ** (4 + bounded[..., -4:-3]),
+            temperature=np.e ** (0.3 * bounded[..., -3:-2]),
+            smoothing=1 / (1 + np.e ** (4 - bounded[..., -2:-1])),
+            adaptation=1 / (1 + np.e ** (1 - bounded[..., -1:])),
         )
 
 
@@ -125,4 +127,11 @@ def prior_for(sample: Sample) -> Prior:
         mean = mean * (1 - ROOM * room)
         precision = np.linalg.inv(np.diag(variance + room * SPREAD_BESIDE**2) + np.outer(common, common))
     trust = 1 - sample.worth
-    return Prior(mean, precision, found.bias_precision[0], found.temperature[0] ** trust, found.smoothing[0] * trust)
+    return Prior(
+        mean=mean,
+        precision=precision,
+        bias_precision=found.bias_precision[0],
+        temperature=found.temperature[0] ** trust,
+        smoothing=found.smoothing[0] * trust,
+        adaptation=found.adaptation[0],
+    )

@@ -11,7 +11,7 @@ from wmp_torch.fit.terms import Terms
 
 # Other terms are compared with the first of these that ran.
 _REFERENCES = ("direction 5", "block")
-STATISTICS_PER_TERM = 6
+STATISTICS_PER_TERM = 9
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Sample:
     Attributes:
         held, labels: the terms at the held-out labels, and their classes.
         offset: [k], the log of each class's chance of being held out.
+        shares: [k], the classes' shares, as given or as the labels show them.
         guessed, guesses: the terms at the held-out guesses, and the likeliest class of each.
         facts: as in `Terms`; None where the model was given, and the learned prior is not used.
         plain_prior: [terms, 2], as in `Terms`.
@@ -31,6 +32,7 @@ class Sample:
     held: np.ndarray
     labels: np.ndarray
     offset: np.ndarray
+    shares: np.ndarray
     guessed: np.ndarray
     guesses: np.ndarray
     unlabelled: np.ndarray
@@ -65,6 +67,7 @@ def make_sample(context: Context, sources: Iterable[Terms]) -> Sample:
         held=np.ascontiguousarray(scores[..., plan.at_held]),
         labels=plan.held.labels,
         offset=context.shares.held_offset,
+        shares=context.shares.nodes,
         guessed=guessed,
         guesses=guesses,
         unlabelled=np.ascontiguousarray(scores[..., plan.at_unlabelled]),
@@ -90,29 +93,42 @@ def class_first(sources: list[Terms], varying: list[np.ndarray], count: int, k: 
 
 
 def term_statistics(sample: Sample) -> np.ndarray:
-    """[terms, 6], whatever the number of classes.
+    """[terms, 9], whatever the number of classes.
 
-    They are 1; how well a term tells the held-out labels, and how surely; how well it tells the held-out guesses; its
-    size at the labels beside that elsewhere; and its likeness to the leading flow.
+    They are 1; how well a term goes with the held-out labels, how surely, how often its first class is theirs, and its
+    size there beside that elsewhere; how well it goes with the held-out guesses; and at unlabelled nodes its size, how
+    clearly its first class leads, and its likeness to the leading flow.
     """
     held, held_size = _centred(sample.held)
     unlabelled, size = _centred(sample.unlabelled)
     count = len(sample.labels)
-    correlation = _at_classes(held, sample.labels) / held_size
+    others = sample.unlabelled.shape[2]
+    correlation = _at_classes(held, sample.labels).sum(1) / (max(count, 1) * held_size)
     reference = next(sample.names.index(name) for name in _REFERENCES if name in sample.names)
-    likeness = np.einsum("tn,n->t", unlabelled, unlabelled[reference]) / (sample.unlabelled.shape[2] * size[reference])
+    likeness = np.einsum("tn,n->t", unlabelled, unlabelled[reference]) / (others * size[reference])
 
     statistics = np.zeros((len(sample.names), STATISTICS_PER_TERM), np.float32)
     statistics[:, 0] = 1
-    statistics[:, 1] = 2 * correlation
-    statistics[:, 2] = np.arcsinh(correlation * (count**0.5 / 2)) / 1.5
+    if count > 1:
+        statistics[:, 1] = 2 * correlation
+        statistics[:, 2] = np.arcsinh(correlation * (count**0.5 / 2)) / 1.5
+        statistics[:, 3] = 2 * _hit_rate(sample.held, sample.labels) - 1
+        statistics[:, 4] = np.tanh(np.log(held_size / size))
     if len(sample.guesses):
         guessed, guessed_size = _centred(sample.guessed)
-        statistics[:, 3] = 2 * _at_classes(guessed, sample.guesses) / guessed_size
-    if count > 1:
-        statistics[:, 4] = np.tanh(np.log(held_size / size))
-    statistics[:, 5] = likeness / size
+        statistics[:, 5] = 2 * _at_classes(guessed, sample.guesses).mean(1) / guessed_size
+    statistics[:, 6] = np.log(size + 0.05)
+    statistics[:, 7] = 3 * np.einsum("tn->t", sample.unlabelled.max(1)) / (others * (size + 0.05))
+    statistics[:, 8] = likeness / size
     return statistics
+
+
+def _hit_rate(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """By Laplace's rule. A lead that is lost in rounding counts in part, so that ranks and devices agree."""
+    top = scores.max(1)
+    own = _at_classes(scores.reshape(len(scores), -1), labels)
+    hits = np.maximum(1 - 20 * (top - own), 0) * np.minimum(20 * top, 1)
+    return (np.einsum("tn->t", hits) + 1) / (len(labels) + 2)
 
 
 def _centred(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,8 +139,8 @@ def _centred(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _at_classes(flat: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each term's mean score for the nodes' own classes."""
-    return flat.take(classes * len(classes) + np.arange(len(classes)), axis=1).sum(1) / max(len(classes), 1)
+    """[terms, nodes], each term's score for each node's own class."""
+    return flat.take(classes * len(classes) + np.arange(len(classes)), axis=1)
 
 
 def _general_facts(context: Context) -> dict[str, Any]:

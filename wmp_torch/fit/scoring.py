@@ -37,7 +37,7 @@ class Scorer(NamedTuple):
         """[sources, k, rows]. The biases count with the first."""
         biases = self.blend.biases
         parts = [self._sum([name], biases * (not place), rows, len(rows)) for place, name in enumerate(self.sources)]
-        return torch.stack(parts)[:, : len(rows), : len(biases)].mT.cpu().double().numpy()
+        return self.work.to_host(torch.stack(parts)[:, : len(rows), : len(biases)].mT.double())
 
     def weights(self) -> dict[str, np.ndarray]:
         found = {}
@@ -56,8 +56,7 @@ class Scorer(NamedTuple):
         row = np.zeros(self.span, np.float32)
         # What is equal for all classes must be exactly 0, or it would swamp faint evidence.
         row[: len(constant)] = (constant - constant.max()).round(12)
-        scores = torch.from_numpy(row).to(self.work.graph.device, non_blocking=True)
-        scores = scores.repeat(-(-count // ROWS_ABREAST) * ROWS_ABREAST, 1)
+        scores = self.work.tensor(row).repeat(-(-count // ROWS_ABREAST) * ROWS_ABREAST, 1)
         for name in names:
             if (terms := self.sources[name]).scores is not None:
                 terms.scores.add_to(scores, weights[name][: len(terms.sampled)], rows)

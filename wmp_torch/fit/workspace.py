@@ -68,6 +68,10 @@ class Workspace:
     def tensor(self, values: np.ndarray | Tensor, dtype: torch.dtype | None = None) -> Tensor:
         return torch.as_tensor(values).to(self.graph.device, dtype, non_blocking=True)
 
+    def to_host(self, values: Tensor) -> np.ndarray:
+        """This rank's own."""
+        return values.cpu().numpy()
+
     def owned(self, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
         return self.graph.owned(nodes)
 

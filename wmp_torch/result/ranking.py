@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.metrics import share_error
-from wmp_torch.fit.positives import Ranked, fit_positives, logistic_for
+from wmp_torch.fit.positives import Ranked, fit_positives, logistic_for, places_among
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
 from wmp_torch.native.settings import plain_settings
@@ -36,14 +36,8 @@ class Recovery:
 
     @classmethod
     def among(cls, falling: np.ndarray, nodes: np.ndarray, scores: np.ndarray, remaining: float | None) -> "Recovery":
-        """For `nodes` with these `scores` in a list of `falling` ones. They are spread evenly among equals."""
-        first, last = (np.searchsorted(-falling, -scores + slack) for slack in (-1e-5, 1e-5))
-        return cls(
-            nodes,
-            first + ((last - first) * ((np.arange(len(nodes)) * 0.618 + 0.5) % 1)).astype(int) + 1,
-            len(falling),
-            remaining,
-        )
+        """For `nodes` with these `scores` in a list of `falling` ones."""
+        return cls(nodes, places_among(falling, scores), len(falling), remaining)
 
     @property
     def count(self) -> int:
@@ -173,9 +167,10 @@ def ranking_of(problem: Problem, share: float | None) -> Ranking:
     rank[order] = torch.arange(1, len(order) + 1, device=order.device)
     falling, proba, heldout = scores.cpu().double().numpy(), None, None
     if len(fitted.held_nodes):
-        heldout = Recovery.among(falling, fitted.held_nodes, fitted.held_scores, remaining)
+        heldout = Recovery(fitted.held_nodes, fitted.held_places, len(falling), remaining)
     if remaining is not None:
         step = len(order) // 20_000 + 1
-        slope, offset = logistic_for(falling[step // 2 :: step], fitted.held_scores, remaining / len(order))
+        held_scores = falling.take(fitted.held_places - 1, mode="clip")
+        slope, offset = logistic_for(falling[step // 2 :: step], held_scores, remaining / len(order))
         proba = (slope * score + offset).sigmoid_()
     return Ranking(score, order, rank, proba, heldout, problem.graph, positives, negatives, fitted, problem.backend)

@@ -49,8 +49,10 @@ def suggestions(graph: Graph, proba: Tensor, energy: Tensor, unlabelled: Tensor,
     while steps < _MOST_STEPS and near.sum() ** 2 < share * near.square().sum():
         steps, near = steps + 2, walked(near, 2)
     size = math.ceil(count / max(_BUDGET // max(graph.num_arcs, 1), _FEWEST_WAVES))
+    # Equal neighbours would all be peaks, and be picked together.
+    tie_breaker = 1 + 1e-4 * (torch.arange(len(left), device=left.device) * 389 % 997) / 997
     while count:
-        best = gain = (walked(doubt / degree, steps) * degree)[:, 0].add_(1e-30).mul_(left)
+        best = gain = (walked(doubt / degree, steps) * degree)[:, 0].add_(1e-30).mul_(left * tie_breaker)
         for _ in range(2 * (size > 1)):
             best = torch.maximum(best, graph.by_row(graph.at_neighbours(best), "max"))
         peaks = gain * (gain >= best)

@@ -143,7 +143,7 @@ def _shares_of_seeds(
 ) -> tuple[np.ndarray, np.ndarray]:
     """[k] and [k], smoothed: the classes' shares among the labels and guesses, and among the ends of their arcs."""
     nodes, labels = problem.trusted
-    degrees = work.graph.strength[work.tensor(nodes)].cpu().numpy()
+    degrees = work.to_host(work.graph.strength[work.tensor(nodes)])
     ends = work.host_total(np.bincount(labels, degrees, plan.size.classes).astype(np.float64))
     ends = ends * plan.size.labels / max(ends.sum(), 1e-30)
     if guesses is None:

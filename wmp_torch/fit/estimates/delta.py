@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-LEAST_DELTA, MOST_DELTA = 0.02, 0.99
+LEAST_DELTA = 0.02
+MOST_DELTA = 0.99
 # A classifier that is worth passing is right about three times in four.
-_USUAL_DELTA, _DELTA_SPREAD = 0.65, 0.25
+_USUAL_DELTA = 0.65
+_DELTA_SPREAD = 0.25
 _POWERS = np.geomspace(1 / 8, 32, 33)
 _POWER_SPREAD = 1.5
 # Guesses that are on average less sure than this are taken to be timid.
@@ -33,7 +35,8 @@ class Checked(NamedTuple):
 
 def delta_from_labels(validation: Checked, trusted: Checked, k: int) -> float:
     """The posterior mean, from a normal prior that the trusted labels can only lower."""
-    (seen, doubt), (found, error) = _slope(trusted, k), _slope(validation, k)
+    seen, doubt = _slope(trusted, k)
+    found, error = _slope(validation, k)
     usual = min(_USUAL_DELTA, seen + doubt / 2)
     delta = usual + (found - usual) * _DELTA_SPREAD**2 / (_DELTA_SPREAD**2 + error**2)
     return float(np.clip(delta, LEAST_DELTA, MOST_DELTA))
@@ -57,5 +60,6 @@ def _slope(checked: Checked, k: int) -> tuple[float, float]:
     shares = np.bincount(checked.labels, minlength=k) / max(len(checked.labels), 1)
     if np.count_nonzero(shares) < 2:
         return 1.0, 1e3
-    hits, spread = (checked.guesses == checked.labels) - shares[checked.guesses], 1 - shares @ shares
+    hits = (checked.guesses == checked.labels) - shares[checked.guesses]
+    spread = 1 - shares @ shares
     return float(hits.mean() / spread), float((hits.var() * len(hits) + 0.25) ** 0.5 / len(hits) / spread)

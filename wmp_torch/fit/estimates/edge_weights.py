@@ -14,7 +14,8 @@ from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph import Graph
 
 # The prior mean of log₁₀ ε is 0: where the labels cannot tell, weights mean what they say.
-_LOG_CAPS, _PRIOR = np.array([0.55, -1, -2, -3, -5]), np.array([0.84, 0.04, 0.04, 0.04, 0.04])
+_LOG_CAPS = np.array([0.55, -1, -2, -3, -5])
+_PRIOR = np.array([0.84, 0.04, 0.04, 0.04, 0.04])
 _WALKS = 30_000
 # Among nearest neighbours, weights and triangles have a rank correlation of 0.4 to 0.8.
 _GEOMETRIC = 0.35
@@ -38,13 +39,15 @@ def _geometric(one: Walks, two: Walks) -> float:
 
     Short walks between labels then flatter light edges: they reach further, and their harm shows only on long walks.
     """
-    edges, heavy = (one.start << 32 | one.end)[one.start < two.starts], one.weights[0, one.start < two.starts]
+    edges = (one.start << 32 | one.end)[one.start < two.starts]
+    heavy = one.weights[0, one.start < two.starts]
     if len(edges) < 3:
         return 0.0
     ends = np.sort(two.start << 32 | two.end)
     triangles = ends.searchsorted(edges, "right") - ends.searchsorted(edges, "left")
     # Within each start's own edges, and by rank.
-    ranks, start = np.stack([1.0 * np.sort(part).searchsorted(part) for part in (heavy, triangles)]), edges >> 32
+    ranks = np.stack([1.0 * np.sort(part).searchsorted(part) for part in (heavy, triangles)])
+    start = edges >> 32
     ranks -= np.stack([np.bincount(start, row)[start] for row in ranks]) / np.bincount(start)[start]
     correlation = ranks[0] @ ranks[1] / (np.linalg.norm(ranks, axis=1).prod() + 1e-30)
     return float(np.clip((correlation - len(edges) ** -0.5) / _GEOMETRIC, 0, 1) ** 2)
@@ -60,10 +63,13 @@ def _log_evidence(walks: tuple[Walks, Walks], sample: Labelled) -> np.ndarray:
     ids, column = np.unique(np.concatenate([sample.nodes[:count], *(part.end for part in walks)]), return_inverse=True)
     columns = np.split(column, np.cumsum([count, len(walks[0].end)]))
     classes, sizes = np.unique(sample.labels[:count], return_inverse=True, return_counts=True)[1:]
-    chance, everyone = (sizes[classes] - 1) / max(count - 1, 1), np.arange(count)
+    chance = (sizes[classes] - 1) / max(count - 1, 1)
+    everyone = np.arange(count)
     # Only nodes that two walks reach can join a pair.
-    meets, evidence = np.bincount(column, minlength=len(ids)) > 1, np.zeros(len(_LOG_CAPS))
-    number, kept = meets.cumsum() - 1, [meets[part] for part in columns]
+    meets = np.bincount(column, minlength=len(ids)) > 1
+    number = meets.cumsum() - 1
+    kept = [meets[part] for part in columns]
+    evidence = np.zeros(len(_LOG_CAPS))
     starts = [everyone, *(part.start for part in walks)]
     for place, cap in enumerate(10 ** _LOG_CAPS.clip(max=0)):
         weights = [np.ones(count), *(np.minimum(part.weights / cap, 1).prod(0) for part in walks)]
@@ -73,9 +79,11 @@ def _log_evidence(walks: tuple[Walks, Walks], sample: Labelled) -> np.ndarray:
             for weight, start, end, keep in zip(weights, starts, columns, kept, strict=True)
         ]
         for length in range(1, 5):
-            ours, theirs = reach[length // 2], reach[(length + 1) // 2]
+            ours = reach[length // 2]
+            theirs = reach[(length + 1) // 2]
             by_class = sp.csr_array((np.ones(count), (classes, everyone)), (len(sizes), count)) @ theirs
-            own, row = ours.multiply(theirs).sum(1), np.repeat(everyone, np.diff(ours.indptr))
+            own = ours.multiply(theirs).sum(1)
+            row = np.repeat(everyone, np.diff(ours.indptr))
             alike = np.bincount(row, ours.data * by_class.toarray()[classes[row], ours.indices], count) - own
             every = (ours @ theirs.sum(0) - own).clip(min=0)
             excess = (alike / chance.clip(min=1e-9) - every) * (chance > 0) / (every + typical**length + 1e-30)

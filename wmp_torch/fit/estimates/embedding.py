@@ -8,7 +8,8 @@ from torch import Tensor
 
 from wmp_torch.fit.workspace import Workspace
 
-COMPONENTS, _POWER_STEPS = 256, 3
+COMPONENTS = 256
+_POWER_STEPS = 3
 # More columns than this that are mostly 0 are a bag of words.
 _FEW_COLUMNS = 64
 # A value is held to this many standard deviations.
@@ -19,7 +20,7 @@ Product = Callable[[Tensor], Tensor]
 def embed(work: Workspace, x: Tensor) -> tuple[Tensor, Tensor]:
     """[n, up to 256] columns by falling variance, and [n] which nodes have any feature. The storage does not matter."""
     values = x.values() if x.is_sparse else x
-    present, missing = work.total(torch.stack([values.count_nonzero(), values.isnan().count_nonzero()])).tolist()
+    present, missing = work.host_total(torch.stack([values.count_nonzero(), values.isnan().count_nonzero()]))
     stated = work.graph.all_nodes * x.shape[1] - missing
     if x.shape[1] > _FEW_COLUMNS and present - missing < stated / 2:
         return _bag_of_words(work, x if x.is_sparse else x.nan_to_num().to_sparse_coo())

@@ -74,7 +74,7 @@ def count_pairs(
     dtype = torch.float32 if lengths[-1] <= 6 else torch.float64
     start = torch.zeros(work.graph.num_nodes, sources, dtype=dtype, device=rows.device)
     start[rows, cell.clamp(max=sources - 1)] = (cell < sources).to(dtype)
-    sampled, places = work.owned(plan.unlabelled)
+    sampled, places = work.owned(plan.walk_ends)
     read = torch.cat([rows, sampled])
     sums = enumerate(islice(walk_sums(work.graph, start, work.backend), lengths[-1] + 1))
     arrived = torch.stack([walks.index_select(0, read) for length, walks in sums if length in lengths])
@@ -82,10 +82,10 @@ def count_pairs(
     ends = arrived[:, : len(rows)]
 
     modes = Modes()
-    if len(plan.unlabelled):
-        around = work.collect(arrived[:, len(rows) :], places, len(plan.unlabelled))
+    if len(plan.walk_ends):
+        around = work.collect(arrived[:, len(rows) :], places, len(plan.walk_ends))
         share = np.einsum("ln,lns->ls", _bounded(around.sum(2)), around) + 1e-300
-        by_class = around[-_MODE_LENGTHS:].reshape(-1, len(plan.unlabelled), groups - 1, k).sum(2)
+        by_class = around[-_MODE_LENGTHS:].reshape(-1, len(plan.walk_ends), groups - 1, k).sum(2)
         modes = _modes(by_class.transpose(0, 2, 1))
     else:
         share = work.host_total(ends.sum(1)) + 1e-300

@@ -58,7 +58,7 @@ def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
         values, vectors = torch.linalg.eigh(every @ every.T)
         basis = every.T @ (vectors * (values > 1e-9 * values[-1]) / values.clamp(min=1e-30).sqrt())
     else:
-        values, basis = torch.linalg.eigh(work.total(rows.T @ rows).cpu())
+        values, basis = torch.linalg.eigh(torch.from_numpy(work.host_total(rows.T @ rows)))
     values = values.double().clamp(min=0)
     basis = basis.to(rows)
     projected = rows @ basis
@@ -74,7 +74,8 @@ def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
         )
         return residual / (1 - 1 / count - squares @ inverse).clamp(min=1e-3)[..., None], coefficients
 
-    loss = work.total(errors(_PENALTIES)[0].square().sum((0, 2), dtype=torch.float64)).cpu() + 1e-9
+    squared_errors = errors(_PENALTIES)[0].square().sum((0, 2), dtype=torch.float64)
+    loss = torch.from_numpy(work.host_total(squared_errors)) + 1e-9
     residual, coefficients = errors((loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()[None])
     weights = basis @ coefficients[:, 0]
     scores = (-centre @ weights).repeat(work.graph.num_nodes, 1)
@@ -87,7 +88,7 @@ def regress(context: Context, blocks: Sequence[Tensor]) -> Regression:
     fits = [
         (prior + slope * scores[nodes]).log_softmax(1).gather(1, labels[:, None]).sum() for slope in _SLOPES.tolist()
     ]
-    gains = work.total(torch.stack(fits).double()).cpu()
+    gains = torch.from_numpy(work.host_total(torch.stack(fits).double()))
     # Where no label is wrong any steeper slope fits better, so steep ones must earn their place.
     posterior = (gains - _SLOPES / 10).softmax(0)
     scores.mul_(float(posterior @ _SLOPES))

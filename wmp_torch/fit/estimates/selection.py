@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import softmax
 
 # The mean rank of labels among the unlabelled nodes, less ½: for labels that lie lower, alike and higher.
-_SHIFTS, _SPREADS, _CHANCES = np.array([-0.3, 0, 0.3]), np.array([0.12, 0.035, 0.12]), np.array([0.04, 0.92, 0.04])
+_SHIFTS = np.array([-0.3, 0, 0.3])
+_SPREADS = np.array([0.12, 0.035, 0.12])
+_CHANCES = np.array([0.04, 0.92, 0.04])
 
 
 class Shift(NamedTuple):
@@ -29,9 +31,11 @@ def compare(labelled: np.ndarray, unlabelled: np.ndarray, weight: np.ndarray | N
     """From a trait of both kinds of node, by Mann and Whitney's statistic U ~ N(½ + shift, (1/n + 1/m)/12)."""
     if not len(labelled) or not len(unlabelled):
         return Shift(0.0, 0.0, 0.0)
-    ordered, weight = np.sort(unlabelled), np.ones(len(labelled)) if weight is None else weight
+    ordered = np.sort(unlabelled)
+    weight = np.ones(len(labelled)) if weight is None else weight
     rank = (ordered.searchsorted(labelled, "left") + ordered.searchsorted(labelled, "right")) / (2 * len(ordered))
-    shift, count = np.average(rank, weights=weight) - 0.5, weight.sum() ** 2 / (weight @ weight)
+    shift = np.average(rank, weights=weight) - 0.5
+    count = weight.sum() ** 2 / (weight @ weight)
     variance = (1 / count + 1 / len(ordered)) / 12 + _SPREADS**2
     lower, _, higher = softmax(np.log(_CHANCES) - ((shift - _SHIFTS) ** 2 / variance + np.log(variance)) / 2)
     return Shift(float(lower), float(higher), float(2 * abs(shift)))

@@ -34,14 +34,14 @@ class CommunityFlow(NamedTuple):
     """
     Attributes:
         depths: of the readings.
-        last: [n, span], the last of them.
+        nodes: how many rows of the readings are the graph's.
         sampled: [readings, sample, span].
     """
 
     depths: list[int]
-    last: Tensor
+    votes: Votes
+    nodes: int
     sampled: np.ndarray
-    scales: Scales
 
     @property
     def name(self) -> str:
@@ -52,20 +52,19 @@ class CommunityFlow(NamedTuple):
         return self.depths[-1]
 
     def energy(self) -> Tensor:
-        return self.last.sum(1).mul_(_LOSS).reciprocal_()
+        return self.votes.readings[-1, : self.nodes].sum(1).mul_(_LOSS).reciprocal_()
 
     def route(self, context: Context) -> Route:
-        shares = torch.from_numpy(self.scales.usual[-1, : context.plan.size.classes]).double().clamp(min=1e-9)
+        shares = torch.from_numpy(self.votes.scales.usual[-1, : context.plan.size.classes]).double().clamp(min=1e-9)
         spectrum = Spectrum.planted(shares, THETA)
         evidence = context.evidence(spectrum, LABEL_PRECISION, np.ones((context.plan.runs + 1, 1)))
-        gain = context.work.graph.strength.clamp(min=2).div_(2).rsqrt_()
-        return Route(context.work.graph, spectrum, evidence, self.depth, gain, shares.sqrt())
+        return Route(context.work.graph, spectrum, evidence, self.depth, context.profile.gain, shares.sqrt())
 
     def conductances(self) -> np.ndarray:
-        return self.sampled.sum(2)
+        return np.einsum("rnk->rn", self.sampled)
 
     def classes_by_depth(self) -> dict[int, np.ndarray]:
-        leading = np.where(self.sampled.any(2), self.sampled.argmax(2), self.scales.usual[-1].argmax())
+        leading = np.where(self.sampled.any(2), self.sampled.argmax(2), self.votes.scales.usual[-1].argmax())
         return dict(zip(self.depths, leading, strict=True))
 
 
@@ -99,14 +98,15 @@ def find(context: Context) -> Finding | None:
         won = _shares_won(sampled[4, plan.at_unlabelled, :k], conductance[4, plan.at_unlabelled])
         facts = _facts(conductance[:, plan.at_held], conductance[:, plan.at_unlabelled], scales)
         facts["flow"] = [np.log(depths[-1]) - 2.5, abs(won - shares[:k]).sum()]
+        votes = Votes(readings, scales)
         return Terms(
             names=_NAMES,
             sampled=sampled,
-            scores=Votes(readings, scales),
+            scores=votes,
             constant=np.log(np.stack([won, scales.usual[3, :k]]) + 1e-6),
             facts=facts,
             reached=reached,
-            flow=CommunityFlow(depths, tables[-1], arrived, scales),
+            flow=CommunityFlow(depths, votes, graph.num_nodes, arrived),
         )
 
     return Finding([Request(readings, plan.sample)], terms)

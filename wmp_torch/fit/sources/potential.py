@@ -158,5 +158,6 @@ def _flaws(walk: _Walk, scores: Tensor, known: Tensor, reached: Tensor) -> list[
     volume, cut, surprise, labels = walk.work.host_total(parts)
     total = volume.sum() + 1e-30
     alike = np.square(volume / total).sum()
-    cut_ratio = cut.sum() / total / max(1 - alike, 1e-3)
+    # Where nothing is cut, rounding may leave less than nothing.
+    cut_ratio = max(cut.sum(), 0) / total / max(1 - alike, 1e-3)
     return [cut_ratio + 2e-3, surprise.sum() / max(labels.sum(), 1) + 0.05, alike * len(volume) + 1e-3]

@@ -76,15 +76,31 @@ def _design(work: Workspace, relations: list[Relation], loop: int) -> Design:
     return Design(relations, loop, rarities, squares.clamp_(min=1e-6).rsqrt_())
 
 
+def _targets(context: Context) -> tuple[Tensor, Tensor]:
+    """Each [labels, runs · span]: 1 where a run sees a label, and there its one-hot row less the mean of those seen."""
+    plan = context.plan
+    k = plan.size.classes
+    one_hot = np.eye(k, plan.size.span, dtype=np.float32)
+    counts = np.tile(plan.counts, (plan.runs, 1))
+    if not plan.size.validation_labels:
+        np.subtract.at(counts, (plan.blind_runs[: len(plan.held.labels)], plan.held.labels), 1)
+    means = (counts / np.maximum(counts.sum(1, keepdims=True), 1)).astype(np.float32) @ one_hot
+    by_class = context.work.tensor((one_hot[:, None] - means).reshape(k, -1))
+    by_fold = context.work.tensor(plan.shown().repeat(plan.size.span, axis=1))
+    seen = by_fold.index_select(0, context.label_fold)
+    return seen, by_class.index_select(0, context.labels).mul_(seen)
+
+
 def _regress(context: Context, design: Design, iterations: int, class_scale: np.ndarray) -> Tensor:
     """[n, span], by conjugate gradients for all runs at once. Vectors are [labels, runs · span]."""
     work = context.work
     plan = context.plan
     span = plan.size.span
     blocks = [work.submatrix(relation, context.nodes, design.loop) for relation in design.relations]
-    seen = context.seen().repeat_interleave(span, dim=1)
+    seen, residual = _targets(context)
     scale = design.unit[context.nodes] * seen
     same_run = work.tensor(np.eye(plan.runs, dtype=np.float32).repeat(span, 0).repeat(span, 1))
+    tiny = work.tensor(np.full(1, 1e-20, np.float32))
 
     def primals(dual: Tensor) -> list[Tensor]:
         """For each relation, R_Lᵀ·dual with its columns scaled once more."""
@@ -98,10 +114,8 @@ def _regress(context: Context, design: Design, iterations: int, class_scale: np.
         return sum(products[1:], products[0])
 
     def dot(left: Tensor, right: Tensor) -> Tensor:
-        return (work.total((left * right).sum(0)) @ same_run).add_(1e-20)
+        return torch.addmv(tiny, same_run, work.total((left * right).sum(0)))
 
-    target = work.tensor(np.tile(np.eye(plan.size.classes, span, dtype=np.float32), plan.runs))[context.labels] * seen
-    residual = torch.addcmul(target, seen, work.total(target.sum(0)) / work.total(seen.sum(0)).clamp_(min=1), value=-1)
     direction = residual
     dual = torch.zeros_like(residual)
     size = dot(residual, residual)
@@ -125,5 +139,6 @@ def _regress(context: Context, design: Design, iterations: int, class_scale: np.
         parts.append(work.neighbour_sum(primal, relation.arcs).add_(primal, alpha=design.loop))
     scores = sum(parts[1:], parts[0])
     if len(plan.blind_nodes):
-        scores[context.nodes] = at_labels(by_relation).mul_(1 - seen) @ work.tensor(to_classes)
+        by_run = at_labels(by_relation)
+        scores[context.nodes] = torch.addcmul(by_run, by_run, seen, value=-1) @ work.tensor(to_classes)
     return scores.mul_(design.unit)
