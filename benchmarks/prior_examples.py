@@ -46,6 +46,7 @@ def example_of(rng: Generator, task: Task) -> Example | None:
     }
     for name, value in task.options.items():
         (given if name in given else settings)[name] = value
+    # A task says how many classes it has, and may show only one.
     problem = read_call(given, settings | {"class_range": (0, 1)}, None).problem
     problem = with_background(problem) if task.ranking else problem
     as_large = len(task.y) > 1000 and rng.random() < _AS_LARGE.get(task.kind, 0.08)

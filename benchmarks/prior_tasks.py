@@ -33,8 +33,10 @@ _MAKERS = {
     "villages": graphs.villages,
     "many classes": graphs.many_classes,
 }
-_WAYS = {"random": 0.57, "class by class": 0.21, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
-_WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.02, "borders": 0.02}
+_RANKED = {"real": 0.16, "villages": 0.06, "block model": 0.06}
+_TIMID = {"real": 0.02, "villages": 0.1, "ordinary": 0.01}
+_WAYS = {"random": 0.54, "class by class": 0.21, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
+_WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.05, "borders": 0.02}
 
 
 class Task(NamedTuple):
@@ -78,8 +80,10 @@ def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
     graph = _with_weights(rng, shape, kind)
     matrix = sp.csr_matrix((np.ones(graph.num_arcs), graph.col.numpy(), graph.rowptr.numpy()), (len(order),) * 2)
     task = Task(kind, source.name if source else "", graph, shape.y, shape.y, {})
-    if kind in ("real", "villages", "block model") and rng.random() < (0.16 if kind == "real" else 0.06):
+    if rng.random() < _RANKED.get(kind, 0):
         return _ranking(rng, task)
+    if rng.random() < _TIMID.get(kind, 0):
+        return _timid_guesses(rng, task)
     task = task._replace(labels=_draw_labels(rng, shape, matrix, kind))
     return _with_options(rng, task, matrix, source.features[order] if kind == "real with features" else None)
 
@@ -158,6 +162,16 @@ def _ranking(rng: Generator, task: Task) -> Task | None:
     labels = np.full(len(task.y), -1)
     labels[rng.choice(np.flatnonzero(positive), count, replace=False)] = 1
     return task._replace(y=np.where(task.y >= 0, positive, -1), labels=labels, ranking=True)
+
+
+def _timid_guesses(rng: Generator, task: Task) -> Task:
+    """They stay near the class shares and are right to, although they drift with the graph's own groups."""
+    shares = rng.dirichlet(np.full(rng.choice([2, 2, 3, 5]), 2)) + 0.03
+    drift = rng.normal(size=(task.y.max() + 2, len(shares)))[task.y]
+    drift += rng.normal(size=drift.shape) * rng.choice([0, 0.3, 1])
+    guesses = softmax(np.log(shares) + drift * log_uniform(rng, 0.03, 0.4), axis=1)
+    y = (np.log(guesses) + rng.gumbel(size=guesses.shape)).argmax(1)
+    return task._replace(y=y, labels=np.full(len(y), -1), options={"guesses": guesses})
 
 
 def _with_options(rng: Generator, task: Task, matrix: sp.csr_matrix, features: sp.csr_matrix | None) -> Task:

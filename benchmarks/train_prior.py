@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, help="for the prior that has seen everything")
     parser.add_argument("--leave-out", type=Path, metavar="PRIORS")
     parser.add_argument("--groups", type=int, default=3)
-    parser.add_argument("--tasks", type=int, default=42_000)
+    parser.add_argument("--tasks", type=int, default=44_000)
     parser.add_argument("--epochs", type=int, default=9)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int, default=os.cpu_count())

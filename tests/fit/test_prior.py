@@ -41,7 +41,9 @@ def test_training_judges_the_probabilities_that_classify_gives(monkeypatch):
     rng = np.random.default_rng(0)
     edge_index, y = villages(20)
     for share, options in [(0.02, {}), (0.3, {}), (0.1, {"guesses": wmp.paper.noisy_labels(y, 0.4, 4)})]:
-        task = prior_tasks.Task("villages", "", wmp.Graph(edge_index), y.numpy(), shown(y, share).numpy(), options)
+        task = prior_tasks.Task(
+            "villages", "", wmp.Graph(edge_index), y.numpy(), shown(y, share).numpy(), options | {"num_classes": 4}
+        )
         example = prior_examples.example_of(rng, task)
         assert set(example.names) <= set(network.inputs.terms) and set(example.facts) <= set(network.inputs.facts)
         (batch,) = prior_training.epoch(

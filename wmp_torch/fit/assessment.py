@@ -22,7 +22,7 @@ _UNKNOWN = 12**-0.5
 _TOO_MANY = 0.25
 # A gap in accuracy is clear from so many standard errors on, and a smaller one is of little account however clear.
 _CLEAR_ERRORS = 2.5
-_NOTABLE_GAP = 0.07
+_NOTABLE_GAP = 0.15
 # With each step, evidence says this much less about how near the labels are.
 _FADING = 0.25
 

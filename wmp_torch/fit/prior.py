@@ -117,7 +117,8 @@ def prior_for(sample: Sample) -> Prior:
     slots = network.inputs.slots(sample.names)
     found = network(network.inputs.vector(slots, term_statistics(sample), sample.facts))
     is_learned = slots >= 0
-    mean = np.where(is_learned, found.mean[slots], mean)
+    # As far as other evidence counts, the temperature goes into the means, and leaves that evidence alone.
+    mean = np.where(is_learned, found.mean[slots] * found.temperature**sample.worth, mean)
     variance = np.where(is_learned, 1 / found.precision[slots], spread**2)
     if not sample.worth:
         precision = np.diag(1 / variance)

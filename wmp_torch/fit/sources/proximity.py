@@ -37,8 +37,8 @@ def find(context: Context) -> Finding | None:
     # The background is no part of these walks, so only positives are read from their blind runs.
     runs = context.plan.fold[positives].long().clamp_(max=logs.shape[1] - 1)
     for name, by_run in {"proximity": smoothed, "density": logs}.items():
-        # Measured from a typical node, as a log-likelihood ratio is.
-        by_run = by_run - by_run.mean(0)
+        # From one typical node for all runs. A zero of a blind run's own would give its held-out positives away.
+        by_run = by_run - by_run[:, -1].mean()
         scores = by_run[:, -1].index_copy(0, positives, by_run[positives, runs])
         tables[name] = torch.stack([torch.zeros_like(scores), scores], dim=1)
     return from_tables(context, tables)
