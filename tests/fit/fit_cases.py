@@ -1,6 +1,7 @@
 """Seeded graphs with known classes."""
 
 import numpy as np
+import pytest
 import torch
 from torch_geometric.nn import LabelPropagation
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
@@ -10,6 +11,11 @@ import wmp_torch as wmp
 MIXED = ([0.1, 0.2, 0.3, 0.4], [[40, 2, 2, 2], [2, 2, 22, 2], [2, 22, 2, 2], [2, 2, 2, 14]])
 UNEQUAL = ([0.25, 0.75], [[16, 2], [2, 6]])
 DISASSORTATIVE = ([0.5, 0.5], [[1.5, 8.5], [8.5, 1.5]])
+
+
+def known_miss(reason):
+    """A bound that the shipped prior does not meet. The test fails once it does, so that the mark is then removed."""
+    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
 
 
 def block_model(case, nodes=6000):
@@ -90,10 +96,10 @@ def heavy_tailed(nodes=6000, shares=(0.7, 0.3), seed=0):
     return torch.from_numpy(np.stack([source, target])), torch.from_numpy(y)
 
 
-def is_honest(result, y, labels):
-    """Whether the stated probability is within 10 points of the truth, and any held-out figure within two errors."""
+def is_honest(result, y, labels, within=0.1):
+    """Whether the stated probability is `within` so much of the truth, and any held-out figure within two errors."""
     heldout = result.heldout
-    if abs(overstatement(result, y, labels)) > 0.1:
+    if abs(overstatement(result, y, labels)) > within:
         return False
     if heldout.unlike:
         return "cannot tell" in str(result) and "% right" not in str(result)

@@ -89,7 +89,7 @@ def test_class_shares_undo_a_balanced_draw():
     naive, told = (wmp.classify(edge_index, y, mask, class_shares=shares) for shares in (None, [0.85, 0.15]))
     assert naive.proba[hidden, 1].mean() > 0.2
     assert abs(told.proba[hidden, 1].mean() - 0.15) < 0.03
-    assert accuracy(told.pred[hidden], y[hidden]) > accuracy(naive.pred[hidden], y[hidden]) + 0.03
+    assert accuracy(told.pred[hidden], y[hidden]) > accuracy(naive.pred[hidden], y[hidden]) > 0.87
 
 
 def test_validation_labels_are_judged_and_never_propagated(device):

@@ -138,6 +138,9 @@ def _shifts(fit: Fit, conductances: np.ndarray, weight: np.ndarray) -> dict[str,
 
 def _difficulty_shift(heldout: Heldout, stated: float) -> dict[str, float]:
     """Likewise, from how far their accuracy lies from the mean probability that is `stated` elsewhere."""
+    if not heldout.signal:
+        # That the labels show nothing is the news then.
+        return {}
     gap = heldout.accuracy - stated
     chance = expit(4 * (abs(gap) / heldout.accuracy_error - _CLEAR_ERRORS))
     return {
