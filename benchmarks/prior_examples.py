@@ -12,7 +12,8 @@ from wmp_torch.fit import plan
 from wmp_torch.fit.context import prepare
 from wmp_torch.fit.pipeline import consult
 from wmp_torch.fit.positives import with_background
-from wmp_torch.fit.sample import make_sample, term_statistics
+from wmp_torch.fit.sample import make_sample
+from wmp_torch.fit.statistics import term_statistics
 from wmp_torch.inputs.call import read_call
 
 HIDDEN_NODES = 160
@@ -22,7 +23,7 @@ _LARGE_PLAN = {"LARGE_TABLE": 0, "SPARE_FROM": 200, "THOROUGH_ARCS": 0.5, "FRUGA
 
 
 class Example(NamedTuple):
-    """Terms are [nodes, k, terms] in half precision. An offset [k] is the log of each class's chance of being drawn."""
+    """Terms are [terms, k, nodes] in half precision. An offset [k] is the log of each class's chance of being drawn."""
 
     kind: str
     source: str
@@ -73,10 +74,10 @@ def example_of(rng: Generator, task: Task) -> Example | None:
         names=sample.names,
         statistics=term_statistics(sample),
         facts={name: np.asarray(values, np.float32) for name, values in sample.facts.items()},
-        held=sample.held.T.astype(np.float16, order="C"),
+        held=sample.held.astype(np.float16),
         held_classes=sample.labels,
-        held_offset=sample.offset.astype(np.float32),
-        hidden=sample.unlabelled[..., places[kept]].T.astype(np.float16, order="C"),
+        held_offset=sample.offset,
+        hidden=sample.unlabelled[..., places[kept]].astype(np.float16, order="C"),
         hidden_classes=classes[kept],
         hidden_offset=(offset - offset.max()).astype(np.float32),
     )

@@ -11,6 +11,8 @@ from labelled_graphs import load_file
 from numpy.random import Generator
 from ordinary_shapes import Shape
 from scipy.sparse.csgraph import breadth_first_order
+from scipy.special import ndtri
+from scipy.stats import rankdata
 from sklearn.datasets import load_digits, make_moons
 from sklearn.decomposition import PCA
 from sklearn.neighbors import kneighbors_graph
@@ -103,10 +105,52 @@ def _other_classes(rng: Generator, y: np.ndarray) -> np.ndarray:
         y = np.where(known, rare, -1)
     elif k > 2 and rng.random() < (0.25 if k < 16 else 0.5):
         y = np.where(known, (rng.permutation(k) % rng.integers(2, min(k, 12)))[y], -1)
-    if rng.random() < 0.12:
-        shuffled = known & (rng.random(len(y)) < rng.uniform(0.1, 1.3))
-        y = np.where(shuffled, rng.choice(y[known], len(y)), y)
-    return y
+    return shuffled(rng, y, rng.uniform(0.1, 1.3)) if rng.random() < 0.12 else y
+
+
+def shuffled(rng: Generator, y: np.ndarray, share: float) -> np.ndarray:
+    """A `share` of the nodes take the class of another."""
+    known = y >= 0
+    return np.where(known & (rng.random(len(y)) < share), rng.choice(y[known], len(y)), y)
+
+
+def painted(rng: Generator, shape: Shape) -> Shape:
+    """New classes on a real graph, so that its degrees and cycles do not give away which evidence will count.
+
+    Their log-odds mix a field that is smooth, one that alternates along the edges, and the degrees near each node.
+    """
+    n = len(shape.y)
+    k = rng.choice([2, 2, 3, 4, 5, 7])
+    matrix = sp.csr_matrix((np.ones(shape.edges.shape[1]), shape.edges), (n, n))
+    matrix += matrix.T
+    degree = np.asarray(matrix.sum(1)).clip(min=1)
+    smooth, alternating = rng.normal(size=(2, n, k))
+    for _ in range(int(log_uniform(rng, 2, 30))):
+        smooth = matrix @ smooth / degree + 0.3 * smooth
+        alternating = 0.7 * alternating - matrix @ alternating / degree
+    own_degree = _normal_scores(np.log(degree) + rng.normal(0, 0.1, degree.shape))
+    roles = np.hstack([own_degree, 0.4 * own_degree**2, 0.5 * _normal_scores(matrix @ own_degree / degree)])
+    fields = _normal_scores(smooth), _normal_scores(alternating), roles @ rng.normal(size=(3, k))
+    strengths = rng.uniform(0.3, 2.5, 3) * (rng.random(3) < [0.5, 0.25, 0.6])
+    log_odds = np.tensordot(strengths, fields, 1) + rng.normal(size=k) * rng.choice([0, 0.5, 1])
+    return Shape(shape.edges, renumbered((log_odds + rng.gumbel(size=(n, k))).argmax(1)))
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    return ndtri(rankdata(values, axis=0) / (len(values) + 1))
+
+
+def web(rng: Generator) -> Shape:
+    """Sparse, with hubs, and with classes that each have a typical degree and any liking for the others."""
+    n = int(log_uniform(rng, 80, 4000))
+    y = shapes.classes(rng, n)
+    k = y.max() + 1
+    appeal = rng.lognormal(0, rng.uniform(0, 0.9), k)[y] * (1 + rng.pareto(rng.uniform(1.1, 2.5), n)).clip(max=n / 4)
+    liking = rng.normal(0, rng.uniform(0.2, 1.5), (k, k)) + np.eye(k) * rng.normal(0, 1.5)
+    source = np.r_[np.arange(n), shapes.pick(rng, y * 0, np.zeros(int(n * log_uniform(rng, 0.2, 8)), int), appeal)]
+    log_odds = (liking + liking.T)[y[source]] / 2 + np.log(np.bincount(y, appeal))
+    wanted = (log_odds + rng.gumbel(size=log_odds.shape)).argmax(1)
+    return Shape(np.stack([source, shapes.pick(rng, y, wanted, appeal)]), y)
 
 
 def block_model(rng: Generator) -> Shape:

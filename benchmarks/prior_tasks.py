@@ -17,13 +17,15 @@ import wmp_torch as wmp
 
 # How often each kind of graph is drawn.
 KINDS = {
-    "real": 0.32,
+    "real": 0.29,
+    "real, painted": 0.06,
     "real with features": 0.03,
-    "ordinary": 0.34,
-    "block model": 0.13,
-    "points": 0.06,
-    "pieces": 0.06,
-    "villages": 0.05,
+    "ordinary": 0.32,
+    "block model": 0.12,
+    "points": 0.055,
+    "pieces": 0.045,
+    "villages": 0.045,
+    "web": 0.025,
     "many classes": 0.01,
 }
 _MAKERS = {
@@ -31,10 +33,13 @@ _MAKERS = {
     "block model": graphs.block_model,
     "pieces": graphs.pieces,
     "villages": graphs.villages,
+    "web": graphs.web,
     "many classes": graphs.many_classes,
 }
 _RANKED = {"real": 0.16, "villages": 0.06, "block model": 0.06}
-_TIMID = {"real": 0.02, "villages": 0.1, "ordinary": 0.01}
+_TIMID = {"real": 0.02, "villages": 0.1, "ordinary": 0.025}
+# How often most classes are shuffled: on any kind of graph, the edges may say nothing.
+_SHUFFLED = {"ordinary": 0.07, "points": 0.04, "pieces": 0.03, "villages": 0.03}
 _WAYS = {"random": 0.54, "class by class": 0.21, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
 _WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.05, "borders": 0.02}
 
@@ -62,13 +67,20 @@ def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
         if not networks:
             return None
         source = networks[rng.integers(len(networks))]
-        shape = graphs.varied(rng, source) if kind == "real" else Shape(graphs.edges_of(source.matrix), source.y)
+        if kind == "real with features":
+            shape = Shape(graphs.edges_of(source.matrix), source.y)
+        else:
+            shape = graphs.varied(rng, source)
     elif kind == "points":
         clouds = [one for one in real if one.matrix is None]
         source = clouds[rng.integers(len(clouds))] if rng.random() < 0.65 else None
         shape = graphs.near_points(rng, source)
     else:
         shape = _MAKERS[kind](rng)
+    if kind == "real, painted":
+        shape = graphs.painted(rng, shape)
+    if rng.random() < _SHUFFLED.get(kind, 0):
+        shape = shape._replace(y=graphs.shuffled(rng, shape.y, rng.uniform(0.5, 1.5)))
     if shape.y.max() < 1 or not shape.edges.size or (source and (shape.y >= 0).sum() < 40):
         return None
 

@@ -131,7 +131,9 @@ def test_the_blend_finds_the_posterior_mode(count):
         return penalty / 2 - np.log(proba[labels, np.arange(count)]).sum()
 
     found = blend.fit_blend(prior, scores, labels, offset)
-    np.testing.assert_allclose(np.r_[found.weights, found.biases] / 2, minimize(loss, np.zeros(5)).x, atol=3e-3)
+    shares_alone = np.eye(5)[0]
+    untempered = shares_alone + (np.r_[found.weights, found.biases] - shares_alone) / 2
+    np.testing.assert_allclose(untempered, minimize(loss, np.zeros(5)).x, atol=3e-3)
 
 
 def test_neither_the_blend_nor_its_prior_has_seen_the_label_that_it_is_judged_by():

@@ -46,11 +46,9 @@ def test_training_judges_the_probabilities_that_classify_gives(monkeypatch):
         )
         example = prior_examples.example_of(rng, task)
         assert set(example.names) <= set(network.inputs.terms) and set(example.facts) <= set(network.inputs.facts)
-        (batch,) = prior_training.epoch(
-            rng, [example], network.inputs, prior_training.vectors_of([example], network.inputs)
-        )
+        batch = prior_training.batch_of([example], network.inputs, prior_training.vectors_of([example], network.inputs))
         found = prior_training.losses(torch.nn.Sequential(*layers[:-1]), batch)[0].item()
-        proba = weigh(samples[-1]).proba(example.hidden.T.astype(np.float32))
+        proba = weigh(samples[-1]).proba(example.hidden.astype(np.float32))
         truth = proba[example.hidden_classes, np.arange(proba.shape[1])]
         weight = np.exp(-example.hidden_offset)[example.hidden_classes]
         assert found == pytest.approx(np.average(-np.log(truth), weights=weight), rel=0.02)

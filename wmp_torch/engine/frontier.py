@@ -1,4 +1,4 @@
-"""Carries evidence on to the nodes that a flow did not reach, at a cost that follows their own number."""
+"""Carries evidence on to the nodes that a flow did not reach, front by front."""
 
 from typing import NamedTuple
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from wmp_torch.fit.blend import Blend
 from wmp_torch.fit.estimates.class_shares import drawn_by_class, normalised
@@ -20,9 +19,6 @@ _PARTS = 5
 _UNKNOWN = 12**-0.5
 # Labels that miss this share of the predicted nodes do not speak for them.
 _TOO_MANY = 0.25
-# A gap in accuracy is clear from so many standard errors on, and a smaller one is of little account however clear.
-_CLEAR_ERRORS = 2.5
-_NOTABLE_GAP = 0.15
 # With each step, evidence says this much less about how near the labels are.
 _FADING = 0.25
 
@@ -87,7 +83,7 @@ def assess(fit: Fit) -> Heldout | None:
 
     stated = np.where(informed[plan.at_unlabelled], fit.scorer.blend.proba(sample.unlabelled), shares[:, None])
     expected = float(stated.max(0).mean())
-    shifts = _shifts(fit, conductances, weight) | _difficulty_shift(heldout, expected)
+    shifts = _shifts(fit, sample, conductances, weight)
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
     if _lie_on_one_side(fit, conductances):
         unlike = "they all lie on one side of a two-sided graph"
@@ -116,8 +112,8 @@ def _label_weights(sample: Sample, shares: np.ndarray) -> np.ndarray:
     )
 
 
-def _shifts(fit: Fit, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
-    """How the held-out labels differ from the unlabelled nodes in degree and in nearness to other labels.
+def _shifts(fit: Fit, sample: Sample, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+    """How held-out labels differ from unlabelled nodes in degree, in nearness to other labels and in how clear they are.
 
     Each way comes with the share of the nodes that the labels then miss.
     """
@@ -128,23 +124,15 @@ def _shifts(fit: Fit, conductances: np.ndarray, weight: np.ndarray) -> dict[str,
     nearness = np.einsum("t,tn->n", _FADING**steps * (steps > 0), conductances)
     traits = fit.degrees, nearness, nearness / np.maximum(fit.degrees, 1e-30)
     degree, in_all, by_edge = (compare(trait[linked], trait[plan.at_unlabelled], weight[linked]) for trait in traits)
+    # One blend speaks on both sides and sees no class here, so being too sure cannot pass for a shift.
+    at_held, elsewhere = (fit.scorer.blend.proba(terms).max(0) for terms in (sample.held, sample.unlabelled))
+    clarity = compare(at_held[linked], elsewhere, weight[linked])
     # Hubs get more for their many edges, and may still lie apart.
     return {
         "they have more edges" if degree.higher > degree.lower else "they have fewer edges": degree.unseen,
         "they lie apart": max(in_all.lower, by_edge.lower) * by_edge.missed,
         "they lie close together": by_edge.higher * (1 - in_all.lower) * by_edge.missed,
-    }
-
-
-def _difficulty_shift(heldout: Heldout, stated: float) -> dict[str, float]:
-    """Likewise, from how far their accuracy lies from the mean probability that is `stated` elsewhere."""
-    if not heldout.signal:
-        # That the labels show nothing is the news then.
-        return {}
-    gap = heldout.accuracy - stated
-    chance = expit(4 * (abs(gap) / heldout.accuracy_error - _CLEAR_ERRORS))
-    return {
-        "they are easier" if gap > 0 else "they are harder": float(chance * min(1, _TOO_MANY * abs(gap) / _NOTABLE_GAP))
+        "they are easier" if clarity.higher > clarity.lower else "they are harder": clarity.unseen,
     }
 
 

@@ -1,13 +1,14 @@
 """Weighs the terms by how well they predict held-out labels.
 
 The blend is a conditional logit, p(c) ∝ exp(Σₜ wₜ·termₜ(c) + b(c)), with a Gaussian prior on w and b. With a handful of
-labels the prior decides, and thousands overrule it.
+labels the prior decides, and thousands overrule it. The first term is the logarithm of the class shares.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+
+from wmp_torch.fit.likelihood import LEAST_ODDS, derivatives, log_loss
 
 _ITERATIONS = 25
 # Newton's method takes its last step once that would gain half this many nats.
@@ -22,7 +23,7 @@ class Prior(NamedTuple):
     Attributes:
         mean, precision: [terms] and [terms, terms], of the weights.
         bias_precision: of each bias, whose mean is 0.
-        temperature: multiplies the posterior mode, since held-out labels may be easier or harder than other nodes.
+        temperature: multiplies the evidence, since held-out labels may be easier or harder than other nodes.
         smoothing: the share of each probability that is spread evenly over the classes.
         adaptation: from 0 to 1, how far the class shares may move from the labels' to those of unlabelled nodes.
     """
@@ -51,48 +52,53 @@ class Blend(NamedTuple):
 
 
 def fit_blend(prior: Prior, scores: np.ndarray, labels: np.ndarray, offset: np.ndarray) -> Blend:
-    """The posterior mode, by Newton's method, given the terms `scores` [terms, k, count] of some `labels`.
+    """The tempered posterior mode, given the terms `scores` [terms, k, count] of some `labels`.
 
     `offset` [k] is the log of each class's chance of being among them, which the biases are not to learn.
     """
-    terms, k, count = scores.shape
-    flat = scores.reshape(terms, k * count)
-    truth = labels * count + np.arange(count)
-    observed = np.concatenate([flat.take(truth, axis=1).sum(1), np.bincount(labels, minlength=k)])
+    terms, k, _ = scores.shape
     mean = np.concatenate([prior.mean, np.zeros(k)])
     precision = np.diag(np.full(terms + k, float(prior.bias_precision)))
     precision[:terms, :terms] = prior.precision
+    point = scale_evidence(posterior_mode(mean, precision, scores, labels, offset)[0], prior.temperature)
+    return Blend(point[:terms], point[terms:], prior.smoothing)
 
-    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
-        proba = _softmax(Blend(point[:terms], point[terms:] + offset).logits(scores))
-        penalty = (point - mean) @ precision @ (point - mean) / 2
-        return penalty - np.log(proba.take(truth)).sum(), proba.astype(scores.dtype)
 
+def scale_evidence(point: Any, factor: Any) -> Any:
+    """Weights [..., any] in NumPy or torch, with `factor` times their distance from those of the class shares alone.
+
+    So where the labels show no signal, no temperature can make one.
+    """
+    scaled = point * factor
+    scaled[..., :1] += 1 - factor
+    return scaled
+
+
+def posterior_mode(
+    mean: np.ndarray, precision: np.ndarray, scores: np.ndarray, labels: np.ndarray, offset: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and then the biases, by Newton's method; and the Hessian of the log-posterior near them."""
+    scores = np.ascontiguousarray(scores, np.float32)
+    labels = np.ascontiguousarray(labels)
+    proba = np.empty(scores.shape[1:], np.float32)
     point = mean
-    loss, proba = evaluate(point)
-    for _ in range(_ITERATIONS if count else 0):
-        weighted = scores * proba
-        expected = np.concatenate([weighted.sum(1), proba])
-        mixed = np.einsum("tkn->tk", weighted)
-        totals = expected.sum(1)
-        hessian = precision - _gram(expected, expected)
-        hessian[:terms, :terms] += _gram(weighted.reshape(flat.shape), flat)
-        hessian[:terms, terms:] += mixed
-        hessian[terms:, :terms] += mixed.T
-        hessian[terms:, terms:] += np.diag(totals[terms:])
-        gradient = totals - observed + precision @ (point - mean)
+    loss = log_loss(scores, labels, point, offset, proba)
+    for _ in range(_ITERATIONS):
+        gradient, hessian = derivatives(scores, labels, proba)
+        gradient += precision @ (point - mean)
+        hessian += precision
         step = np.linalg.solve(hessian, gradient)
         if gradient @ step < _CONVERGED:
-            point = point - step
-            break
-        next_loss, proba = evaluate(point - step)
-        while next_loss > loss and gradient @ step > _CONVERGED / 100:
+            return point - step, hessian
+        while True:
+            moved = point - step - mean
+            next_loss = log_loss(scores, labels, point - step, offset, proba) + moved @ precision @ moved / 2
+            if not (next_loss > loss and gradient @ step > _CONVERGED / 100):
+                break
             step /= 3
-            next_loss, proba = evaluate(point - step)
         point = point - step
         loss = next_loss
-    point = prior.temperature * point
-    return Blend(point[:terms], point[terms:], prior.smoothing)
+    return point, hessian
 
 
 def adapt_shares(blend: Blend, unlabelled: np.ndarray, shares: np.ndarray, adaptation: float) -> Blend:
@@ -109,11 +115,6 @@ def adapt_shares(blend: Blend, unlabelled: np.ndarray, shares: np.ndarray, adapt
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    """Over the first axis. The floor keeps logarithms finite, and products clear of slow subnormal numbers."""
-    odds = np.exp(logits - logits.max(0)) + 1e-12
+    """Over the first axis."""
+    odds = np.exp(logits - logits.max(0)) + LEAST_ODDS
     return odds / odds.sum(0)
-
-
-def _gram(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """On torch's threads. NumPy's own would go on spinning, and hold up the next torch operation for milliseconds."""
-    return (torch.from_numpy(left) @ torch.from_numpy(right).T).numpy()

@@ -19,7 +19,7 @@ _HELD_LABELS = 512
 _HELD_GUESSES = 768
 _UNLABELLED = 384
 # With fewer labels, a run that lacked a quarter of them would be unlike the answer.
-_FEW_LABELS = 64
+_FEW_LABELS = 32
 # A graph is large from so many floats in one run's table of nodes, in its plain step, or in its arc state.
 LARGE_TABLE = 500_000
 LARGE_STEP = 20_000_000

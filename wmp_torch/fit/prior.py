@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wmp_torch.fit.blend import Prior
-from wmp_torch.fit.sample import STATISTICS_PER_TERM, Sample, term_statistics
+from wmp_torch.fit.blend import Prior, scale_evidence
+from wmp_torch.fit.sample import Sample
+from wmp_torch.fit.statistics import STATISTICS_PER_TERM, term_statistics
 
 # Statistics are held to this size, so that no graph lies far from those that the network has seen.
 _LARGEST = 4
+GENERAL_OUTPUTS = 5
+# However sure the network is, enough labels can correct the scale of its evidence.
+_LEAST_COMMON_SPREAD = 0.1
 # A given model's shares stand, whatever the labels' are.
 _GIVEN_BIAS_SPREAD = 0.01
 # Beside features or types that are plainly of use, the graph's terms lose this share of their mean, and gain this
@@ -32,7 +36,7 @@ class Inputs(NamedTuple):
 
     def slots(self, names: Sequence[str]) -> np.ndarray:
         """The place of each name among the terms, or −1."""
-        return np.array([self.terms.index(name) if name in self.terms else -1 for name in names])
+        return _slots(self.terms, tuple(names))
 
     def vector(self, slots: np.ndarray, statistics: np.ndarray, facts: Mapping[str, Any]) -> np.ndarray:
         """What did not run is 0."""
@@ -42,16 +46,23 @@ class Inputs(NamedTuple):
         return np.concatenate([by_term[:-1].ravel(), *groups], dtype=np.float32).clip(-_LARGEST, _LARGEST)
 
 
+@cache
+def _slots(terms: tuple[str, ...], names: tuple[str, ...]) -> np.ndarray:
+    return np.array([terms.index(name) if name in terms else -1 for name in names])
+
+
 class Outputs(NamedTuple):
     """
     Attributes:
-        mean, precision: [..., terms], of the terms' weights.
+        mean, variance: [..., terms], of the terms' weights.
+        common_spread: [..., 1]. The weights also rise and fall together, by this share of their evidence.
         bias_precision: [..., 1], of each class's bias, whose mean is 0.
         temperature, smoothing, adaptation: [..., 1], as in `Prior`.
     """
 
     mean: Any
-    precision: Any
+    variance: Any
+    common_spread: Any
     bias_precision: Any
     temperature: Any
     smoothing: Any
@@ -59,12 +70,13 @@ class Outputs(NamedTuple):
 
     @classmethod
     def of(cls, last_layer: Any) -> "Outputs":
-        """From [..., 2·terms + 4] in NumPy or torch."""
-        terms = (last_layer.shape[-1] - 4) // 2
+        """From [..., 2·terms + `GENERAL_OUTPUTS`] in NumPy or torch."""
+        terms = (last_layer.shape[-1] - GENERAL_OUTPUTS) // 2
         bounded = last_layer.clip(-5, 5)
         return cls(
             mean=0.3 * last_layer[..., :terms],
-            precision=np.e ** (4 + bounded[..., terms:-4]),
+            variance=np.e ** (-4 - bounded[..., terms : 2 * terms]),
+            common_spread=_LEAST_COMMON_SPREAD + 0.5 / (1 + np.e ** (1 - bounded[..., -5:-4])),
             bias_precision=np.e ** (4 + bounded[..., -4:-3]),
             temperature=np.e ** (0.3 * bounded[..., -3:-2]),
             smoothing=1 / (1 + np.e ** (4 - bounded[..., -2:-1])),
@@ -108,6 +120,13 @@ def load_network(path: Path) -> Network:
 path = Path(str(files(__package__) / "prior.npz"))
 
 
+def precision_of(variance: Any, common: Any, identity: Any) -> Any:
+    """The inverse of diag(variance) + common·commonᵀ by Sherman and Morrison's formula, in NumPy or torch."""
+    pull = common / variance
+    size = 1 + (pull * common).sum(-1)
+    return identity / variance[..., None] - pull[..., None] * pull[..., None, :] / size[..., None, None]
+
+
 def prior_for(sample: Sample) -> Prior:
     mean, spread = sample.plain_prior.T
     if sample.facts is None:
@@ -118,19 +137,19 @@ def prior_for(sample: Sample) -> Prior:
     found = network(network.inputs.vector(slots, term_statistics(sample), sample.facts))
     is_learned = slots >= 0
     # As far as other evidence counts, the temperature goes into the means, and leaves that evidence alone.
-    mean = np.where(is_learned, found.mean[slots] * found.temperature**sample.worth, mean)
-    variance = np.where(is_learned, 1 / found.precision[slots], spread**2)
-    if not sample.worth:
-        precision = np.diag(1 / variance)
-    else:
+    mean = np.where(is_learned, scale_evidence(found.mean[slots], found.temperature**sample.worth), mean)
+    variance = np.where(is_learned, found.variance[slots], spread**2)
+    identity = np.eye(len(mean))
+    common = found.common_spread * is_learned * (mean - identity[0])
+    if sample.worth:
         room = sample.worth * is_learned * [name not in _UNAFFECTED for name in sample.names]
-        common = COMMON_SPREAD * room * mean
+        common += room * (COMMON_SPREAD * mean - common)
         mean = mean * (1 - ROOM * room)
-        precision = np.linalg.inv(np.diag(variance + room * SPREAD_BESIDE**2) + np.outer(common, common))
+        variance = variance + room * SPREAD_BESIDE**2
     trust = 1 - sample.worth
     return Prior(
         mean=mean,
-        precision=precision,
+        precision=precision_of(variance, common, identity),
         bias_precision=found.bias_precision[0],
         temperature=found.temperature[0] ** trust,
         smoothing=found.smoothing[0] * trust,

@@ -1,4 +1,4 @@
-"""All that the host sees of a problem, and the statistics of it that the learned prior reads."""
+"""All that the host sees of a problem."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,10 +8,6 @@ import numpy as np
 
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.terms import Terms
-
-# Other terms are compared with the first of these that ran.
-_REFERENCES = ("direction 5", "block")
-STATISTICS_PER_TERM = 9
 
 
 @dataclass(frozen=True)
@@ -90,57 +86,6 @@ def class_first(sources: list[Terms], varying: list[np.ndarray], count: int, k: 
         start = stop
     scores -= scores.sum(1, keepdims=True) / np.float32(k)
     return scores
-
-
-def term_statistics(sample: Sample) -> np.ndarray:
-    """[terms, 9], whatever the number of classes.
-
-    They are 1; how well a term goes with the held-out labels, how surely, how often its first class is theirs, and its
-    size there beside that elsewhere; how well it goes with the held-out guesses; and at unlabelled nodes its size, how
-    clearly its first class leads, and its likeness to the leading flow.
-    """
-    held, held_size = _centred(sample.held)
-    unlabelled, size = _centred(sample.unlabelled)
-    count = len(sample.labels)
-    others = sample.unlabelled.shape[2]
-    correlation = _at_classes(held, sample.labels).sum(1) / (max(count, 1) * held_size)
-    reference = next(sample.names.index(name) for name in _REFERENCES if name in sample.names)
-    likeness = np.einsum("tn,n->t", unlabelled, unlabelled[reference]) / (others * size[reference])
-
-    statistics = np.zeros((len(sample.names), STATISTICS_PER_TERM), np.float32)
-    statistics[:, 0] = 1
-    if count > 1:
-        statistics[:, 1] = 2 * correlation
-        statistics[:, 2] = np.arcsinh(correlation * (count**0.5 / 2)) / 1.5
-        statistics[:, 3] = 2 * _hit_rate(sample.held, sample.labels) - 1
-        statistics[:, 4] = np.tanh(np.log(held_size / size))
-    if len(sample.guesses):
-        guessed, guessed_size = _centred(sample.guessed)
-        statistics[:, 5] = 2 * _at_classes(guessed, sample.guesses).mean(1) / guessed_size
-    statistics[:, 6] = np.log(size + 0.05)
-    statistics[:, 7] = 3 * np.einsum("tn->t", sample.unlabelled.max(1)) / (others * (size + 0.05))
-    statistics[:, 8] = likeness / size
-    return statistics
-
-
-def _hit_rate(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """By Laplace's rule. A lead that is lost in rounding counts in part, so that ranks and devices agree."""
-    top = scores.max(1)
-    own = _at_classes(scores.reshape(len(scores), -1), labels)
-    hits = np.maximum(1 - 20 * (top - own), 0) * np.minimum(20 * top, 1)
-    return (np.einsum("tn->t", hits) + 1) / (len(labels) + 2)
-
-
-def _centred(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[terms, k·nodes] less the mean over the nodes, and each term's root mean square length."""
-    terms, k, count = scores.shape
-    flat = (scores - np.einsum("tkn->tk", scores)[..., None] / np.float32(max(count, 1))).reshape(terms, k * count)
-    return flat, np.sqrt(np.einsum("tn,tn->t", flat, flat) / max(count, 1) + 1e-4)
-
-
-def _at_classes(flat: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """[terms, nodes], each term's score for each node's own class."""
-    return flat.take(classes * len(classes) + np.arange(len(classes)), axis=1)
 
 
 def _general_facts(context: Context) -> dict[str, Any]:

@@ -22,6 +22,8 @@ def kernel(*variant: object) -> Callable[[Kernel], Kernel]:
     return compile_
 
 
-def inline(function: Kernel) -> Kernel:
-    """Make a function callable from kernels."""
-    return numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+def inline(function: Kernel, reorder_sums: bool = False) -> Kernel:
+    """Make a function callable from kernels. A loop that adds up floats is vectorised only if it may `reorder_sums`."""
+    fastmath = {"reassoc", "contract"} if reorder_sums else False
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", fastmath=fastmath, **options)(function)

@@ -88,10 +88,15 @@ def moments_of(
 ) -> Moments:
     """Of labels with these `counts` [k].
 
-    `pi` is the classes' shares of arc ends, and `seen` those among labels that were not drawn at random.
+    `pi` is the classes' shares of arc ends. Trusted labels need not be drawn at random, and have the shares `seen`.
     """
     basis = Spectrum.planted(torch.from_numpy(pi), 0.0)
-    phi = basis.phi.numpy() * (1 if seen is None else (pi / seen)[:, None])
+    phi = basis.phi.numpy()
+    if seen is None:
+        # Noise evens out the shares. Contrasts that kept a mean under them would pick up the graph's constant mode.
+        phi = phi - counts @ phi / max(counts.sum(), 1)
+    else:
+        phi = phi * (pi / seen)[:, None]
     found = pairs.found + 1e-9
     values = phi.T @ pairs.excess @ phi / found[:, None, None]
     misfit = 4 / max(counts.sum() * delta**2, 1) + _MISFIT * pairs.lengths**2

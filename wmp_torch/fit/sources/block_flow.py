@@ -72,7 +72,9 @@ def find(context: Context) -> Finding | None:
     tables: dict[str, Tensor] = {}
     history = np.zeros((depth, 0, 2))
     if problem.is_calibrated:
-        history = _run_with_history(context, recursion, readout, depth, tables)
+        history, near = _run_with_history(context, recursion, readout, depth)
+        if near is not None:
+            tables["block near"] = near
         tables["block"] = _refined(context, recursion, readout, degrees)
     else:
         recursion.run(depth)
@@ -105,23 +107,25 @@ def _degree_likelihood(model: BlockEstimate) -> Tensor | None:
 
 
 def _run_with_history(
-    context: Context, recursion: Recursion, readout: Readout, depth: int, tables: dict[str, Tensor]
-) -> np.ndarray:
-    """Take all steps. Where a fitted K may be wrong, the second step's log-likelihoods join the `tables`."""
+    context: Context, recursion: Recursion, readout: Readout, depth: int
+) -> tuple[np.ndarray, Tensor | None]:
+    """Take all steps. Returns `BlockFlow.history` and, where a fitted K may be wrong, the second step's term."""
     work = context.work
     plan = context.plan
     rows, places = work.owned(plan.sample)
     runs = plan.fold[rows].long() % plan.runs
     steps = []
+    near = None
     for level in range(1, depth + 1):
         recursion.step()
         steps.append(readout.at(rows, runs))
         if level == min(2, depth) and plan.flows.plain:
-            tables["block near"] = _as_term(context, readout.every_run()[0])
+            near = _as_term(context, readout.every_run()[0])
     scores, conductance = readout.of_lanes(torch.stack(steps))
     log_shares = work.tensor(np.log(context.block_model.shares.clip(min=1e-30)), torch.float32)
     leading = (scores + log_shares[:, None]).argmax(1)
-    return work.collect(torch.stack([conductance[:, 0], leading.float()], dim=2), places, len(plan.sample))
+    history = work.collect(torch.stack([conductance[:, 0], leading.float()], dim=2), places, len(plan.sample))
+    return history, near
 
 
 def _refined(context: Context, recursion: Recursion, readout: Readout, degrees: Tensor | None) -> Tensor:

@@ -67,7 +67,10 @@ class PlainStep:
 
 
 def _task_bounds(rowptr: ndarray, width: int) -> list[int]:
-    rows = (_CUTS * (len(rowptr) - 1)).astype(np.int64)
+    count = len(rowptr) - 1
+    if threads.task_count(int(rowptr[-1] + _ROW_COST * count) * max(width, 8)) == 1:
+        return [0, count]
+    rows = (_CUTS * count).astype(np.int64)
     return rows[threads.split(rowptr[rows] + _ROW_COST * rows, max(width, 8))].tolist()
 
 
