@@ -224,6 +224,17 @@ def pieces(rng: Generator) -> Shape:
     return Shape(edges, y, group)
 
 
+def _blobs(rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Many round ones, or a few long ones that overlap, as in a small table of measurements."""
+    if rng.random() < 0.55:
+        points, y, group = shapes.cloud(rng, int(log_uniform(rng, 100, 2500)), rng.choice([2, 4, 10, 30]))
+        return points, group if rng.random() < 0.6 else y
+    y = shapes.classes(rng, int(log_uniform(rng, 80, 800)))
+    dimensions = rng.choice([2, 4, 8])
+    centres = rng.normal(size=(y.max() + 1, dimensions)) * rng.uniform(2, 5) / dimensions**0.5
+    return centres[y] + rng.normal(size=(len(y), dimensions)) * rng.lognormal(-0.3, 0.6, dimensions), y
+
+
 def near_points(rng: Generator, cloud: Real | None) -> Shape:
     """Some points of a real `cloud`, or generated ones, as `knn_graph` links them or without weights."""
     if cloud is not None:
@@ -234,14 +245,20 @@ def near_points(rng: Generator, cloud: Real | None) -> Shape:
         kept = rng.permutation(kept)[: int(log_uniform(rng, 600, 5000))]
         points = cloud.features[kept]
         y = renumbered(cloud.y[kept])
-    elif rng.random() < 0.4:
+    elif rng.random() < 0.3:
         points, y = make_moons(
             int(log_uniform(rng, 200, 2000)), noise=rng.uniform(0.04, 0.2), random_state=rng.integers(1e9)
         )
     else:
-        points, y, group = shapes.cloud(rng, int(log_uniform(rng, 100, 2500)), rng.choice([2, 4, 10, 30]))
-        y = group if rng.random() < 0.6 else y
+        points, y = _blobs(rng)
     if rng.random() < 0.25:
         return Shape(np.stack(kneighbors_graph(points, rng.integers(6, 13)).nonzero()), y)
+    if rng.random() < 0.15:
+        # Rows that repeat become hubs, which say nothing of how the classes lie.
+        is_copied = rng.random(len(y)) < log_uniform(rng, 0.01, 0.15)
+        copies = 1 + is_copied * rng.geometric(1 / log_uniform(rng, 3, 40), len(y))
+        rows = rng.permutation(np.arange(len(y)).repeat(copies))[:5000]
+        points = points[rows]
+        y = y[rows]
     graph = wmp.knn_graph(points)
     return Shape(graph.edge_index.numpy(), y, weight=graph.edge_weight.numpy())

@@ -17,14 +17,14 @@ import wmp_torch as wmp
 
 # How often each kind of graph is drawn.
 KINDS = {
-    "real": 0.29,
-    "real, painted": 0.06,
-    "real with features": 0.03,
-    "ordinary": 0.32,
+    "real": 0.28,
+    "real, painted": 0.05,
+    "real with features": 0.04,
+    "ordinary": 0.31,
     "block model": 0.12,
-    "points": 0.055,
+    "points": 0.07,
     "pieces": 0.045,
-    "villages": 0.045,
+    "villages": 0.05,
     "web": 0.025,
     "many classes": 0.01,
 }
@@ -36,12 +36,12 @@ _MAKERS = {
     "web": graphs.web,
     "many classes": graphs.many_classes,
 }
-_RANKED = {"real": 0.16, "villages": 0.06, "block model": 0.06}
+_RANKED = {"real": 0.16, "villages": 0.06, "block model": 0.06, "pieces": 0.15}
 _TIMID = {"real": 0.02, "villages": 0.1, "ordinary": 0.025}
 # How often most classes are shuffled: on any kind of graph, the edges may say nothing.
 _SHUFFLED = {"ordinary": 0.07, "points": 0.04, "pieces": 0.03, "villages": 0.03}
-_WAYS = {"random": 0.54, "class by class": 0.21, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
-_WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.05, "borders": 0.02}
+_WAYS = {"random": 0.53, "class by class": 0.21, "hubs": 0.06, "a fifth wrong": 0.04, "one region": 0.03}
+_WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.06, "borders": 0.02}
 
 
 class Task(NamedTuple):
@@ -73,7 +73,7 @@ def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
             shape = graphs.varied(rng, source)
     elif kind == "points":
         clouds = [one for one in real if one.matrix is None]
-        source = clouds[rng.integers(len(clouds))] if rng.random() < 0.65 else None
+        source = clouds[rng.integers(len(clouds))] if rng.random() < 0.52 else None
         shape = graphs.near_points(rng, source)
     else:
         shape = _MAKERS[kind](rng)
@@ -166,11 +166,13 @@ def _preference(rng: Generator, way: str, matrix: sp.csr_matrix, y: np.ndarray) 
 
 def _ranking(rng: Generator, task: Task) -> Task | None:
     sizes = np.bincount(task.y[task.y >= 0])
-    chance = (sizes >= 10) / (sizes + 0.1 * sizes.sum()) + 1e-9
+    # People try a ranking on a graph that they can draw.
+    fewest, most = (3, 0.5) if task.kind == "pieces" else (10, 0.4)
+    chance = (sizes >= fewest) / (sizes + 0.1 * sizes.sum()) + 1e-9
     positive = task.y == rng.choice(len(sizes), p=chance / chance.sum())
-    if not 10 <= positive.sum() <= 0.4 * sizes.sum():
+    if not fewest <= positive.sum() <= most * sizes.sum():
         return None
-    count = int(log_uniform(rng, 2, min(400, positive.sum() / 2)))
+    count = int(log_uniform(rng, 1.5, min(400, positive.sum() / 2)))
     labels = np.full(len(task.y), -1)
     labels[rng.choice(np.flatnonzero(positive), count, replace=False)] = 1
     return task._replace(y=np.where(task.y >= 0, positive, -1), labels=labels, ranking=True)
@@ -191,10 +193,10 @@ def _with_options(rng: Generator, task: Task, matrix: sp.csr_matrix, features: s
     labels = task.labels
     options: dict[str, Any] = {"num_classes": int(y.max()) + 1}
     hidden = np.flatnonzero((labels < 0) & (y >= 0))
-    is_guessed = features is not None or (len(y) > 30 and rng.random() < (0.28 if task.kind == "block model" else 0.11))
+    is_guessed = features is not None or (len(y) > 30 and rng.random() < (0.35 if task.kind == "block model" else 0.11))
     if is_guessed:
         options |= _guesses(rng, y, labels, matrix) if features is None else _regression(rng, features, labels)
-    if is_guessed and rng.random() < 0.3:
+    if is_guessed and rng.random() < (0.5 if task.kind == "block model" else 0.33):
         return task._replace(labels=np.full(len(y), -1), options=options)
     if rng.random() < (0.45 if is_guessed else 0.12) and len(hidden) > 40:
         count = int(min(log_uniform(rng, 0.3, 4) * (labels >= 0).sum() + 10, 0.6 * len(hidden), 1000))

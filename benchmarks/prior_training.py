@@ -181,7 +181,11 @@ def train(examples: Sequence[Example], epochs: int, seed: int) -> Network:
 
     terms = len(inputs.terms)
     noise = np.float32(FACT_NOISE) * (np.arange(vectors.shape[1]) >= terms * STATISTICS_PER_TERM)
-    layers = [nn.Linear(vectors.shape[1], WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 2 * terms + GENERAL_OUTPUTS)]
+    layers = [
+        nn.Linear(vectors.shape[1], WIDTH),
+        nn.Linear(WIDTH, WIDTH),
+        nn.Linear(WIDTH, 2 * terms + GENERAL_OUTPUTS),
+    ]
     layers[-1].weight.data *= 0.1
     layers[-1].bias.data.zero_()
     layers[-1].bias.data[:terms] = torch.tensor([3.0 if name in _LOG_LIKELIHOODS else 0.2 for name in inputs.terms])

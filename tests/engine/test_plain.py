@@ -45,4 +45,5 @@ def test_products_with_some_rows_of_a_directed_graph(whole, weighted, loop, devi
     expected = (dense(graph.relations[0].arcs) + loop * torch.eye(42))[rows]
     table = torch.from_numpy(rng.normal(size=(42, 4))).float()
     torch.testing.assert_close(submatrix.times(table.to(device)).cpu(), expected @ table)
-    torch.testing.assert_close(submatrix.transposed_times(table[:5].to(device)).cpu(), expected.T @ table[:5])
+    product = submatrix.transposed_times(table[:5].to(device), torch.empty_like(table, device=device))
+    torch.testing.assert_close(product.cpu(), expected.T @ table[:5])

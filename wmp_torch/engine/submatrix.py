@@ -9,7 +9,6 @@ from wmp_torch.engine import backends
 from wmp_torch.engine.plain import neighbour_sum
 from wmp_torch.graph import Arcs, Graph
 from wmp_torch.graph.edge_types import Relation
-from wmp_torch.native import memory
 from wmp_torch.native.jit import kernel
 
 
@@ -40,15 +39,12 @@ class Submatrix:
         self._steps[0](table, out)
         return out
 
-    def transposed_times(self, values: Tensor) -> Tensor:
-        """Bᵀ·values, from [rows, width] to [n, width]."""
-        shape = (self._graph.num_nodes, values.shape[1])
+    def transposed_times(self, values: Tensor, out: Tensor) -> Tensor:
+        """Bᵀ·values, from [rows, width] into `out` [n, width]."""
         if self._steps is None:
-            table = values.new_zeros(shape).index_copy_(0, self._rows, values)
-            return neighbour_sum(self._graph, table, self._backend, self._relation.reverse).add_(
-                table, alpha=self._loop
-            )
-        out = memory.empty(shape, values.dtype)
+            table = out.zero_().index_copy_(0, self._rows, values)
+            sums = neighbour_sum(self._graph, table, self._backend, self._relation.reverse)
+            return torch.add(sums, table, alpha=self._loop, out=out)
         self._steps[1](values, out)
         return out
 

@@ -44,15 +44,17 @@ class Absent(NamedTuple):
 
     def widened(self, values: Tensor, absent: Tensor | float) -> Tensor:
         """[..., k], from `values` of the present classes."""
-        blank = values.new_zeros(*values.shape[:-1], len(self.shares)) + torch.as_tensor(absent).to(values)
-        return blank.index_copy_(-1, self.present.to(values.device), values)
+        blank = values.new_zeros(*values.shape[:-1], len(self.shares))
+        blank += torch.as_tensor(absent).to(values, non_blocking=True)
+        return blank.index_copy_(-1, self.present.to(values.device, non_blocking=True), values)
 
     def proba(self, proba: Tensor) -> Tensor:
         return self.widened(proba * self.rest, self.shares)
 
     def pred(self, pred: Tensor, widened_proba: Tensor) -> Tensor:
         is_present = widened_proba.amax(1) > float(self.shares.max()) + 1e-7
-        return self.present.to(pred.device)[pred].where(is_present, int(self.shares.argmax()))
+        present = self.present.to(pred.device, non_blocking=True)
+        return present[pred].where(is_present, int(self.shares.argmax()))
 
     def heldout(self, heldout: Heldout) -> Heldout:
         proba = self.widened(heldout.proba, 0)

@@ -18,6 +18,7 @@ from wmp_torch.fit.terms import Finding, from_tables
 from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph import Graph
 from wmp_torch.graph.edge_types import Relation
+from wmp_torch.native import memory
 
 _PENALTY = 0.5
 _ITERATIONS = 3
@@ -101,16 +102,15 @@ def _regress(context: Context, design: Design, iterations: int, class_scale: np.
     scale = design.unit[context.nodes] * seen
     same_run = work.tensor(np.eye(plan.runs, dtype=np.float32).repeat(span, 0).repeat(span, 1))
     tiny = work.tensor(np.full(1, 1e-20, np.float32))
+    primals = [memory.empty((work.graph.num_nodes, seen.shape[1]), seen.dtype, seen.device) for _ in blocks]
 
-    def primals(dual: Tensor) -> list[Tensor]:
-        """For each relation, R_Lᵀ·dual with its columns scaled once more."""
+    def there_and_back(dual: Tensor) -> Tensor:
+        """R_L R_Lᵀ·dual before the rows are scaled. Leaves R_Lᵀ·dual in `primals`, its columns scaled once more."""
         scaled = dual * scale
-        return [
-            block.transposed_times(scaled).mul_(rarity) for block, rarity in zip(blocks, design.rarities, strict=True)
+        products = [
+            block.times(block.transposed_times(scaled, primal).mul_(rarity))
+            for block, primal, rarity in zip(blocks, primals, design.rarities, strict=True)
         ]
-
-    def at_labels(tables: list[Tensor]) -> Tensor:
-        products = [block.times(table) for block, table in zip(blocks, tables, strict=True)]
         return sum(products[1:], products[0])
 
     def dot(left: Tensor, right: Tensor) -> Tensor:
@@ -120,7 +120,7 @@ def _regress(context: Context, design: Design, iterations: int, class_scale: np.
     dual = torch.zeros_like(residual)
     size = dot(residual, residual)
     for remaining in reversed(range(iterations)):
-        image = at_labels(primals(direction)).mul_(scale).add_(direction, alpha=_PENALTY)
+        image = there_and_back(direction).mul_(scale).add_(direction, alpha=_PENALTY)
         step = size / dot(direction, image)
         dual.addcmul_(step, direction)
         if remaining:
@@ -130,15 +130,14 @@ def _regress(context: Context, design: Design, iterations: int, class_scale: np.
             direction = torch.addcmul(residual, size / before, direction)
 
     # Only the labels need each run by itself, so the pass over all arcs takes the runs' mean.
-    by_relation = primals(dual)
+    by_run = there_and_back(dual)
     to_classes = np.tile(np.diag(class_scale), (plan.runs, 1))
     mean = work.tensor(to_classes / np.float32(plan.runs))
     parts = []
-    for primal, relation in zip(by_relation, design.relations, strict=True):
+    for primal, relation in zip(primals, design.relations, strict=True):
         primal = primal @ mean
         parts.append(work.neighbour_sum(primal, relation.arcs).add_(primal, alpha=design.loop))
     scores = sum(parts[1:], parts[0])
     if len(plan.blind_nodes):
-        by_run = at_labels(by_relation)
         scores[context.nodes] = torch.addcmul(by_run, by_run, seen, value=-1) @ work.tensor(to_classes)
     return scores.mul_(design.unit)

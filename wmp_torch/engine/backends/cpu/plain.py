@@ -12,11 +12,12 @@ from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.graph import Arcs
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
-from wmp_torch.native.simd import full_like, group_sums, load, prefetch_vector, store, tile
+from wmp_torch.native.simd import CACHE_LINE, full_like, group_sums, load, prefetch_vector, store, tile
 
 _message = inline(arithmetic.message)
 
-# A larger table does not stay near the core, and its rows are asked for so many slots ahead.
+# Rows are asked for so many slots ahead in a larger table, which does not stay near the core, and where each has a
+# cache line of its own, which another core may have written.
 _CACHED_BYTES = 4 << 20
 _AHEAD = 32
 # A row takes as long as so many of its slots.
@@ -44,7 +45,7 @@ class PlainStep:
         step, bounds, shared = self._launch
         heard = sent if table is None else table.numpy()
         rowptr = _NO_ROWPTR if table is None else self._rowptr
-        ahead = _AHEAD * (heard.nbytes > _CACHED_BYTES)
+        ahead = _AHEAD * (heard.nbytes > _CACHED_BYTES or heard.strides[0] >= CACHE_LINE)
         threads.run(step, bounds, rowptr, heard, ahead, sent, sent[:0] if reading is None else reading.numpy(), *shared)
 
     def _set_up(self, out: ndarray) -> tuple[Kernel, list[int], tuple[object, ...]]:
