@@ -92,11 +92,16 @@ def test_waits_and_operations_do_not_grow():
         assert waits <= most[0] and operations <= most[1], (waits, operations)
 
 
-@pytest.mark.parametrize("step", [50, 5], ids=["few labels", "shared neighbours"])
-def test_a_graph_with_hubs_waits_four_times(step):
+@pytest.mark.parametrize(
+    ("step", "options"),
+    [(50, {}), (5, {}), (50, {"num_classes": 5})],
+    ids=["few", "shared neighbours", "absent classes"],
+)
+def test_a_graph_with_hubs_waits_four_times(step, options):
     network = nx.powerlaw_cluster_graph(5000, 5, 0.5, seed=0)
     nodes = torch.arange(5000)
-    waits, operations = cost(torch.tensor(list(network.edges)).T, torch.where(nodes % step == 0, nodes % 3, -1))
+    labels = torch.where(nodes % step == 0, nodes % 3, -1)
+    waits, operations = cost(torch.tensor(list(network.edges)).T, labels, **options)
     assert waits <= 4 and operations <= 200, (waits, operations)
 
 

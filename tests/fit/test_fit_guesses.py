@@ -38,6 +38,14 @@ def test_noisy_labels_alone_come_near_belief_propagation(case, device):
     assert accuracy(given.pred, y) > best - 0.03 and given.delta == pytest.approx(0.3, abs=0.06)
 
 
+@pytest.mark.parametrize("seed", [1, 6, 9])
+def test_the_strength_of_weak_noisy_labels_is_found_among_unequal_classes(seed):
+    edge_index, y = block_model(UNEQUAL, 20_000).sample(seed=seed)
+    result = wmp.classify(edge_index, guesses=paper.noisy_labels(y, 0.2, 2, seed=seed))
+    assert result.delta == pytest.approx(0.2, abs=0.06)
+    assert accuracy(result.pred, y) > 0.9
+
+
 def test_weak_noisy_labels_do_not_collapse_unequal_classes():
     """Each of them leaves the larger class the likelier, and yet they disagree."""
     model = block_model(UNEQUAL)

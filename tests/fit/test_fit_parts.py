@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, recall_score, roc_auc_score
 import wmp_torch as wmp
 from wmp_torch.engine.short_walks import short_walks
 from wmp_torch.engine.walks import walk_sums
-from wmp_torch.fit import assessment, blend, pipeline
+from wmp_torch.fit import assessment, blend, likelihood, pipeline, prior, statistics
 from wmp_torch.fit.context import prepare
 from wmp_torch.fit.estimates import class_shares, delta, selection
 from wmp_torch.fit.metrics import score_heldout
@@ -122,18 +122,72 @@ def test_the_blend_finds_the_posterior_mode(count):
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(2, 3, count))
     labels = (1.5 * scores[0] - 0.5 * scores[1] + rng.gumbel(size=(3, count))).argmax(0)
-    prior = blend.Prior(np.array([0.55, 0.05]), np.array([[14.0, 3], [3, 20]]), 9.0, temperature=2)
+    given = blend.Prior(np.array([0.55, 0.05]), np.array([[14.0, 3], [3, 20]]), 9.0, temperature=2)
     offset = np.array([0.3, 0, -0.3])
 
     def loss(point):
         proba = softmax(np.tensordot(point[:2], scores, 1) + (point[2:] + offset)[:, None], axis=0)
-        penalty = (point[:2] - prior.mean) @ prior.precision @ (point[:2] - prior.mean) + 9 * point[2:] @ point[2:]
+        penalty = (point[:2] - given.mean) @ given.precision @ (point[:2] - given.mean) + 9 * point[2:] @ point[2:]
         return penalty / 2 - np.log(proba[labels, np.arange(count)]).sum()
 
-    found = blend.fit_blend(prior, scores, labels, offset)
+    found = blend.fit_blend(given, scores, labels, offset)
     shares_alone = np.eye(5)[0]
     untempered = shares_alone + (np.r_[found.weights, found.biases] - shares_alone) / 2
     np.testing.assert_allclose(untempered, minimize(loss, np.zeros(5)).x, atol=3e-3)
+
+
+@pytest.mark.parametrize(("terms", "k", "count"), [(1, 2, 1), (3, 5, 37), (25, 2, 500)])
+def test_the_likelihood_has_the_derivatives_that_autograd_finds(terms, k, count):
+    rng = np.random.default_rng(count)
+    scores = rng.normal(3, 1, (terms, k, count)).astype(np.float32)
+    labels = rng.integers(k, size=count)
+    point = torch.from_numpy(rng.normal(size=terms + k))
+    offset = rng.normal(size=k)
+
+    def loss(point):
+        logits = torch.einsum("t,tkn->nk", point[:terms], torch.from_numpy(scores).double()) + point[terms:]
+        return torch.nn.functional.cross_entropy(logits + torch.tensor(offset), torch.tensor(labels), reduction="sum")
+
+    proba = np.empty((k, count), np.float32)
+    found = likelihood.log_loss(scores, labels, point.numpy(), offset, proba)
+    assert found == pytest.approx(loss(point).item(), rel=1e-4, abs=1e-5)
+    gradient, hessian = likelihood.derivatives(scores, labels, proba)
+    np.testing.assert_allclose(gradient, torch.autograd.functional.jacobian(loss, point), atol=2e-3)
+    np.testing.assert_allclose(hessian, torch.autograd.functional.hessian(loss, point), atol=2e-3)
+
+
+@pytest.mark.parametrize("temperature", [0.3, 4])
+def test_no_temperature_makes_a_signal_where_there_is_none(temperature):
+    labels = (np.arange(2000) % 5 == 0).astype(np.int64)
+    log_shares = np.broadcast_to(np.log([0.8, 0.2])[:, None], (2, 2000))
+    scores = np.stack([log_shares, np.random.default_rng(0).normal(size=(2, 2000))])
+    given = blend.Prior(np.array([1.0, 0.5]), np.eye(2), 1.0, temperature)
+    assert blend.fit_blend(given, scores, labels, np.zeros(2)).proba(scores)[0].mean() == pytest.approx(0.8, abs=0.01)
+
+
+def test_the_precision_of_weights_that_move_together():
+    variance, common = np.random.default_rng(0).uniform(0.1, 2, (2, 6))
+    covariance = np.diag(variance) + np.outer(common, common)
+    np.testing.assert_allclose(prior.precision_of(variance, common, np.eye(6)), np.linalg.inv(covariance))
+
+
+def test_term_statistics_match_their_formulas():
+    edge_index, y = villages()
+    sample = pipeline.fit(problem_of(edge_index, shown(y, 0.1), 4)).sample
+    found = statistics.term_statistics(sample)
+    nodes = np.arange(len(sample.labels))
+    reference = sample.unlabelled[sample.names.index("direction 5")]
+    for name in ("direction 4", "departure 6"):
+        term = sample.names.index(name)
+        held = sample.held[term]
+        unlabelled = sample.unlabelled[term]
+        correlation = (held - held.mean(1, keepdims=True))[sample.labels, nodes].mean() / held.var(1).sum() ** 0.5
+        size = unlabelled.var(1).sum() ** 0.5
+        covariance = sum(np.cov(*pair, bias=True)[0, 1] for pair in zip(unlabelled, reference, strict=True))
+        assert found[term, 1] == pytest.approx(2 * correlation, abs=0.005)
+        assert found[term, 3] == pytest.approx(2 * (held.argmax(0) == sample.labels).mean() - 1, abs=0.05)
+        assert found[term, 7] == pytest.approx(3 * unlabelled.max(0).mean() / (size + 0.05), abs=0.005)
+        assert found[term, 8] == pytest.approx(covariance / size / reference.var(1).sum() ** 0.5, abs=0.005)
 
 
 def test_neither_the_blend_nor_its_prior_has_seen_the_label_that_it_is_judged_by():

@@ -41,6 +41,18 @@ def test_labels_on_one_side_speak_for_the_other(users, items, classes, seed):
     assert result.model.theta > 0 and "one side" in str(result)
 
 
+@pytest.mark.parametrize("count", [200, 2000])
+@pytest.mark.parametrize("graph", [nx.grid_2d_graph(70, 70), nx.watts_strogatz_graph(4900, 8, 0.02, seed=0)])
+def test_classes_that_are_noise_get_their_shares(graph, count):
+    edge_index = torch.tensor(list(nx.convert_node_labels_to_integers(graph).edges)).T
+    y = torch.from_numpy(np.random.default_rng(0).random(4900) < 0.2).long()
+    labels = some(y, count)
+    result = wmp.classify(edge_index, labels)
+    assert accuracy(result.pred, y, labels) > 0.78
+    assert abs(overstatement(result, y, labels)) < 0.06
+    assert not result.heldout.signal
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_one_label_in_each_clique(seed):
     rng, inside = np.random.default_rng(seed), cliques(300, 20)[0]

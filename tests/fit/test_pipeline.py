@@ -26,7 +26,7 @@ def planted(nodes):
 @pytest.mark.parametrize(
     ("case", "count", "options", "expected"),
     [
-        (heavy_tailed, 40, {}, (True, False, False, 8)),
+        (heavy_tailed, 20, {}, (True, False, False, 8)),
         (heavy_tailed, 400, {}, (True, False, False, 4)),
         (heavy_tailed, 3000, {}, (True, False, False, 2)),
         (heavy_tailed, 400, {"val_mask": torch.arange(6000) % 2 == 0}, (True, False, False, 1)),

@@ -10,7 +10,7 @@ import torch
 from fit_cases import accuracy, shown, villages
 
 import wmp_torch as wmp
-from wmp_torch.fit import prior
+from wmp_torch.fit import blend, prior
 from wmp_torch.fit.pipeline import weigh
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
@@ -52,6 +52,28 @@ def test_training_judges_the_probabilities_that_classify_gives(monkeypatch):
         truth = proba[example.hidden_classes, np.arange(proba.shape[1])]
         weight = np.exp(-example.hidden_offset)[example.hidden_classes]
         assert found == pytest.approx(np.average(-np.log(truth), weights=weight), rel=0.02)
+
+
+def test_the_gradient_through_the_posterior_mode(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import prior_examples
+    import prior_tasks
+    import prior_training
+
+    monkeypatch.setattr(blend, "_CONVERGED", 1e-5)
+    edge_index, y = villages(20)
+    task = prior_tasks.Task("villages", "", wmp.Graph(edge_index), y.numpy(), shown(y, 0.1).numpy(), {"num_classes": 4})
+    examples = [prior_examples.example_of(np.random.default_rng(0), task)]
+    inputs = prior_training.inputs_for(examples)
+    batch = prior_training.batch_of(examples, inputs, prior_training.vectors_of(examples, inputs))
+    size = len(inputs.terms) + 4
+
+    def mode(mean, log_precision):
+        return prior_training.PosteriorMode.apply(batch, mean, log_precision.exp().diag_embed())
+
+    start = torch.full((1, size), 0.1, requires_grad=True), torch.full((1, size), 2.0, requires_grad=True)
+    with pytest.warns(UserWarning, match="double precision"):
+        assert torch.autograd.gradcheck(mode, start, eps=0.01, atol=0.003)
 
 
 def test_the_script_makes_a_prior_that_classify_takes(tmp_path, monkeypatch):

@@ -113,7 +113,7 @@ def _label_weights(sample: Sample, shares: np.ndarray) -> np.ndarray:
 
 
 def _shifts(fit: Fit, sample: Sample, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
-    """How held-out labels differ from unlabelled nodes in degree, in nearness to other labels and in how clear they are.
+    """How held-out labels differ from unlabelled nodes: in degree, nearness to other labels and clearness of class.
 
     Each way comes with the share of the nodes that the labels then miss.
     """

@@ -91,12 +91,10 @@ def moments_of(
     `pi` is the classes' shares of arc ends. Trusted labels need not be drawn at random, and have the shares `seen`.
     """
     basis = Spectrum.planted(torch.from_numpy(pi), 0.0)
-    phi = basis.phi.numpy()
+    phi = basis.phi.numpy() * (1 if seen is None else (pi / seen)[:, None])
     if seen is None:
         # Noise evens out the shares. Contrasts that kept a mean under them would pick up the graph's constant mode.
-        phi = phi - counts @ phi / max(counts.sum(), 1)
-    else:
-        phi = phi * (pi / seen)[:, None]
+        phi -= counts @ phi / max(counts.sum(), 1)
     found = pairs.found + 1e-9
     values = phi.T @ pairs.excess @ phi / found[:, None, None]
     misfit = 4 / max(counts.sum() * delta**2, 1) + _MISFIT * pairs.lengths**2
