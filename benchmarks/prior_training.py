@@ -15,14 +15,13 @@ from prior_examples import Example
 from torch import Tensor, nn
 
 from wmp_torch.fit.blend import ADAPTING_STEPS, SHARE_FLOOR, posterior_mode, scale_evidence
-from wmp_torch.fit.prior import GENERAL_OUTPUTS, Inputs, Network, Outputs, precision_of
-from wmp_torch.fit.statistics import STATISTICS_PER_TERM
+from wmp_torch.fit.prior import GENERAL_OUTPUTS, OWN_TERMS, Inputs, Network, Outputs, precision_of
 
 WIDTH = 160
 DROPOUT = 0.05
 WEIGHT_DECAY = 0.05
-# Blurs the facts, by which the network would otherwise know each real graph again.
-FACT_NOISE = 0.3
+# The network would know each real graph again by these facts, so they are blurred.
+FACT_NOISE = {"amounts": 0.3, "degrees": 0.3, "cycles": 0.3}
 BATCH_TASKS = 32
 BATCHES_PER_STEP = 2
 _ABSENT = -30
@@ -37,14 +36,15 @@ class Batch(NamedTuple):
 
     Attributes:
         slots: for each task, the places of its terms among the network's.
-        has_term, has_class: [tasks, terms] and [tasks, k].
+        is_structural: [tasks, terms], those of its terms that come from the graph.
+        has_class: [tasks, k].
         hidden: [tasks, terms, k, nodes].
     """
 
     examples: Sequence[Example]
     slots: Sequence[np.ndarray]
     inputs: Tensor
-    has_term: Tensor
+    is_structural: Tensor
     has_class: Tensor
     hidden: Tensor
     hidden_classes: Tensor
@@ -61,19 +61,20 @@ def batch_of(examples: Sequence[Example], inputs: Inputs, vectors: np.ndarray) -
     tasks = len(examples)
     most_classes, most_nodes = np.max([example.hidden.shape[1:] for example in examples], axis=0)
     slots = [inputs.slots(example.names) for example in examples]
-    has_term = np.zeros((tasks, len(inputs.terms)), bool)
+    is_structural = np.zeros((tasks, len(inputs.terms)), bool)
     has_class = np.zeros((tasks, most_classes), bool)
-    hidden = np.zeros((*has_term.shape, most_classes, most_nodes), np.float16)
+    hidden = np.zeros((*is_structural.shape, most_classes, most_nodes), np.float16)
     classes = np.full((tasks, most_nodes), -1)
     offset = np.zeros(has_class.shape, np.float32)
     for task, example in enumerate(examples):
         _, k, nodes = example.hidden.shape
-        has_term[task, slots[task]] = True
+        is_structural[task, slots[task]] = [name not in OWN_TERMS for name in example.names]
         has_class[task, :k] = True
         hidden[task, slots[task], :k, :nodes] = example.hidden
         classes[task, :nodes] = example.hidden_classes
         offset[task, :k] = example.hidden_offset
-    batch = Batch(examples, slots, *map(torch.from_numpy, (vectors, has_term, has_class, hidden, classes, offset)))
+    arrays = vectors, is_structural, has_class, hidden, classes, offset
+    batch = Batch(examples, slots, *map(torch.from_numpy, arrays))
     return batch._replace(hidden=batch.hidden.float())
 
 
@@ -101,7 +102,7 @@ class PosteriorMode(torch.autograd.Function):
         points = np.zeros_like(means)
         saved.hessians = []
         for task, example in enumerate(batch.examples):
-            used = np.concatenate([batch.slots[task], batch.has_term.shape[1] + np.arange(len(example.held_offset))])
+            used = np.concatenate([batch.slots[task], batch.hidden.shape[1] + np.arange(len(example.held_offset))])
             held = torch.from_numpy(example.held).float().numpy()
             prior = means[task, used], precisions[task, used][:, used]
             points[task, used], hessian = posterior_mode(*prior, held, example.held_classes, example.held_offset)
@@ -121,12 +122,11 @@ class PosteriorMode(torch.autograd.Function):
 
 def _tempered_mode(found: Outputs, batch: Batch) -> Tensor:
     """[tasks, terms + k], as `fit_blend` finds it from `prior_for`."""
-    terms = batch.has_term.shape[1]
     biases = (0, batch.has_class.shape[1])
-    mean = nn.functional.pad(found.mean * batch.has_term, biases)
+    mean = nn.functional.pad(found.mean, biases)
+    common = nn.functional.pad(found.common_spread * batch.is_structural * found.mean, biases)
     variance = torch.cat([found.variance, (1 / found.bias_precision).expand(batch.has_class.shape)], 1)
-    identity = torch.eye(terms + biases[1])
-    precision = precision_of(variance, found.common_spread * (mean - identity[0]), identity)
+    precision = precision_of(variance, common, torch.eye(mean.shape[1]))
     return scale_evidence(PosteriorMode.apply(batch, mean, precision), found.temperature)
 
 
@@ -180,7 +180,8 @@ def train(examples: Sequence[Example], epochs: int, seed: int) -> Network:
     vectors = (vectors - centre) * scale
 
     terms = len(inputs.terms)
-    noise = np.float32(FACT_NOISE) * (np.arange(vectors.shape[1]) >= terms * STATISTICS_PER_TERM)
+    spreads = {name: np.full(inputs.facts[name], spread) for name, spread in FACT_NOISE.items()}
+    noise = inputs.vector(np.arange(terms), np.zeros((terms, 1)), spreads)
     layers = [
         nn.Linear(vectors.shape[1], WIDTH),
         nn.Linear(WIDTH, WIDTH),

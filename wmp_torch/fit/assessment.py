@@ -19,6 +19,9 @@ _PARTS = 5
 _UNKNOWN = 12**-0.5
 # Labels that miss this share of the predicted nodes do not speak for them.
 _TOO_MANY = 0.25
+# A gap in accuracy is clear from so many standard errors on, and a smaller one is of little account however clear.
+_CLEAR_ERRORS = 2.5
+_NOTABLE_GAP = 0.15
 # With each step, evidence says this much less about how near the labels are.
 _FADING = 0.25
 
@@ -85,6 +88,8 @@ def assess(fit: Fit) -> Heldout | None:
     expected = float(stated.max(0).mean())
     shifts = _shifts(fit, sample, conductances, weight)
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
+    if unlike is None and _contradicts(heldout, expected):
+        unlike = f"they are far {'easier' if heldout.accuracy > expected else 'harder'} than the probabilities say"
     if _lie_on_one_side(fit, conductances):
         unlike = "they all lie on one side of a two-sided graph"
     # For the nodes that the labels miss, the stated probability is the only estimate that there is.
@@ -134,6 +139,15 @@ def _shifts(fit: Fit, sample: Sample, conductances: np.ndarray, weight: np.ndarr
         "they lie close together": by_edge.higher * (1 - in_all.lower) * by_edge.missed,
         "they are easier" if clarity.higher > clarity.lower else "they are harder": clarity.unseen,
     }
+
+
+def _contradicts(heldout: Heldout, stated: float) -> bool:
+    """Whether their accuracy lies far from the mean probability that is `stated` elsewhere. Either may be at fault.
+
+    Without a signal, that is the news.
+    """
+    gap = abs(heldout.accuracy - stated)
+    return heldout.signal and gap > max(_NOTABLE_GAP, _CLEAR_ERRORS * heldout.accuracy_error)
 
 
 def _lie_on_one_side(fit: Fit, conductances: np.ndarray) -> bool:

@@ -15,7 +15,7 @@ from wmp_torch.fit.statistics import STATISTICS_PER_TERM, term_statistics
 # Statistics are held to this size, so that no graph lies far from those that the network has seen.
 _LARGEST = 4
 GENERAL_OUTPUTS = 5
-# However sure the network is, enough labels can correct the scale of its evidence.
+# However sure the network is, enough labels can correct the scale of the graph's evidence.
 _LEAST_COMMON_SPREAD = 0.1
 # A given model's shares stand, whatever the labels' are.
 _GIVEN_BIAS_SPREAD = 0.01
@@ -24,8 +24,8 @@ _GIVEN_BIAS_SPREAD = 0.01
 ROOM = 0.6
 SPREAD_BESIDE = 0.05
 COMMON_SPREAD = 0.3
-# These say the same whatever else is known of a node.
-_UNAFFECTED = ("shares", "guess")
+# These say the same whatever else is known of a node, and however much the graph is worth.
+OWN_TERMS = ("shares", "guess")
 
 
 class Inputs(NamedTuple):
@@ -55,7 +55,7 @@ class Outputs(NamedTuple):
     """
     Attributes:
         mean, variance: [..., terms], of the terms' weights.
-        common_spread: [..., 1]. The weights also rise and fall together, by this share of their evidence.
+        common_spread: [..., 1]. The graph's terms also rise and fall together, by this share of their means.
         bias_precision: [..., 1], of each class's bias, whose mean is 0.
         temperature, smoothing, adaptation: [..., 1], as in `Prior`.
     """
@@ -139,17 +139,13 @@ def prior_for(sample: Sample) -> Prior:
     # As far as other evidence counts, the temperature goes into the means, and leaves that evidence alone.
     mean = np.where(is_learned, scale_evidence(found.mean[slots], found.temperature**sample.worth), mean)
     variance = np.where(is_learned, found.variance[slots], spread**2)
-    identity = np.eye(len(mean))
-    common = found.common_spread * is_learned * (mean - identity[0])
-    if sample.worth:
-        room = sample.worth * is_learned * [name not in _UNAFFECTED for name in sample.names]
-        common += room * (COMMON_SPREAD * mean - common)
-        mean = mean * (1 - ROOM * room)
-        variance = variance + room * SPREAD_BESIDE**2
+    is_structural = is_learned * [name not in OWN_TERMS for name in sample.names]
+    room = sample.worth * is_structural
+    common = (found.common_spread + room * (COMMON_SPREAD - found.common_spread)) * is_structural * mean
     trust = 1 - sample.worth
     return Prior(
-        mean=mean,
-        precision=precision_of(variance, common, identity),
+        mean=mean * (1 - ROOM * room),
+        precision=precision_of(variance + room * SPREAD_BESIDE**2, common, np.eye(len(mean))),
         bias_precision=found.bias_precision[0],
         temperature=found.temperature[0] ** trust,
         smoothing=found.smoothing[0] * trust,
