@@ -10,6 +10,7 @@ A file holds `edges` [2, m] and `y` [n], and may hold `directed`, `edge_type`, `
 
 import argparse
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -83,13 +84,17 @@ def timed(data: Data) -> dict[str, float]:
         start = time.perf_counter()
         wmp.classify(data["edges"], data["y"], train, val_mask=val, x=x)
         seconds.append(time.perf_counter() - start)
-    ours, start = float(np.median(seconds[1:])), time.perf_counter()
+    ours = float(np.median(seconds[1:]))
+    start = time.perf_counter()
     train_network(NETWORKS["GCN"], data, train, None, 0)
-    return {
-        "ours, ms": 1e3 * ours,
-        "GCN, ms": 1e3 * (time.perf_counter() - start),
-        "ratio": (time.perf_counter() - start) / ours,
-    }
+    gcn = time.perf_counter() - start
+    return {"ours, ms": 1e3 * ours, "GCN, ms": 1e3 * gcn, "ratio": gcn / ours}
+
+
+def print_row(name: str, columns: Iterable[str], values: np.ndarray) -> None:
+    named = zip(columns, values, strict=True)
+    cells = [f"{value:,.0f}" if column == "labels" else f"{value:.1f}" for column, value in named]
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -112,8 +117,8 @@ def main() -> None:
         if not rows:
             print(f"| graph | {' | '.join(runs[0])} |\n|---|{'--:|' * len(runs[0])}")
         rows.append(np.mean([list(run.values()) for run in runs], axis=0))
-        print(f"| {name} | {' | '.join(f'{value:.1f}' for value in rows[-1])} |", flush=True)
-    print(f"| **mean** | {' | '.join(f'{value:.1f}' for value in np.mean(rows, axis=0))} |")
+        print_row(name, runs[0], rows[-1])
+    print_row("**mean**", runs[0], np.mean(rows, axis=0))
 
 
 if __name__ == "__main__":
