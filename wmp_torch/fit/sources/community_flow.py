@@ -27,6 +27,8 @@ _LOSS = 1 - THETA**2
 _WORTH = 1.2
 LABEL_PRECISION = _WORTH / _LOSS
 _READINGS = 6
+# A few labels may reach only a handful of the sampled nodes, and which class wins those is then mostly chance.
+_EVEN_VOTES = 32
 _NAMES = (*(f"{form} {number + 1}" for form in FORMS for number in range(_READINGS)), "won", "usual")
 
 
@@ -151,7 +153,8 @@ def _own_evidence(context: Context) -> Tensor:
 def _shares_won(directions: np.ndarray, conductance: np.ndarray) -> np.ndarray:
     """[k], smoothed: how many of the reached nodes lean to each class. Ties are shared."""
     leads = np.exp(20 * (directions.T - directions.T.max(0)))
-    won = np.einsum("kn,n->k", leads, (conductance > 0) / leads.sum(0)) + 2
+    won = np.einsum("kn,n->k", leads, (conductance > 0) / leads.sum(0))
+    won += max(2, _EVEN_VOTES / len(won))
     return won / won.sum()
 
 
