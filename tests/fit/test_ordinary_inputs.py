@@ -10,7 +10,6 @@ from fit_cases import (
     accuracy,
     cliques,
     each_of,
-    known_miss,
     label_propagation,
     overstatement,
     shown,
@@ -166,8 +165,12 @@ def karate():
 
 @pytest.mark.parametrize(
     ("data", "count", "least"),
-    [(karate(), 2, 0.88), pytest.param(nearest_neighbours(load_iris), 3, 0.8, marks=known_miss("1.8 points behind"))]
-    + [(nearest_neighbours(load_wine), 3, 0.91), (nearest_neighbours(load_digits), 5, 0.94)],
+    [
+        (karate(), 2, 0.88),
+        (nearest_neighbours(load_iris), 3, 0.8),
+        (nearest_neighbours(load_wine), 3, 0.91),
+        (nearest_neighbours(load_digits), 5, 0.94),
+    ],
     ids=["karate", "iris", "wine", "digits"],
 )
 def test_small_real_graphs(data, count, least):
@@ -192,6 +195,5 @@ def test_a_sample_of_the_benchmark(sampled_scores):
     assert np.mean([score.lead for score in sampled_scores]) > 3
 
 
-@known_miss("one case is 14 points behind")
 def test_no_sampled_case_is_far_behind_label_propagation(sampled_scores):
     assert min(score.ours - score.propagation for score in sampled_scores) > -9

@@ -85,7 +85,6 @@ def test_copies_and_zero_rows_do_not_cut_points_off(among_copies):
     assert ours > peer
 
 
-@pytest.mark.xfail(reason="the shipped prior gets 81%", raises=AssertionError, strict=True)
 def test_copies_cost_little_accuracy(among_copies):
     assert among_copies[1] > 0.85
 
