@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--leave-out", type=Path, metavar="PRIORS")
     parser.add_argument("--groups", type=int, default=3)
     parser.add_argument("--tasks", type=int, default=46_000)
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=16)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--examples", type=Path, default=Path("data/prior_examples.pickle"), help="used again if there")
