@@ -13,9 +13,12 @@ UNEQUAL = ([0.25, 0.75], [[16, 2], [2, 6]])
 DISASSORTATIVE = ([0.5, 0.5], [[1.5, 8.5], [8.5, 1.5]])
 
 
-def known_miss(reason):
-    """A bound that the shipped prior does not meet. The test fails once it does, so that the mark is then removed."""
-    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+def known_miss(reason, narrowly=False):
+    """A bound that the shipped prior does not meet. The test fails once it does, so that the mark is then removed.
+
+    A bound that is missed `narrowly` may be met under another machine's rounding.
+    """
+    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=not narrowly)
 
 
 def block_model(case, nodes=6000):

@@ -10,7 +10,6 @@ from fit_cases import (
     accuracy,
     block_model,
     calibration_error,
-    known_miss,
     shown,
     villages,
 )
@@ -79,7 +78,7 @@ def test_guesses_that_memorised_the_labels_do_not_fool_the_fit(validated, hard):
     assert calibration_error(result.proba[test], y[test]) < 0.07
 
 
-@pytest.mark.parametrize("validated", [pytest.param(False, marks=known_miss("its ECE is 0.077")), True])
+@pytest.mark.parametrize("validated", [False, True])
 def test_a_graph_without_signal_leaves_good_guesses_alone(validated):
     edge_index, y = wmp.BlockModel.planted(3000, 4, 8, 0).sample(seed=0)
     guesses, node = probabilities(y, 4, 1.5), torch.arange(len(y))

@@ -68,7 +68,7 @@ def test_the_list_and_what_is_claimed_of_it(case):
     ) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("top", [pytest.param(100, marks=known_miss("it states 88% for 74%")), 300, 1000])
+@pytest.mark.parametrize("top", [pytest.param(100, marks=known_miss("it states 92% for 73%")), 300, 1000])
 def test_probabilities_down_the_list(case, top):
     edge_index, positive = case
     options = {"negatives": (~positive).nonzero()[:9, 0], "num_nodes": 4000, "share": float(positive.float().mean())}
