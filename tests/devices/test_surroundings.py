@@ -31,7 +31,7 @@ def paper(device):
 
 
 def state():
-    matmul = getattr(torch.backends.cuda.matmul, "fp32_precision", None), torch.get_float32_matmul_precision()
+    matmul = torch.backends.cuda.matmul.fp32_precision, torch.get_float32_matmul_precision()
     return torch.get_default_device(), torch.get_default_dtype(), matmul, np.geterr(), torch.get_num_threads()
 
 

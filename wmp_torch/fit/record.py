@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,10 +20,8 @@ from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.terms import Flow, Route
 from wmp_torch.native.settings import plain_settings
 
-Value = TypeVar("Value")
 
-
-def _on_demand(method: Callable[[Any], Value]) -> "cached_property[Value]":
+def _on_demand[Value](method: Callable[[Any], Value]) -> "cached_property[Value]":
     """Under the settings of the call itself, whatever the reader's are."""
 
     @wraps(method)

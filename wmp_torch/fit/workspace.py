@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from wmp_torch.engine.submatrix import Submatrix
 from wmp_torch.graph import Arcs, Graph
 from wmp_torch.graph.edge_types import Relation
 
-Integers = TypeVar("Integers", np.ndarray, Tensor)
 DRAW_RANGE = 2**53
 
 
@@ -98,7 +97,7 @@ class Workspace:
 
     # Draws
 
-    def draw(self, rows: Integers, stream: int = 0) -> Integers:
+    def draw[Integers: (np.ndarray, Tensor)](self, rows: Integers, stream: int = 0) -> Integers:
         """An integer below `DRAW_RANGE` for each row, from its node's id alone, so that ranks and devices agree."""
         offset = self.graph.first_node + ((self.seed + stream) * 0x9E3779B1 + 0x7F4A7C15) % 2**61
         state = (rows + offset) * -0x61C8864680B583EB

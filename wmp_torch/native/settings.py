@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 # Linux marks a process that was forked and has not run a new program.
 _FORKED_FLAG = 0x40
 _inside, _lock, _IMPORTED_BY = threading.local(), threading.Lock(), os.getpid()
@@ -19,7 +18,7 @@ _inside, _lock, _IMPORTED_BY = threading.local(), threading.Lock(), os.getpid()
 _shared, _calls = ExitStack(), 0
 
 
-def plain_settings(function: Function) -> Function:
+def plain_settings[Function: Callable[..., Any]](function: Function) -> Function:
     """Run with torch's and NumPy's defaults: the CPU, float32, full precision, and no error for an underflow."""
 
     @wraps(function)
@@ -62,11 +61,9 @@ def _enter_shared() -> None:
         if (dtype := torch.get_default_dtype()) != torch.float32:
             torch.set_default_dtype(torch.float32)
             _shared.callback(torch.set_default_dtype, dtype)
-        # From torch 2.9 each back end has a switch of its own, and the older, common one then may refuse to be read.
-        switches = [getattr(backend, "matmul", None) for backend in (torch.backends.cuda, torch.backends.mkldnn)]
-        reduced = [
-            (one, value) for one in switches if (value := getattr(one, "fp32_precision", "none")) in ("tf32", "bf16")
-        ]
+        # Each back end has a switch of its own. Where one is set, the common one may refuse to be read.
+        switches = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+        reduced = [(one, one.fp32_precision) for one in switches if one.fp32_precision in ("tf32", "bf16")]
         for switch, value in reduced:
             _shared.callback(setattr, switch, "fp32_precision", value)
         with suppress(RuntimeError):
@@ -74,7 +71,7 @@ def _enter_shared() -> None:
                 _shared.callback(torch.set_float32_matmul_precision, precision)
                 torch.set_float32_matmul_precision("highest")
         for switch, _ in reduced:
-            setattr(switch, "fp32_precision", "ieee")  # noqa: B010
+            switch.fp32_precision = "ieee"
 
 
 def _leave_shared() -> None:
