@@ -58,7 +58,7 @@ def _list_neighbours(rowptr: np.ndarray, col: np.ndarray, front: np.ndarray) -> 
     node, parent = np.empty(total + _BLOCK, np.int64), np.empty(total + _BLOCK, np.int64)
     count = 0
     for i in range(len(front)):
-        prefetch(col, first[min(i + _AHEAD, len(front) - 1)])  # type: ignore[call-arg]
+        prefetch(col, first[min(i + _AHEAD, len(front) - 1)])
         # Copying a whole block, which the next row overwrites, spares short rows a mispredicted branch.
         if degree[i] <= _BLOCK and first[i] + _BLOCK <= len(col):
             for j in range(_BLOCK):

@@ -116,7 +116,7 @@ class Ranking:
     def explain_rows(self, rows: np.ndarray, top: int | None) -> list[Explanation]:
         record = self.fitted.record
         listed = self.rank[rows].cpu().numpy() > 0
-        margins = rows[listed], np.tile([-1.0, 1.0], (listed.sum(), 1))
+        margins = rows[listed], np.tile([-1.0, 1.0], (int(listed.sum()), 1))
         measured_from = self.fitted.typical, record.problem.background
         found = iter(explain_rows(record.scorer, record.route, record.energy, *margins, top, *measured_from))
         explanations = [next(found) if inside else Explanation([], {"given": 1.0}) for inside in listed]

@@ -171,5 +171,5 @@ def _graph(job: NamedInput, options: Options) -> Graph:
     if job.labels is not None and job.guesses is None:
         component, unknown = graph.components[0].numpy()[: len(job.nodes)], job.labels[: len(job.nodes)] < 0
         linked = np.isin(component[unknown], component[~unknown], kind="table").sum()
-        job.notes += suspicion(linked, unknown.sum())
+        job.notes += suspicion(int(linked), int(unknown.sum()))
     return graph
