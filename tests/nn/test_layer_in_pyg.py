@@ -69,8 +69,11 @@ def test_a_sparse_tensor_of_torch_sparse():
     torch.testing.assert_close(WMPConv()(X, SparseTensor()), WMPConv()(X, EDGES))
 
 
-def test_it_needs_no_pyg():
-    code = "import sys, torch; sys.modules['torch_geometric'] = None; from wmp_torch.nn import WMPConv; "
+@pytest.mark.parametrize(
+    "spoil", ["sys.modules['torch_geometric'] = None", "del torch.jit.script"], ids=["absent", "too old for torch"]
+)
+def test_it_needs_no_pyg(spoil):
+    code = f"import sys, torch; {spoil}; from wmp_torch.nn import WMPConv; "
     code += "assert WMPConv(theta=0)(torch.ones(2), torch.tensor([[0], [1]])).tolist() == [1, 1]"
     subprocess.run([sys.executable, "-c", code], check=True)
 

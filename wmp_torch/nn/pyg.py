@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 else:
     try:
         from torch_geometric.nn import MessagePassing as _Base
-    except ImportError:
+    except (ImportError, AttributeError):  # the second from a PyG that is too old for this torch
         _Base = Module
 
 
