@@ -70,7 +70,13 @@ def test_a_sparse_tensor_of_torch_sparse():
 
 
 @pytest.mark.parametrize(
-    "spoil", ["sys.modules['torch_geometric'] = None", "del torch.jit.script"], ids=["absent", "too old for torch"]
+    "spoil",
+    [
+        "sys.modules['torch_geometric'] = None",
+        "del torch.jit.script",
+        "import torch_geometric.inspector as pyg; pyg.eval_type = lambda value, names, type_params: value",
+    ],
+    ids=["absent", "too old for torch", "too old for Python"],
 )
 def test_it_needs_no_pyg(spoil):
     code = f"import sys, torch; {spoil}; from wmp_torch.nn import WMPConv; "

@@ -1,4 +1,4 @@
-"""PyG's tools know a layer by its class. It is a `MessagePassing` where PyG is installed, and else a `Module`."""
+"""PyG's tools know a layer by its class. It is a `MessagePassing` where PyG works, and else a `Module`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 else:
     try:
         from torch_geometric.nn import MessagePassing as _Base
-    except (ImportError, AttributeError):  # the second from a PyG that is too old for this torch
+
+        # A PyG that is too old for this torch fails on import, and one too old for this Python fails here.
+        _Base(aggr=None)
+    except (ImportError, AttributeError, TypeError):
         _Base = Module
 
 
