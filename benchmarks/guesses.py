@@ -29,7 +29,7 @@ def split(data: LabelledGraph, seed: int) -> list[np.ndarray]:
 
 
 def regression(data: LabelledGraph, train: np.ndarray, strength: float = 1.0) -> np.ndarray:
-    model = LogisticRegression(C=strength, max_iter=300).fit(data.features[train], data.y[train])
+    model = LogisticRegression(alpha=1 / strength, max_iter=300).fit(data.features[train], data.y[train])
     proba = np.zeros((len(data.y), data.y.max() + 1), np.float32)
     proba[:, model.classes_] = model.predict_proba(data.features)
     return proba

@@ -211,7 +211,7 @@ def _with_options(rng: Generator, task: Task, matrix: sp.csr_matrix, features: s
 
 def _regression(rng: Generator, features: sp.csr_matrix, labels: np.ndarray) -> dict[str, Any]:
     shown = np.flatnonzero(labels >= 0)
-    model = LogisticRegression(C=log_uniform(rng, 0.1, 10), max_iter=25).fit(features[shown], labels[shown])
+    model = LogisticRegression(alpha=1 / log_uniform(rng, 0.1, 10), max_iter=25).fit(features[shown], labels[shown])
     proba = model.predict_proba(features)
     return {"guesses": proba if rng.random() < 0.8 else proba.argmax(1)}
 

@@ -169,7 +169,7 @@ def test_a_trained_model_s_probabilities_are_not_taken_at_their_word(case):
         x = sp.csr_matrix(tuple(public(case)[f"x_{part}"] for part in ("data", "indices", "indptr"))).astype(float)
     for share in (0.1, 0.48):
         labels = shown(y, share).numpy()
-        guesses = LogisticRegression(C=1 if isinstance(case, str) else 0.1, max_iter=300)
+        guesses = LogisticRegression(alpha=1 if isinstance(case, str) else 10, max_iter=300)
         guesses = guesses.fit(x[labels >= 0], labels[labels >= 0]).predict_proba(x)
         hidden = (labels < 0) & (y.numpy() >= 0)
         assert calibration_error(wmp.classify(edge_index, labels, guesses=guesses).proba[hidden], y[hidden]) <= 0.08
