@@ -10,10 +10,11 @@ from prior_tasks import Task
 
 from wmp_torch.fit import plan
 from wmp_torch.fit.context import prepare
-from wmp_torch.fit.pipeline import consult
 from wmp_torch.fit.positives import with_background
 from wmp_torch.fit.sample import make_sample
+from wmp_torch.fit.sources import SOURCES
 from wmp_torch.fit.statistics import term_statistics
+from wmp_torch.fit.weighing import consult
 from wmp_torch.inputs.call import read_call
 
 HIDDEN_NODES = 160
@@ -53,7 +54,7 @@ def example_of(rng: Generator, task: Task) -> Example | None:
     as_large = len(task.y) > 1000 and rng.random() < _AS_LARGE.get(task.kind, 0.08)
     with patch.multiple(plan, **_LARGE_PLAN) if as_large else nullcontext():
         context = prepare(problem)
-        sources = consult(context)[0].values()
+        sources = consult(context, SOURCES)[0].values()
     sample = make_sample(context, sources)
 
     nodes = context.plan.unlabelled

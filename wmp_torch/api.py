@@ -11,7 +11,7 @@ from wmp_torch.fit.absent_classes import find_absent
 from wmp_torch.fit.pipeline import fit
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.record import Record
-from wmp_torch.fit.scoring import decide
+from wmp_torch.fit.scoring import decide, decide_again
 from wmp_torch.inputs.call import read_call
 from wmp_torch.inputs.known import labels_of_known
 from wmp_torch.native.settings import plain_settings
@@ -54,7 +54,8 @@ def classify(
         labels: trusted classes [n], with −1 or NaN for unknown; one-hot rows [n, k], with zeros for unknown; or class
             names, as in a pandas column, which give the result `classes` and a `table`.
         mask: booleans or node indices. Labels outside it and `val_mask` have no effect.
-        x: [n, d] features, dense or sparse, with NaN for missing. With `HeteroData`, a dict by node type.
+        x: [n, d] features, dense or sparse, with NaN for missing; or a data frame of numbers, booleans, categories and
+            dates. With `HeteroData`, a dict by node type.
         edge_weight: [m], not negative.
         directed: whether an arc's direction is evidence.
         edge_type, node_type: [m] and [n] integers. Only the types of node that have labels are scored.
@@ -117,17 +118,19 @@ def rank(
     given["labels"] = labels_of_known(given, known, negatives, num_nodes)
     settings: dict[str, Any] = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth"))
     problem, rows, _ = read_call(given, settings | {"backend": backend, "seed": seed, "class_range": (0, 1)}, device)
-    with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
+    with torch.no_grad():
         return ranking_of(problem, share).first_rows(rows)
 
 
 def solve(problem: Problem) -> Result:
     """Answer a checked problem, on one device or on one rank's part of a graph."""
-    with torch.no_grad(), torch.autocast(problem.graph.device.type, enabled=False):
+    with torch.no_grad():
         absent = find_absent(problem)
         fitted = fit(problem if absent is None else absent.narrowed(problem))
         record = Record.of(problem, fitted, absent)
         pred, proba = decide(fitted.scorer, record.reached, fitted.shares_unreached())
+        for remote in fitted.remote:
+            decide_again(remote.scorer, remote.nodes, pred, proba)
         if absent is not None:
             proba = absent.proba(proba)
             pred = absent.pred(pred, proba)

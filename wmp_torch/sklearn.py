@@ -6,8 +6,12 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import Tensor
 
 from wmp_torch.api import classify
+from wmp_torch.fit.columns.design import TREE_COLUMNS
+from wmp_torch.fit.student import TEACHERS, Student, teach
+from wmp_torch.inputs.node_features import read_features
 from wmp_torch.inputs.points.knn import NEIGHBOURS, Cloud
 from wmp_torch.native.settings import plain_settings
 
@@ -80,24 +84,45 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         proba = result.proba.cpu().double().numpy()
         self.label_distributions_, self.heldout_ = proba / proba.sum(1, keepdims=True), result.heldout
         self.transduction_ = self.classes_[result.pred.cpu().numpy()]
+        if self.kernel == "knn":
+            self._student = self._teach(X, known, np.random.default_rng(seed % 2**63))
         return self
 
     @plain_settings
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The mean of the fitted points' probabilities, weighted by their similarity to each new point."""
+        """The vote of the fitted points that are similar to each new one, and with "knn" what its columns say."""
         check_is_fitted(self)
-        X, fitted = validate_data(self, X, reset=False, **self._accepted), self.label_distributions_
-        if self.kernel == "precomputed":
-            check_non_negative(X, "WMPClassifier with a precomputed kernel")
-            sums = np.asarray(X @ fitted)
-            sums[~sums.any(1)] = fitted.mean(0)
-        else:
-            place, weight = self._cloud.around(X)
-            distinct = np.zeros((len(self._cloud.rows), len(self.classes_)))
-            np.add.at(distinct, self._cloud.place.numpy(), fitted)
-            table = torch.from_numpy(distinct / distinct.sum(1, keepdims=True))
-            sums = torch.nn.functional.embedding_bag(place, table, per_sample_weights=weight, mode="sum").numpy()
+        X = validate_data(self, X, reset=False, **self._accepted)
+        if self.kernel == "knn":
+            return self._student(self._columns(X), self._vote(*self._cloud.around(X)))
+        check_non_negative(X, "WMPClassifier with a precomputed kernel")
+        sums = np.asarray(X @ self.label_distributions_)
+        sums[~sums.any(1)] = self.label_distributions_.mean(0)
         return sums / sums.sum(1, keepdims=True)
+
+    def _teach(self, X: Any, known: np.ndarray, rng: np.random.Generator) -> Student:
+        """Labelled points are taken first, as they know most."""
+        teachers = rng.permutation(np.argsort(rng.random(len(known)) - known)[:TEACHERS])
+        place, weight = self._cloud.around(X[teachers])
+        # A point would vote for itself, and a new one cannot.
+        is_other = place != self._cloud.place[teachers, None]
+        vote = self._vote(place, torch.where(is_other, weight, 1e-30))
+        return teach(self._columns(X[teachers]), vote, self.label_distributions_[teachers], rng)
+
+    def _vote(self, place: Tensor, weight: Tensor) -> np.ndarray:
+        """The mean probabilities of some distinct points, by their `place` and `weight` [count, neighbours]."""
+        distinct = np.zeros((len(self._cloud.rows), len(self.classes_)))
+        np.add.at(distinct, self._cloud.place.numpy(), self.label_distributions_)
+        table = torch.from_numpy(distinct / distinct.sum(1, keepdims=True))
+        sums = torch.nn.functional.embedding_bag(place, table, per_sample_weights=weight, mode="sum").numpy()
+        return sums / sums.sum(1, keepdims=True)
+
+    def _columns(self, X: Any) -> Tensor:
+        """A table as it is, and words or an embedding by their leading components."""
+        values = read_features(X, None, torch.device("cpu")).values
+        if values.shape[1] <= TREE_COLUMNS:
+            return values.to_dense()
+        return self._cloud.coordinates(values, torch.float64).float()
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(1)

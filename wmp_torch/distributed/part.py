@@ -1,6 +1,7 @@
 """One rank's rows of a graph."""
 
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -47,6 +48,11 @@ class GraphPart(Graph):
         self._wanted = self.ranks.swap(self.halo, self._incoming, self._outgoing).sub_(self.first_node)
         self._weigh()
         self.given = None  # only the layer reads it
+
+    def _among(self, slots: Tensor) -> Self:
+        part = super()._among(slots)
+        part._all_arcs = int(self.total(torch.tensor(len(slots))))
+        return part
 
     @property
     def all_nodes(self) -> int:

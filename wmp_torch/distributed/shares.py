@@ -2,8 +2,9 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +26,19 @@ class Statements:
 
     nodes: Tensor
     values: Tensor
+
+
+class Columns(NamedTuple):
+    """As in `Features`. Ranks must agree on them, or one number would stand for two categories."""
+
+    width: int
+    names: tuple[str, ...] | None
+    categories: Mapping[int, tuple[str, ...]]
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{len(names)} categories in column {column}" for column, names in self.categories.items())
+        advice = f" with {counts} (give each such column one pandas.CategoricalDtype on all ranks)" if counts else ""
+        return f"{self.width if self.names is None else list(self.names)}{advice}"
 
 
 def read_labels(nodes: Any, labels: Any, val_mask: Any, num_nodes: int, device: torch.device) -> Statements:
@@ -51,16 +65,18 @@ def read_guesses(nodes: Any, guesses: Any, num_nodes: int, device: torch.device)
 
 def read_node_values(
     x_nodes: Any, x: Any, type_nodes: Any, node_type: Any, num_nodes: int, device: torch.device
-) -> tuple[Statements | None, Statements | None]:
-    """The features and the types that this rank lists."""
-    features = types = None
+) -> tuple[Statements | None, Columns | None, Statements | None]:
+    """The features that this rank lists, their columns, and the types that it lists."""
+    features = columns = types = None
     if x is not None:
         nodes = _paired(x_nodes, x_nodes, "x_nodes", "x", num_nodes, device)[0]
-        features = Statements(nodes, read_features(x, len(nodes), device))
+        given = read_features(x, len(nodes), device)
+        features = Statements(nodes, given.values)
+        columns = Columns(given.values.shape[1], given.names, given.categories)
     if node_type is not None:
         nodes, values = _paired(type_nodes, node_type, "type_nodes", "node_type", num_nodes, device)
         types = Statements(nodes, read_types(values, "node_type", len(nodes), "node"))
-    return features, types
+    return features, columns, types
 
 
 def collect_features(owners: Owners, said: Statements | None, columns: int, is_sparse: bool) -> Tensor:

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from wmp_torch.fit.blend import Blend
 from wmp_torch.fit.estimates.class_shares import drawn_by_class, normalised
 from wmp_torch.fit.estimates.selection import compare
 from wmp_torch.fit.metrics import Heldout, score_heldout
-from wmp_torch.fit.pipeline import Fit, weigh
+from wmp_torch.fit.pipeline import Fit
+from wmp_torch.fit.profile import GOLDEN
+from wmp_torch.fit.remote import Remote
 from wmp_torch.fit.sample import Sample
+from wmp_torch.fit.weighing import cross_fitted
 
-# The blend and its prior are fitted so many times more, each without a part of the held-out labels.
-_PARTS = 5
 # The standard deviation of an accuracy of which nothing is known.
 _UNKNOWN = 12**-0.5
 # Labels that miss this share of the predicted nodes do not speak for them.
@@ -24,21 +24,6 @@ _CLEAR_ERRORS = 2.5
 _NOTABLE_GAP = 0.15
 # With each step, evidence says this much less about how near the labels are.
 _FADING = 0.25
-
-
-def blends_without(sample: Sample, terms: int | None = None) -> Iterator[tuple[np.ndarray, Blend]]:
-    """The places of each part of the held-out labels, and a blend of all or the first `terms` that never saw it."""
-    part = np.arange(len(sample.labels)) % _PARTS
-    for number in np.unique(part):
-        yield np.flatnonzero(part == number), weigh(sample.with_held(np.flatnonzero(part != number)), terms)
-
-
-def cross_fitted(sample: Sample, terms: int | None = None) -> np.ndarray:
-    """[k, held], each label's probabilities from the blend that never saw it."""
-    proba = np.empty(sample.held.shape[1:])
-    for places, blend in blends_without(sample, terms):
-        proba[:, places] = blend.proba(sample.held[:terms, :, places])
-    return proba
 
 
 def source_gains(fit: Fit) -> dict[str, float]:
@@ -76,17 +61,28 @@ def assess(fit: Fit) -> Heldout | None:
     plan = fit.context.plan
     flow = fit.leading_flow()
     conductances = flow.conductances()
-    # Features speak of a node wherever it lies.
-    informed = conductances[-1] > 0 if "features" not in fit.scorer.sources else np.ones(len(plan.sample), bool)
-    is_informed = informed[plan.at_held]
+    is_near = conductances[-1] > 0
     shares = graph_shares(fit)
     weight = _label_weights(sample, shares)
+    # Features speak of a node wherever it lies.
+    is_informed = is_near[plan.at_held] | ("features" in fit.scorer.sources)
+    informed_elsewhere = is_near[plan.at_unlabelled] | ("features" in fit.scorer.sources)
     proba = np.where(is_informed, cross_fitted(sample), fit.context.shares.nodes[:, None])
+    at_held = fit.scorer.blend.proba(sample.held)
+    elsewhere = fit.scorer.blend.proba(sample.unlabelled)
+    is_remote = np.zeros(len(plan.unlabelled), bool)
+    for remote, places in _stand_ins(fit, is_near[plan.at_held]):
+        proba[:, places] = cross_fitted(remote.sample)[:, places]
+        at_held[:, places] = remote.scorer.blend.proba(remote.sample.held[..., places])
+        is_informed[places] = True
+        among = remote.in_sample[plan.at_unlabelled]
+        elsewhere[:, among] = remote.scorer.blend.proba(remote.sample.unlabelled[..., among])
+        is_remote |= among
     heldout = score_heldout(plan.held.nodes, sample.labels, proba.T, shares, weight)
 
-    stated = np.where(informed[plan.at_unlabelled], fit.scorer.blend.proba(sample.unlabelled), shares[:, None])
+    stated = np.where(informed_elsewhere | is_remote, elsewhere, shares[:, None])
     expected = float(stated.max(0).mean())
-    shifts = _shifts(fit, sample, conductances, weight)
+    shifts = _shifts(fit, conductances, (at_held.max(0), elsewhere.max(0)), is_remote, weight)
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
     if unlike is None and _contradicts(heldout, expected):
         unlike = f"they are far {'easier' if heldout.accuracy > expected else 'harder'} than the probabilities say"
@@ -117,26 +113,46 @@ def _label_weights(sample: Sample, shares: np.ndarray) -> np.ndarray:
     )
 
 
-def _shifts(fit: Fit, sample: Sample, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+def _stand_ins(fit: Fit, is_near: np.ndarray) -> Iterator[tuple[Remote, np.ndarray]]:
+    """Each remote blend with the held-out labels that it scores, as many as is its share of the predictions.
+
+    Those that no flow reached go first, and the rest are spread evenly.
+    """
+    if not fit.remote:
+        return
+    size = fit.context.plan.size
+    predicted = max(fit.scored_count() - size.labels, 1)
+    order = np.lexsort((np.arange(len(is_near)) * GOLDEN % 1, is_near))
+    stops = np.cumsum([remote.count for remote in fit.remote]) * len(order) / predicted
+    yield from zip(fit.remote, np.split(order, stops.round().astype(int)), strict=False)
+
+
+def _shifts(
+    fit: Fit, conductances: np.ndarray, stated: tuple[np.ndarray, np.ndarray], is_remote: np.ndarray, weight: np.ndarray
+) -> dict[str, float]:
     """How held-out labels differ from unlabelled nodes: in degree, nearness to other labels and clearness of class.
 
-    Each way comes with the share of the nodes that the labels then miss.
+    Each way comes with the share of the nodes that the labels then miss. `stated` is the top probability at both, by
+    blends that see no class here, so being too sure cannot pass for a shift.
     """
     plan = fit.context.plan
     linked = np.flatnonzero(fit.degrees[plan.at_held] > 0)
     # The first step is left out, as it reaches only one side of a two-sided graph.
     steps = np.arange(len(conductances))
     nearness = np.einsum("t,tn->n", _FADING**steps * (steps > 0), conductances)
-    traits = fit.degrees, nearness, nearness / np.maximum(fit.degrees, 1e-30)
-    degree, in_all, by_edge = (compare(trait[linked], trait[plan.at_unlabelled], weight[linked]) for trait in traits)
-    # One blend speaks on both sides and sees no class here, so being too sure cannot pass for a shift.
-    at_held, elsewhere = (fit.scorer.blend.proba(terms).max(0) for terms in (sample.held, sample.unlabelled))
-    clarity = compare(at_held[linked], elsewhere, weight[linked])
+    # A remote node's blend does not count on labels nearby.
+    in_all, by_edge = (
+        compare(trait[linked], trait[plan.at_unlabelled][~is_remote], weight[linked])
+        for trait in (nearness, nearness / np.maximum(fit.degrees, 1e-30))
+    )
+    missed = by_edge.missed * (1 - is_remote.mean())
+    degree = compare(fit.degrees[linked], fit.degrees[plan.at_unlabelled], weight[linked])
+    clarity = compare(stated[0][linked], stated[1], weight[linked])
     # Hubs get more for their many edges, and may still lie apart.
     return {
         "they have more edges" if degree.higher > degree.lower else "they have fewer edges": degree.unseen,
-        "they lie apart": max(in_all.lower, by_edge.lower) * by_edge.missed,
-        "they lie close together": by_edge.higher * (1 - in_all.lower) * by_edge.missed,
+        "they lie apart": max(in_all.lower, by_edge.lower) * missed,
+        "they lie close together": by_edge.higher * (1 - in_all.lower) * missed,
         "they are easier" if clarity.higher > clarity.lower else "they are harder": clarity.unseen,
     }
 

@@ -9,10 +9,12 @@ from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import Evidence
+from wmp_torch.fit.columns.design import Design
 from wmp_torch.fit.estimates.block_model import BlockEstimate, estimate_block_model
 from wmp_torch.fit.estimates.class_shares import ClassShares, count_classes
 from wmp_torch.fit.estimates.edge_weights import with_useful_weights
 from wmp_torch.fit.guesses import Guesses, guessed_nodes, read_guesses
+from wmp_torch.fit.learners.runs import Run, runs_of
 from wmp_torch.fit.plan import Plan, Size, make_plan, sample_labels
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.profile import Profile, profile_of
@@ -43,6 +45,14 @@ class Context:
     def block_model(self) -> BlockEstimate:
         """It takes some passes over the graph, so it waits until the paper's flow or a reader needs it."""
         return estimate_block_model(self.problem, self.work, self.plan, self.shares, self.guesses)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return runs_of(self.work, self.problem.trusted, self.plan)
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.work, self.problem.x, self.plan.labels.nodes)
 
     @property
     def label_fold(self) -> Tensor:

@@ -8,23 +8,22 @@
 """
 
 from functools import reduce
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.blend import Blend, adapt_shares, fit_blend
+from wmp_torch.fit.blend import Blend
 from wmp_torch.fit.context import Context, prepare
 from wmp_torch.fit.estimates.class_shares import normalised
-from wmp_torch.fit.prior import prior_for
 from wmp_torch.fit.problem import Problem
+from wmp_torch.fit.remote import Remote, fit_remote
 from wmp_torch.fit.sample import Sample, make_sample
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.sources import SOURCES
-from wmp_torch.fit.terms import Flow, Terms
-from wmp_torch.fit.workspace import Request
+from wmp_torch.fit.terms import Flow
+from wmp_torch.fit.weighing import consult, weigh
 
 # For nodes that nothing reaches, the graph's shares count as so many held-out labels that nothing reached.
 _REMOTE_LABELS = 30
@@ -35,19 +34,26 @@ class Fit(NamedTuple):
     Attributes:
         sample: None if nothing was fitted.
         degrees: of the sampled nodes.
+        remote: for nodes that no flow reaches, in place of the `scorer`.
     """
 
     context: Context
     scorer: Scorer
     sample: Sample | None
     degrees: np.ndarray
+    remote: list[Remote]
 
     def reached(self) -> Tensor:
         """[n] bool, the scored nodes that any evidence has reached."""
-        marks = [terms.reached for terms in self.scorer.sources.values() if terms.reached is not None]
-        reached = reduce(torch.logical_or, marks)
+        marks = [terms.reached for terms in self.scorer.sources.values()]
+        reached = _any_of([*marks, *(remote.nodes for remote in self.remote)])
         scored = self.context.problem.scored
         return reached if scored is None else reached & scored
+
+    def scored_count(self) -> int:
+        """Over all ranks."""
+        scored = self.context.problem.scored
+        return self.context.plan.size.nodes if scored is None else int(self.context.work.host_total(scored.sum()))
 
     def shares_unreached(self) -> np.ndarray:
         """[k]. Out of the labels' reach, in small components above all, other classes may be common."""
@@ -75,30 +81,21 @@ class Fit(NamedTuple):
 
 def fit(problem: Problem) -> Fit:
     context = prepare(problem)
-    sources, degrees = consult(context)
+    sources, degrees = consult(context, SOURCES)
     if problem.is_calibrated:
         sample = make_sample(context, sources.values())
         blend = weigh(sample)
     else:
         sample = None
         blend = Blend(np.ones(sum(len(terms.names) for terms in sources.values())), np.zeros(problem.num_classes))
-    return Fit(context, Scorer(context.work, sources, blend, context.plan.size.span), sample, degrees)
+    remote = []
+    # A ranking has one scale for all nodes.
+    if ("features" in sources or context.work.graph.relations) and problem.background is None:
+        by_flows = [terms.reached for terms in sources.values() if terms.flow is not None]
+        unreached = ~_any_of(by_flows)
+        remote = fit_remote(context, sources, unreached if problem.scored is None else unreached & problem.scored)
+    return Fit(context, Scorer(context.work, sources, blend, context.plan.size.span), sample, degrees, remote)
 
 
-def consult(context: Context) -> tuple[dict[str, Terms], np.ndarray]:
-    """The terms of each source that has any, and the sampled nodes' degrees. One transfer reads for all."""
-    findings = {name: finding for name, source in SOURCES.items() if (finding := source(context)) is not None}
-    requests = [request for finding in findings.values() for request in finding.requests]
-    degrees, *read = context.work.read(Request(context.work.graph.strength[:, None], context.plan.sample), *requests)
-    values = iter(read)
-    sources = {name: finding.terms(*islice(values, len(finding.requests))) for name, finding in findings.items()}
-    return sources, degrees[:, 0]
-
-
-def weigh(sample: Sample, terms: int | None = None) -> Blend:
-    """The blend of all terms, or of the first so many."""
-    prior = prior_for(sample)
-    kept = slice(terms)
-    prior = prior._replace(mean=prior.mean[kept], precision=prior.precision[kept, kept])
-    blend = fit_blend(prior, sample.held[kept], sample.labels, sample.offset)
-    return adapt_shares(blend, sample.unlabelled[kept], sample.shares, prior.adaptation)
+def _any_of(marks: list[Tensor | None]) -> Tensor:
+    return reduce(torch.logical_or, [mark for mark in marks if mark is not None])

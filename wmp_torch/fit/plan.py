@@ -122,15 +122,15 @@ class Plan:
         return 1 - np.eye(self.runs + 1, columns, dtype=np.float32) * (np.arange(columns) < self.runs)
 
 
-def sample_labels(work: Workspace, labelled: Labelled, counts: np.ndarray) -> Labelled:
+def sample_labels(work: Workspace, labelled: Labelled, counts: np.ndarray, most: int = SAMPLED_LABELS) -> Labelled:
     """Of all ranks' labels, which have these `counts`. Rare classes are kept whole, so that enough of them judge."""
-    quota = _even_quota(counts, SAMPLED_LABELS)
+    quota = _even_quota(counts, most)
     draw = work.draw(labelled.nodes)
     likely = draw < ((2 * quota + 30) / np.maximum(counts, 1) * DRAW_RANGE)[labelled.labels]
     columns = np.stack([labelled.nodes + work.graph.first_node, labelled.labels, draw], axis=1)[likely]
     nodes, labels, draw = work.host_gather(columns).T
     sample = Labelled(nodes, labels).among(draw.argsort())
-    return sample if len(nodes) <= SAMPLED_LABELS else sample.among(np.sort(_first_of_each(sample.labels, quota)))
+    return sample if len(nodes) <= most else sample.among(np.sort(_first_of_each(sample.labels, quota)))
 
 
 def choose_flows(problem: Problem, size: Size, profile: Profile | None) -> Flows:
@@ -242,7 +242,7 @@ def _first_of_each(labels: np.ndarray, quota: np.ndarray) -> np.ndarray:
     places = np.arange(len(labels))
     first = np.full(len(quota), len(labels))
     first[labels[::-1]] = places[::-1]
-    key = first[labels].astype(np.uint16)
+    key = first[labels].astype(np.min_scalar_type(len(labels)))
     order = key.argsort(kind="stable")
     rank_in_class = places - key[order].searchsorted(key[order])
     return order[rank_in_class < quota[labels[order]]]

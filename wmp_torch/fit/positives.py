@@ -11,11 +11,11 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from torch import Tensor
 
-from wmp_torch.fit.assessment import blends_without
 from wmp_torch.fit.pipeline import fit
 from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.fit.record import Record
 from wmp_torch.fit.scoring import Scorer
+from wmp_torch.fit.weighing import blends_without
 from wmp_torch.fit.workspace import Workspace
 
 # The background: three for each positive within these numbers, and at most a fifth of the unlabelled nodes.

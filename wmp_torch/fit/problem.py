@@ -1,5 +1,6 @@
 """A checked job: what `classify` hands to the fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -27,6 +28,29 @@ class Labelled(NamedTuple):
         return both[0], both[1]
 
 
+class Features(NamedTuple):
+    """
+    Attributes:
+        values: [n, d] float32 with NaN for a gap, dense or coalesced sparse. A category is its number, from 0.
+        names: of the columns, if they came with any.
+        categories: for some columns, by their numbers, the names of their categories.
+    """
+
+    values: Tensor
+    names: tuple[str, ...] | None = None
+    categories: Mapping[int, tuple[str, ...]] = {}
+
+    @property
+    def category_counts(self) -> np.ndarray:
+        """[d], with 0 for a column of numbers."""
+        counts = np.zeros(self.values.shape[1], np.int64)
+        counts[list(self.categories)] = [len(names) for names in self.categories.values()]
+        return counts
+
+    def name(self, column: int) -> str:
+        return f"column {column}" if self.names is None else self.names[column]
+
+
 NO_LABELS = Labelled(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
@@ -39,7 +63,6 @@ class Problem:
         validation: labels that only choose and calibrate, likewise.
         guesses: [n] int64 with −1 for none, or [n, k] float32 whose rows sum to 1, or to 0 for none.
         class_shares: [k] float64 on the CPU, positive, with a sum of 1.
-        x: [n, d] float32 features, dense or coalesced sparse.
         background: for a ranking, the nodes of class 0 that were drawn at random. Its other nodes were cleared.
     """
 
@@ -54,7 +77,7 @@ class Problem:
     depth: int | None = None
     backend: str = "auto"
     seed: int = 0
-    x: Tensor | None = None
+    x: Features | None = None
     background: np.ndarray | None = None
 
     @property

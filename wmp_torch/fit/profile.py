@@ -12,7 +12,7 @@ from wmp_torch.fit.workspace import Request, Workspace
 from wmp_torch.graph import Graph
 
 _SAMPLE = 1536
-_GOLDEN = (5**0.5 - 1) / 2
+GOLDEN = (5**0.5 - 1) / 2
 _WALK_STARTS = 96
 _WALKS = 20_000
 # An arc this light carries too little to close a cycle.
@@ -149,7 +149,7 @@ def even_sample(work: Workspace, eligible: Tensor) -> tuple[np.ndarray, int]:
     places = np.arange(min(_SAMPLE, count))
     if count > _SAMPLE:
         # Multiples of the golden ratio fall into step with no numbering of the nodes.
-        places = np.unique((places * _GOLDEN % 1 * count).astype(np.int64))
+        places = np.unique((places * GOLDEN % 1 * count).astype(np.int64))
     places -= sizes[firsts < work.graph.first_node].sum()
     mine = work.tensor(places[(places >= 0) & (places < len(rows))])
     return np.random.default_rng(0).permutation(work.host_gather(rows[mine] + work.graph.first_node)), count

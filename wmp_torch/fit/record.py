@@ -27,7 +27,7 @@ def _on_demand[Value](method: Callable[[Any], Value]) -> "cached_property[Value]
     @wraps(method)
     @plain_settings
     def in_settings(record: "Record") -> Value:
-        with torch.no_grad(), torch.autocast(record.problem.graph.device.type, enabled=False):
+        with torch.no_grad():
             return method(record)
 
     return cached_property(in_settings)
@@ -51,7 +51,8 @@ class Record:
     @classmethod
     def of(cls, problem: Problem, fit: Fit, absent: Absent | None = None) -> "Record":
         reached = fit.reached()
-        if problem.x is not None:
+        if problem.x is not None or problem.graph.relations:
+            # A new context has none of the columns that were made for the learners.
             problem = replace(problem, x=None)
             fit = fit._replace(context=replace(fit.context, problem=replace(fit.context.problem, x=None)))
         return cls(problem, fit, absent, reached)
@@ -98,8 +99,12 @@ class Record:
 
     @_on_demand
     def unreached(self) -> int:
-        scored = len(self.reached) if self.problem.scored is None else self.problem.scored.count_nonzero()
-        return int(self.fit.context.work.host_total(scored - self.reached.count_nonzero()))
+        return self.fit.scored_count() - int(self.fit.context.work.host_total(self.reached.count_nonzero()))
+
+    @property
+    def remote(self) -> int:
+        """How many nodes were scored though no flow reached them."""
+        return sum(remote.count for remote in self.fit.remote)
 
     @_on_demand
     def model(self) -> BlockModel:

@@ -68,7 +68,7 @@ def make_sample(context: Context, sources: Iterable[Terms]) -> Sample:
         guesses=guesses,
         unlabelled=np.ascontiguousarray(scores[..., plan.at_unlabelled]),
         facts=facts,
-        plain_prior=np.array([terms.prior for terms in sources for _ in terms.names]),
+        plain_prior=np.concatenate([_plain_prior(terms) for terms in sources]),
         worth=max(terms.worth for terms in sources),
     )
 
@@ -86,6 +86,13 @@ def class_first(sources: list[Terms], varying: list[np.ndarray], count: int, k: 
         start = stop
     scores -= scores.sum(1, keepdims=True) / np.float32(k)
     return scores
+
+
+def _plain_prior(terms: Terms) -> np.ndarray:
+    prior = np.empty((len(terms.names), 2))
+    prior[:, 0] = terms.prior[0]
+    prior[:, 1] = terms.prior[1]
+    return prior
 
 
 def _general_facts(context: Context) -> dict[str, Any]:

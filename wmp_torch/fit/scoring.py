@@ -81,6 +81,14 @@ def decide(scorer: Scorer, reached: Tensor, shares: np.ndarray) -> tuple[Tensor,
     return pred, proba
 
 
+def decide_again(scorer: Scorer, nodes: Tensor, pred: Tensor, proba: Tensor) -> None:
+    """Put another `scorer`'s answers in the rows of some `nodes` [n] bool."""
+    rows = nodes.nonzero()[:, 0]
+    scores = scorer(rows, len(rows))
+    pred[rows] = scores.argmax(1)
+    proba[rows] = scores.softmax(1)
+
+
 def normalise_anywhere(
     scores: Tensor, smoothing: float, reached: Tensor, shares: np.ndarray, pred: Tensor, proba: Tensor
 ) -> None:

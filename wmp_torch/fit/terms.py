@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import log_softmax
 from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
@@ -14,6 +15,7 @@ from wmp_torch.fit.workspace import Request
 from wmp_torch.graph import Graph
 
 Rows = slice | Tensor
+_TRIED_WEIGHTS = np.array([0, 0.25, 0.5, 1])
 
 
 class Scores(Protocol):
@@ -91,10 +93,17 @@ class Terms:
     scores: Scores | None = None
     constant: np.ndarray | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)
-    prior: tuple[float, float] = (0.0, 0.5)
+    prior: tuple[float | np.ndarray, float] = (0.0, 0.5)
     worth: float = 0.0
     reached: Tensor | None = None
     flow: Flow | None = None
+
+    def among(self, names: Sequence[str]) -> "Terms":
+        """Those of some `names` that are here. Each must be a table."""
+        assert isinstance(self.scores, Tables)
+        places = [place for place, name in enumerate(self.names) if name in names]
+        tables = Tables([self.scores.tables[place] for place in places])
+        return Terms(tuple(self.names[place] for place in places), self.sampled[places], tables, worth=self.worth)
 
 
 class Finding(NamedTuple):
@@ -109,6 +118,16 @@ def from_tables(context: Context, tables: dict[str, Tensor], **fields: Any) -> F
     terms = Terms(tuple(tables), np.zeros(0), Tables(list(tables.values())), **fields)
     requests = [Request(table, context.plan.sample) for table in tables.values()]
     return Finding(requests, lambda *sampled: replace(terms, sampled=np.stack(sampled)))
+
+
+def held_out_gains(context: Context, terms: Terms) -> dict[str, float]:
+    """The nats that each term gains on the held-out labels, alone and at its best weight, over the class shares."""
+    labels = context.plan.held.labels
+    prior = np.log(context.shares.nodes.clip(min=1e-9)) + context.shares.held_offset
+    held = terms.sampled[:, context.plan.at_held, : len(prior)].transpose(0, 2, 1)
+    logits = prior[:, None] + _TRIED_WEIGHTS[:, None, None, None] * held
+    fits = log_softmax(logits, axis=2)[..., labels, np.arange(len(labels))].sum(2)
+    return dict(zip(terms.names, (fits.max(0) - fits[0]).tolist(), strict=True))
 
 
 Source = Callable[[Context], Finding | None]

@@ -101,16 +101,46 @@ class Graph:
     @cached_property
     def relations(self) -> list[Relation]:
         """One for each type of edge, or two if it is directed. Without those, the types of its ends give one."""
+        arcs = {relation: self.arcs.among(slots) for relation, slots in self._slots_by_relation().items()}
+        return [Relation(arcs[relation], arcs[relation ^ self.directed]) for relation in arcs]
+
+    @property
+    def type_count(self) -> int:
+        return len(self.relations) >> self.directed
+
+    @cached_property
+    def by_type(self) -> list[Self]:
+        """For each type of edge, the graph of those edges alone, without direction or types."""
+        slots = list(self._slots_by_relation().values())
+        if self.directed:
+            slots = [torch.cat(both).unique() for both in zip(slots[::2], slots[1::2], strict=True)]
+        return [self._among(part) for part in slots]
+
+    @cached_property
+    def untyped(self) -> Self:
+        """This graph without direction or types of edge."""
+        plain = self._copy()
+        plain.relations = []
+        return plain
+
+    def _slots_by_relation(self) -> dict[int, Tensor]:
         if (keys := self._typed) is None:
             if self.node_type is None:
-                return []
+                return {}
             theirs, ours = self._at_both_ends(self.common(self.node_type))
             kind = self.common(torch.minimum(theirs, ours) << 8 | torch.maximum(theirs, ours))
             keys = (kind << 40 | torch.arange(self.num_arcs, device=self.device)).sort().values
         sizes = (keys >> 40).bincount(minlength=64)
-        parts, used = (keys & 2**40 - 1).split(sizes.tolist()), self.total(sizes).nonzero()[:, 0].tolist()
-        arcs = {relation: self.arcs.among(parts[relation]) for relation in used}
-        return [Relation(arcs[relation], arcs[relation ^ self.directed]) for relation in used]
+        parts = (keys & 2**40 - 1).split(sizes.tolist())
+        return {relation: parts[relation] for relation in self.total(sizes).nonzero()[:, 0].tolist()}
+
+    def _among(self, slots: Tensor) -> Self:
+        """With only some rising `slots`, which hold both arcs of each edge."""
+        part = self._copy()
+        part.relations = []
+        part.rowptr, part.col, part.weight, _ = self.arcs.among(slots)
+        part.given = None if self.given is None else self.given[:, slots]
+        return part
 
     def _adopt(self, merged: Merged) -> None:
         self.rowptr, self.col, given, self.loops, self.zeros, self.repeats, self.one_way = merged
@@ -215,7 +245,7 @@ class Graph:
 
     def _copy(self) -> Self:
         other = copy.copy(self)
-        for derived in ("components", "strength", "level", "relations"):
+        for derived in ("components", "strength", "level", "relations", "by_type", "untyped"):
             vars(other).pop(derived, None)
         return other
 

@@ -59,7 +59,7 @@ def read_problem(
     settings = read_settings(known, **options)
     if x is not None:
         x = read_features(x, known.size, device)
-        budget.check_features(known.size, x.shape[1], device)
+        budget.check_features(known.size, x.values.shape[1], device)
     typed = [edges["directed"] or None, edges["edge_type"], edges["node_type"]]
     if x is not None or any(part is not None for part in typed) or (isinstance(graph, Graph) and graph.relations):
         check_learnable(len(known.trusted.nodes), settings)

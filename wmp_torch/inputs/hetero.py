@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wmp_torch.fit.problem import Features
 from wmp_torch.graph.formats import as_tensor
 from wmp_torch.inputs.node_features import read_features, sparse
 
@@ -70,15 +71,25 @@ def _padded(values: Any, name: str, size: int, total: int) -> Tensor | None:
     return torch.cat([values, values.new_full((total - size, *values.shape[1:]), -1)])
 
 
-def _block_diagonal(x: Any, sizes: dict[str, int], first: dict[str, int], device: torch.device) -> Tensor | None:
+def _block_diagonal(x: Any, sizes: dict[str, int], first: dict[str, int], device: torch.device) -> Features | None:
     """Each type has columns of its own, in which the other types' values are missing."""
     if not isinstance(x, dict) or not set(x) <= set(sizes):
         raise ValueError(
             f"with HeteroData, x is a dict by node type, such as data.x_dict, with keys among {list(sizes)}"
         )
-    blocks = {kind: read_features(x[kind], sizes[kind], device, f"x[{kind!r}]") for kind in x}
-    if not blocks:
+    features = {kind: read_features(x[kind], sizes[kind], device, f"x[{kind!r}]") for kind in x}
+    if not features:
         return None
+    names: list[str] = []
+    categories = {}
+    for kind, part in features.items():
+        categories |= {len(names) + column: levels for column, levels in part.categories.items()}
+        names += [f"{kind}: {part.name(column)}" for column in range(part.values.shape[1])]
+    blocks = {kind: part.values for kind, part in features.items()}
+    return Features(_joined(blocks, sizes, first, device), tuple(names), categories)
+
+
+def _joined(blocks: dict[str, Tensor], sizes: dict[str, int], first: dict[str, int], device: torch.device) -> Tensor:
     *starts, columns = accumulate((block.shape[1] for block in blocks.values()), initial=0)
     placed = [(first[kind], start, block) for (kind, block), start in zip(blocks.items(), starts, strict=True)]
     if any(block.is_sparse for block in blocks.values()):

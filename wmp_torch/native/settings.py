@@ -13,13 +13,14 @@ import torch
 
 # Linux marks a process that was forked and has not run a new program.
 _FORKED_FLAG = 0x40
+_DEVICE_TYPES = ("cpu", "cuda", "mps", "xpu")
 _inside, _lock, _IMPORTED_BY = threading.local(), threading.Lock(), os.getpid()
 # The settings that all threads share are put back when the last call ends.
 _shared, _calls = ExitStack(), 0
 
 
 def plain_settings[Function: Callable[..., Any]](function: Function) -> Function:
-    """Run with torch's and NumPy's defaults: the CPU, float32, full precision, and no error for an underflow."""
+    """Run with torch's and NumPy's defaults: the CPU, float32, no autocast, and no error for an underflow."""
 
     @wraps(function)
     def wrapped(*args: Any, **named: Any) -> Any:
@@ -46,6 +47,8 @@ def _plain() -> Iterator[None]:
         undo.callback(_leave_shared)
         if torch.empty(0).device.type != "cpu":
             undo.enter_context(torch.device("cpu"))
+        for kind in filter(torch.is_autocast_enabled, _DEVICE_TYPES):
+            undo.enter_context(torch.autocast(kind, enabled=False))
         if is_forked(os.getpid()) and (threads := torch.get_num_threads()) > 1:
             torch.set_num_threads(1)
             undo.callback(torch.set_num_threads, threads)

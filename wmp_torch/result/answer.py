@@ -99,7 +99,7 @@ class Result:
         first = classes == (pred if label is None else np.full_like(pred, label))[:, None]
         contrasts = first - np.eye(len(classes))[np.where(first, -1, proba[:, classes]).argmax(1)]
         fitted = reached & ~given & first.any(1)
-        found = iter(explain_rows(self.record.scorer, route, self.record.energy, rows[fitted], contrasts[fitted], top))
+        found = iter(explain_rows(self.record.fit, route, self.record.energy, rows[fitted], contrasts[fitted], top))
         explanations = [
             next(found)
             if by_fit

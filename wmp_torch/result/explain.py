@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wmp_torch.fit.pipeline import Fit
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.terms import Route
 from wmp_torch.result.influence import label_parts
@@ -46,7 +47,7 @@ class Explanation(list[Influence]):
 
 
 def explain_rows(
-    scorer: Scorer,
+    fit: Fit,
     route: Route,
     energy: Tensor,
     rows: np.ndarray,
@@ -59,18 +60,32 @@ def explain_rows(
 
     Sources are measured from their mean over the `usual` rows, if given. The `unlisted` nodes are left out.
     """
-    parts = scorer.by_source(torch.from_numpy(rows).to(energy.device))
-    parts = parts if usual is None else parts - scorer.by_source(usual).mean(2, keepdims=True)
-    shares = np.einsum("skn,nk->ns", parts, contrasts)
-    shares /= abs(shares).sum(1, keepdims=True) + 1e-300
-    names, classes, explanations = list(scorer.sources), np.array(route.classes or range(contrasts.shape[1])), []
-    for by_source, (nodes, labels, weights) in zip(shares, label_parts(route, energy, rows, contrasts), strict=True):
+    on_device = torch.from_numpy(rows).to(energy.device)
+    by_row = _source_shares(fit.scorer, on_device, contrasts, usual)
+    for remote in fit.remote:
+        places = remote.nodes[on_device].nonzero()[:, 0]
+        on_host = places.tolist()
+        found = _source_shares(remote.scorer, on_device[places], contrasts[on_host], usual)
+        for place, sources in zip(on_host, found, strict=True):
+            by_row[place] = sources
+
+    classes = np.array(route.classes or range(contrasts.shape[1]))
+    explanations = []
+    for sources, (nodes, labels, weights) in zip(by_row, label_parts(route, energy, rows, contrasts), strict=True):
         weights = weights if unlisted is None else weights * np.isin(nodes, unlisted, invert=True)
         order = np.lexsort((nodes, -weights))
         order = order[abs(weights[order]) > 1e-200]
         # Labels that all speak against an answer are no reasons for it.
         order = order if top is None else order[: top if len(order) and weights[order[0]] > 0 else 0]
         columns = nodes[order], classes[labels[order]], weights[order] / (abs(weights).sum() + 1e-300)
-        sources = {names[at]: float(by_source[at]) for at in np.argsort(-by_source) if by_source[at]}
         explanations.append(Explanation(map(Influence, *(column.tolist() for column in columns)), sources))
     return explanations
+
+
+def _source_shares(scorer: Scorer, rows: Tensor, contrasts: np.ndarray, usual: Tensor | None) -> list[dict[str, float]]:
+    parts = scorer.by_source(rows)
+    parts = parts if usual is None else parts - scorer.by_source(usual).mean(2, keepdims=True)
+    shares = np.einsum("skn,nk->ns", parts, contrasts)
+    shares /= abs(shares).sum(1, keepdims=True) + 1e-300
+    names = list(scorer.sources)
+    return [{names[at]: float(row[at]) for at in np.argsort(-row) if row[at]} for row in shares]

@@ -118,7 +118,7 @@ class Ranking:
         listed = self.rank[rows].cpu().numpy() > 0
         margins = rows[listed], np.tile([-1.0, 1.0], (int(listed.sum()), 1))
         measured_from = self.fitted.typical, record.problem.background
-        found = iter(explain_rows(record.scorer, record.route, record.energy, *margins, top, *measured_from))
+        found = iter(explain_rows(record.fit, record.route, record.energy, *margins, top, *measured_from))
         explanations = [next(found) if inside else Explanation([], {"given": 1.0}) for inside in listed]
         return with_names(explanations, self.ids, ("negative", "positive"))
 

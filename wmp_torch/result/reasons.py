@@ -9,7 +9,8 @@ _PLAIN = {
     "degrees": "numbers of links",
     "direction and types": "directions and types of links",
     "features": "attributes",
-} | dict.fromkeys(("proximity", "community flow", "block-model flow", "potential"), _LINKS)
+    "surroundings": "its neighbours' links and attributes",
+} | dict.fromkeys(("proximity", "community flow", "block-model flow", "potential", "flows by type"), _LINKS)
 # A source or a label with a smaller share is left out.
 _NOTABLE, MOST_NAMED = 0.05, 3
 

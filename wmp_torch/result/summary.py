@@ -42,6 +42,7 @@ def summarise(graph: Graph, record: Record, classes: Sequence[Any] | None, notes
         ),
         ("depth", f"{record.flow.depth} ({origin('depth')}), led by the {record.flow.name} flow"),
         *_heldout(heldout, record, classes, graph.all_nodes),
+        *_remote(record),
         ("unreached", count_of(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
     ]
     return layout(graph, record.problem.backend, lines, notes)
@@ -57,6 +58,11 @@ def layout(graph: Graph, backend: str, lines: list[tuple[str, str]], notes: Sequ
 def suspicion(linked: int, unknown: int) -> list[str]:
     cause = f"the labels are linked to only {linked:,} of {unknown:,} other nodes; check the columns and ids"
     return [f"{SUSPECT} {cause}"] if linked < _FEW_REACHED * unknown else []
+
+
+def _remote(record: Record) -> list[tuple[str, str]]:
+    scored = f"{count_of(record.remote, 'node')} out of every label's reach, scored by features, degrees and types"
+    return [("remote", scored)] if record.remote else []
 
 
 def _pattern(model: BlockModel) -> str:

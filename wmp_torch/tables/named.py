@@ -40,7 +40,7 @@ class NamedInput:
     labels: np.ndarray | None = None
     val_mask: np.ndarray | None = None
     guesses: np.ndarray | None = None
-    x: np.ndarray | None = None
+    x: pd.DataFrame | None = None
     class_shares: np.ndarray | None = None
 
     @property
@@ -284,7 +284,7 @@ def _overruled(job: NamedInput, tables: list[Labels], spread: list[np.ndarray]) 
 
 def _features(
     job: NamedInput, network: Network, tables: list[Labels], sheet: Sheet | None, options: Options
-) -> np.ndarray:
+) -> pd.DataFrame:
     """From their own `sheet`, or else from the graph's attributes or the first table of labels."""
     answers = [table.sheet.names[table.used[-1]] for table in tables if table.sheet.has_header]
     spelt = Column.of_values(job.nodes)
@@ -297,19 +297,21 @@ def _features(
         taken = [id_at]
     rows, said = positions(ids.text, spelt.text.take(spelt.codes))[ids.codes], len(sheet.notes)
     values = read_attributes(sheet, options, taken, answers)
-    x = np.full((job.num_nodes + 1, values.shape[1]), np.nan, np.float32)
-    x[rows] = values
-    if (clash := (rows >= 0) & ~np.isclose(x[rows], values, equal_nan=True).all(1)).any():
+    # Ids that are no nodes go to the spare place at the end.
+    last_row = np.full(job.num_nodes + 1, -1)
+    last_row[rows] = np.arange(len(rows))
+    contents = pd.util.hash_pandas_object(values, index=False).to_numpy()
+    if (clash := (rows >= 0) & (contents[last_row[rows]] != contents)).any():
         raise sheet.error(
             f"the node {show(ids.cell(clash.argmax()))} has other features in a later row", clash.argmax()
         )
     job.notes += [f"{note}, for {len(np.unique(rows[rows >= 0])):,} nodes" for note in sheet.notes[said:]]
-    return x[:-1]
+    return values.reindex(last_row[:-1]).reset_index(drop=True)
 
 
 def _checked(job: NamedInput) -> NamedInput:
     if job.x is not None and job.labels is not None:
         unknown = job.labels[: len(job.nodes)] < 0
-        if unknown.any() and np.isnan(job.x[: len(job.nodes)][unknown]).all():
+        if unknown.any() and job.x[: len(job.nodes)][unknown].isna().all(axis=None):
             raise ValueError("no unlabelled node has features, so they cannot help: give a sheet that lists all nodes")
     return job

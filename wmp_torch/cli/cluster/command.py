@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
         result = classify(**arguments, **settings, device=ranks.device)
         if not args.depth:
             unlabelled = result.record.size.nodes - result.record.size.labels
-            notes += suspicion(unlabelled - result.record.unreached, unlabelled)
+            notes += suspicion(unlabelled - result.record.unreached - result.record.remote, unlabelled)
         assert result.nodes is not None
         del arguments
         with ranks.together(), whole_file(draft / f"part-{ranks.rank:05}.parquet") as shard:

@@ -1,5 +1,7 @@
 """The sources of evidence. Each turns a `Context` into terms for the blend, or into None."""
 
+from functools import partial
+
 from wmp_torch.fit.sources import (
     block_flow,
     class_shares,
@@ -11,11 +13,11 @@ from wmp_torch.fit.sources import (
     proximity,
     relations,
     shared_neighbours,
+    type_flows,
 )
 from wmp_torch.fit.terms import Source
 
-# A result says what each added to those before it.
-SOURCES: dict[str, Source] = {
+_PLAIN: dict[str, Source] = {
     "class shares": class_shares.find,
     "own guess": own_guess.find,
     "proximity": proximity.find,
@@ -24,6 +26,10 @@ SOURCES: dict[str, Source] = {
     "potential": potential.find,
     "degrees": degrees.find,
     "shared neighbours": shared_neighbours.find,
+}
+# A result says what each added to those before it.
+SOURCES: dict[str, Source] = _PLAIN | {
+    "flows by type": partial(type_flows.find, sources=_PLAIN),
     "direction and types": relations.find,
     "features": features.find,
 }

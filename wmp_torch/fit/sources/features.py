@@ -1,77 +1,102 @@
-"""Regressions on a node's features, on their diffusion and on all that surrounds it; and the flow of the errors."""
+"""What a node's features say, alone and with all that surrounds it. Each run has models of its own."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from wmp_torch.fit.columns.design import rounded
+from wmp_torch.fit.columns.surroundings import diffused, labels_nearby, relations_of
 from wmp_torch.fit.context import Context
-from wmp_torch.fit.estimates.embedding import embed
-from wmp_torch.fit.estimates.ridge import kernel_columns, regress, standardised
-from wmp_torch.fit.estimates.surroundings import degrees_nearby, labels_nearby, mean_around, shares_of_doubt
-from wmp_torch.fit.terms import Finding, from_tables
-from wmp_torch.fit.workspace import Workspace
-from wmp_torch.graph.edge_types import Relation
+from wmp_torch.fit.learners.ridge import Regression, regress, regress_by_kernel, standardised, worth_of
+from wmp_torch.fit.learners.runs import OutOfFold, Run
+from wmp_torch.fit.learners.tabular import boosted, logistic
+from wmp_torch.fit.terms import Finding, Terms, from_tables, held_out_gains
+from wmp_torch.fit.learners.trees import X
 
-# APPNP's usual share of what a step passes on, and its number of steps.
-_ALPHA = 0.9
-_STEPS = 10
-# Neighbours' features enter by their leading components, for each relation if those are few.
-_NEAR_COLUMNS = 128
-_FEW_RELATIONS = 4
-# So few features can be compared by distance as they are, and multiplied by so few classes.
+# These read nothing but the node itself.
+OWN = ("own features", "own features, logistic", "own features, trees")
+# So few features can be compared by distance as they are.
 _FEW_FEATURES = 32
-_FEW_PRODUCTS = 100
+# Trees take the labels around a node as they are while those make so few columns, and else the ridge's scores.
+_FEW_LABEL_COLUMNS = 64
 
 
 def find(context: Context) -> Finding | None:
-    if context.problem.x is None:
+    design = context.design
+    if context.problem.x is None or not design.own:
         return None
     work = context.work
-    x, present = embed(work, context.problem.x)
-    x = standardised(work, x)
-    fits = {"own features": regress(context, [x])}
-    deep = torch.nn.functional.normalize(_diffused(work, x))
-    fits["diffused features"] = regress(context, [standardised(work, deep)])
-    del deep
+    found = OutOfFold(context.runs)
+    gains = []
+    for_trees = []
+    for run in context.runs:
+        nearby = labels_nearby(run, relations_of(work))
+        fits = _ridges(context, run, standardised(work, nearby.clone()))
+        for name, fit in fits.items():
+            found.add(run, name, fit.scores)
+        found.add(run, "flow of errors", _flow_of_errors(run, fits["diffused features"].errors))
+        gains.append(fits["own features"].gain)
+        if design.table is not None:
+            is_few = nearby.shape[1] <= _FEW_LABEL_COLUMNS
+            for_trees.append(rounded(work, nearby if is_few else fits["features around"].scores))
+    ridges = len(fits) + 1
 
-    relations = work.graph.relations or [Relation(work.graph.arcs, work.graph.arcs)]
-    ways = [relation.arcs for relation in relations] if len(relations) <= _FEW_RELATIONS else [None]
-    leading = x[:, :_NEAR_COLUMNS]
-    near = [standardised(work, mean_around(work, leading, arcs)) for arcs in ways]
-    second = standardised(work, mean_around(work, mean_around(work, leading[:, : _NEAR_COLUMNS // 2])), 0.7)
-    nearby = standardised(work, labels_nearby(context, relations))
-    degrees = standardised(work, degrees_nearby(work, relations))
-    blocks = [x, *near, second, nearby / 2, degrees / 4]
-    few = x.shape[1] <= _FEW_FEATURES
-    if few and x.shape[1] * context.problem.num_classes <= _FEW_PRODUCTS:
-        blocks.append(standardised(work, shares_of_doubt(context, x)))
-    fits["features around"] = regress(context, blocks)
-    linear = [block / 8 for block in blocks] if few else []
-    if not few:
-        # Many features are compared by what they say of the classes. A useless fit must stay small: all that it
-        # holds is the trace of leaving a node's own label out.
-        blocks = [*(standardised(work, fit.scores, faint=0.25) for fit in fits.values()), nearby, degrees / 2]
-    summary = standardised(work, torch.cat([*blocks, degrees / 2], dim=1))
-    fits["features, kernel"] = regress(context, [kernel_columns(context, summary), *linear])
+    if (table := design.table) is not None:
+        for run in context.runs:
+            found.add(run, "own features, logistic", logistic(run, table.scaled))
+        for run, _, scores in boosted(context.runs, [[table.raw]] * len(context.runs), table.categories, smooth=False):
+            found.add(run, "own features, trees", scores)
+            found.add(run, "neighbours' trees", _heard_from_neighbours(run, scores))
+        blocks = [[table.raw, design.around_for_trees, nearby] for nearby in for_trees]
+        for run, _, scores in boosted(context.runs, blocks, table.categories, smooth=True):
+            found.add(run, "features around, trees", scores)
 
-    tables = {name: fit.scores for name, fit in fits.items()}
-    tables["flow of errors"] = _flow_of_errors(context, fits["diffused features"].errors)
-    # Even random features tell communities apart once they are diffused, so only a node's own show their worth.
-    worth = fits["own features"].worth
-    return from_tables(context, tables, prior=(0.22 * worth, 0.35), worth=worth, reached=present)
+    finding = from_tables(context, found.tables(), reached=design.present)
+
+    def terms(*sampled: np.ndarray) -> Terms:
+        terms = finding.terms(*sampled)
+        held_gains = held_out_gains(context, terms)
+        # Even random features tell communities apart once they are diffused, so only a node's own show their worth.
+        worth = worth_of(max(np.mean(gains), *(held_gains[name] for name in OWN if name in held_gains)))
+        mean = np.where(np.arange(len(terms.names)) < ridges, 0.22 * worth, 0)
+        if table is not None:
+            mean = np.full(len(mean), X.get("mean", 0.12) * worth)
+        return replace(terms, prior=(mean, X.get("spread", 0.35) if table else 0.35), worth=worth)
+
+    return finding._replace(terms=terms)
 
 
-def _diffused(work: Workspace, start: Tensor) -> Tensor:
-    """Ten steps of F ← αSF + (1−α)·start, with S = (1 + D)^(−1/2) (A + I) (1 + D)^(−1/2)."""
-    degree = work.graph.strength + 1
-    root = degree.sqrt()[:, None]
-    return work.diffuse(start * (root * ((1 - _ALPHA) / _ALPHA)), _ALPHA / degree, _STEPS, loop=1).mul_(root)
+def _ridges(context: Context, run: Run, nearby: Tensor) -> dict[str, Regression]:
+    design = context.design
+    blocks = [*design.own, *design.around, nearby / 2, design.degrees / 4]
+    fits = {
+        "own features": regress(run, design.own),
+        "diffused features": regress(run, design.diffused),
+        "features around": regress(run, blocks),
+    }
+    if sum(own.shape[1] for own in design.own) <= _FEW_FEATURES:
+        curved = regress_by_kernel(run, standardised(run.work, torch.cat([*blocks, design.degrees / 2], dim=1)), 1 / 8)
+    else:
+        # Many features are compared by what they say of the classes. A useless fit must stay small.
+        scores = [standardised(run.work, fit.scores.clone(), faint=0.25) for fit in fits.values()]
+        summary = torch.cat([*scores, nearby, design.degrees * 0.7], dim=1)
+        curved = regress_by_kernel(run, standardised(run.work, summary))
+    return fits | {"features, kernel": curved}
 
 
-def _flow_of_errors(context: Context, errors: Tensor) -> Tensor:
+def _flow_of_errors(run: Run, errors: Tensor) -> Tensor:
     """Neighbours err alike, so the labels' errors correct the nodes around them, as in Correct and Smooth."""
-    seen = context.seen(extra_run=True)
-    start = errors.new_zeros(context.work.graph.num_nodes, seen.shape[1], errors.shape[1] + 1)
-    start[context.nodes] = torch.cat([errors, torch.ones_like(errors[:, :1])], dim=1)[:, None] * seen[..., None]
-    table = _diffused(context.work, start.flatten(1)).unflatten(1, start.shape[1:])
-    by_run = table[..., :-1] * (3 / (table[..., -1:] + 0.02))
-    return context.out_of_fold(by_run, by_run[:, -1].clone())
+    start = errors.new_zeros(run.work.graph.num_nodes, errors.shape[1] + 1)
+    start[run.nodes] = torch.cat([errors, torch.ones_like(errors[:, :1])], dim=1)
+    table = diffused(run.work, start)
+    return table[:, :-1] * (3 / (table[:, -1:] + 0.02))
+
+
+def _heard_from_neighbours(run: Run, scores: Tensor) -> Tensor:
+    """The neighbours' log-likelihoods if half of all edges joined equal classes on purpose, over √degree."""
+    shares = run.work.tensor(run.shares.clip(min=1e-6), scores.dtype)
+    messages = (scores + shares.log()).softmax(1).div_(shares).add_(1).log_()
+    degree = run.work.graph.strength[:, None]
+    return run.work.neighbour_sum(messages.sub_(messages.mean(1, keepdim=True))) * degree.clamp(min=1).rsqrt()

@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.estimates.embedding import principal_axes, products, unit_rows, word_weights
+from wmp_torch.fit.columns.embedding import chunk_rows, principal_axes, products, unit_rows, word_weights
+from wmp_torch.fit.columns.kinds import select
+from wmp_torch.fit.problem import Features
 
 METRICS = ("auto", "euclidean", "cosine")
 # Further components hold more noise than likeness.
@@ -73,8 +76,20 @@ def fit_coordinates(x: Tensor, metric: str) -> Coordinates:
     return Coordinates(centre, scale, axes[:, :COMPONENTS].contiguous(), False)
 
 
+def one_hot(x: Features) -> Tensor:
+    """With a column for each of a category's commonest values, as their numbers are no distances."""
+    if not x.categories:
+        return x.values
+    blocks = [select(x.values, np.flatnonzero(x.category_counts == 0))]
+    for column, names in x.categories.items():
+        codes = x.values[:, column]
+        counts = codes[~codes.isnan()].long().bincount(minlength=len(names))
+        blocks.append(codes[:, None] == counts.argsort(descending=True, stable=True)[:_FEW_COLUMNS])
+    return torch.cat(blocks, dim=1)
+
+
 def dense_chunks(x: Tensor) -> Iterator[Tensor]:
-    size = max(1, _CHUNK // x.shape[1])
+    size = chunk_rows(x)
     for first in range(0, len(x), size):
         yield x.narrow_copy(0, first, min(size, len(x) - first)).to_dense() if x.is_sparse else x[first : first + size]
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from wmp_torch.graph import Graph
 from wmp_torch.inputs.node_features import read_features
-from wmp_torch.inputs.points.coordinates import Coordinates, dense_chunks, fit_coordinates
+from wmp_torch.inputs.points.coordinates import Coordinates, dense_chunks, fit_coordinates, one_hot
 from wmp_torch.inputs.points.nearest import nearest
 from wmp_torch.native.settings import plain_settings
 
@@ -52,7 +52,7 @@ class Cloud(NamedTuple):
     def of(cls, x: Any, k: int, metric: str, device: Any = None) -> "Cloud":
         if operator.index(k) < 1:
             raise ValueError(f"the number of neighbours must be 1 or more, got {k}")
-        x = read_features(x, None, device or getattr(x, "device", "cpu"))
+        x = one_hot(read_features(x, None, device or getattr(x, "device", "cpu")))
         coordinates, place = fit_coordinates(x, metric), _fingerprints(x).unique(return_inverse=True)[1]
         every = torch.arange(len(x), device=x.device)
         first = every.new_full((len(x),), len(x)).scatter_reduce_(0, place, every, "amin")[place]
@@ -81,7 +81,7 @@ class Cloud(NamedTuple):
 
     def around(self, x: Any) -> tuple[Tensor, Tensor]:
         """For new points, their nearest distinct points' places and weights, both [count, k]. Rows add up to 1."""
-        queries = self.coordinates(read_features(x, None, self.points.device), torch.float64)
+        queries = self.coordinates(one_hot(read_features(x, None, self.points.device)), torch.float64)
         squares, found = nearest(self.points, queries, min(self.k, len(self.points)), exact=True)
         return found, torch.nn.functional.normalize(_similarity(squares), p=1)
 

@@ -1,4 +1,4 @@
-"""Features of any form and scale as a few dense columns: their leading principal components."""
+"""Many columns as a few dense ones: their leading principal components."""
 
 import warnings
 from collections.abc import Callable
@@ -10,44 +10,36 @@ from wmp_torch.fit.workspace import Workspace
 
 COMPONENTS = 256
 _POWER_STEPS = 3
-# More columns than this that are mostly 0 are a bag of words.
-_FEW_COLUMNS = 64
-# A value is held to this many standard deviations.
-_OUTLIER = 5.0
+# The numbers in a dense chunk.
+_CHUNK = 1 << 22
 Product = Callable[[Tensor], Tensor]
 
 
-def embed(work: Workspace, x: Tensor) -> tuple[Tensor, Tensor]:
-    """[n, up to 256] columns by falling variance, and [n] which nodes have any feature. The storage does not matter."""
-    values = x.values() if x.is_sparse else x
-    present, missing = work.host_total(torch.stack([values.count_nonzero(), values.isnan().count_nonzero()]))
-    stated = work.graph.all_nodes * x.shape[1] - missing
-    if x.shape[1] > _FEW_COLUMNS and present - missing < stated / 2:
-        return _bag_of_words(work, x if x.is_sparse else x.nan_to_num().to_sparse_coo())
-    x = x.to_dense() if x.is_sparse else x
-    known = ~x.isnan()
-    count = work.total(known.sum(0)).clamp(min=1)
-    scores = (x - (work.total(x.nansum(0, dtype=torch.float64)) / count).float()).nan_to_num_()
-    spread = (work.total(torch.linalg.vector_norm(scores, dim=0, dtype=torch.float64) ** 2) / count).sqrt()
-    scores.mul_(torch.where(spread > 0, 1 / spread, 0).float()).clamp_(-_OUTLIER, _OUTLIER)
-    if x.shape[1] > COMPONENTS // 2:
-        scores = _components(work, x.shape[1], scores.matmul, scores.T.matmul)
-    return scores, known.any(1)
+def chunk_rows(x: Tensor) -> int:
+    return max(1, _CHUNK // max(x.shape[1], 1))
 
 
-def _bag_of_words(work: Workspace, x: Tensor) -> tuple[Tensor, Tensor]:
+def column_sums(x: Tensor, values: Tensor) -> Tensor:
+    """[any, d], from some `values` [entries, any] for the entries of sparse `x`."""
+    return values.new_zeros(x.shape[1], values.shape[1]).index_put_((x.indices()[1],), values, accumulate=True).T
+
+
+def embed_dense(work: Workspace, x: Tensor) -> Tensor:
+    """[n, up to 256], by falling variance."""
+    return _components(work, x.shape[1], x.matmul, x.T.matmul)
+
+
+def embed_words(work: Workspace, x: Tensor) -> Tensor:
+    """The same for a sparse bag of words, which are weighted by their rarity."""
     unit = unit_rows(x, word_weights(x, work.graph.all_nodes, work.total))
-    present = torch.zeros(len(x), dtype=torch.bool, device=x.device).index_fill_(
-        0, x.indices()[0][unit.values() != 0], True
-    )
-    return _components(work, x.shape[1], *products(unit)), present
+    return _components(work, x.shape[1], *products(unit))
 
 
 def word_weights(x: Tensor, rows: int, total: Product = lambda sums: sums) -> Tensor:
     """[d] float64 for sparse `x`: √log(rows / entries), over the root mean square of the column's entries."""
     values = x.values().nan_to_num().double()
     powers = torch.stack([values.sign(), values], dim=1) ** 2
-    count, squares = total(values.new_zeros(x.shape[1], 2).index_put_((x.indices()[1],), powers, accumulate=True)).T
+    count, squares = total(column_sums(x, powers))
     return (((1 + rows) / (1 + count)).log().clamp(min=0) * count / squares.clamp(min=1e-300)).sqrt()
 
 

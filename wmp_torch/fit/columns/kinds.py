@@ -1,0 +1,71 @@
+"""Tells words from the columns of a table. One matrix may hold both, and a column may count as both."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.columns.embedding import chunk_rows, column_sums
+from wmp_torch.fit.problem import Features
+from wmp_torch.fit.workspace import Workspace
+
+# More columns than this that are mostly 0 are a bag of words.
+_FEW_COLUMNS = 64
+# A column whose entries differ is an amount from this share of entries on, and from the next it is no word.
+_AMOUNT = 0.1
+_FULL = 0.9
+# Beside a bag of words, a table takes so many of the other amounts, and of the flags, the commonest first.
+_MOST_AMOUNTS = 64
+_MOST_FLAGS = 32
+
+
+class Kinds(NamedTuple):
+    """
+    Attributes:
+        words: [n, any] sparse, or None if there are too few.
+        table: the numbers of the table's columns, rising.
+    """
+
+    words: Tensor | None
+    table: np.ndarray
+
+
+def find_kinds(work: Workspace, x: Features) -> Kinds:
+    values = x.values
+    every = np.arange(values.shape[1])
+    if len(every) <= _FEW_COLUMNS:
+        return Kinds(None, every)
+    gaps, count = work.host_total(_counts(values))
+    filled = (count - gaps) / np.maximum(work.graph.all_nodes - gaps, 1)
+    is_category = x.category_counts > 0
+    if ((filled < 0.5) & ~is_category).sum() <= _FEW_COLUMNS:
+        return Kinds(None, every)
+
+    entries = values if values.is_sparse else values.nan_to_num().to_sparse_coo()
+    stated = entries.values().nan_to_num().double()
+    total, squares = work.host_total(column_sums(entries, torch.stack([stated, stated.square()], dim=1)))
+    is_flag = (count - gaps) * squares <= total**2 * (1 + 1e-5)
+    is_word = ~is_category & (is_flag | (filled < _FULL))
+    commonest = np.argsort(-filled, kind="stable")
+    amounts = commonest[(is_word & ~is_flag & (filled >= _AMOUNT))[commonest]]
+    table = np.union1d(every[~is_word], amounts[:_MOST_AMOUNTS])
+    if len(table):
+        table = np.union1d(table, commonest[(is_word & is_flag)[commonest]][:_MOST_FLAGS])
+    return Kinds(entries if is_word.all() else select(entries, every[is_word]), table)
+
+
+def select(x: Tensor, columns: np.ndarray) -> Tensor:
+    """Some `columns` of `x`, which is dense or coalesced."""
+    if len(columns) == x.shape[1]:
+        return x
+    chosen = x.index_select(1, torch.from_numpy(columns).to(x.device, non_blocking=True))
+    return chosen.coalesce() if x.is_sparse else chosen
+
+
+def _counts(x: Tensor) -> Tensor:
+    """[2, d]: each column's gaps, and its entries other than 0, gaps included."""
+    if x.is_sparse:
+        return column_sums(x, torch.stack([x.values().isnan(), x.values() != 0], dim=1).double())
+    counts = [torch.stack([rows.isnan().count_nonzero(0), rows.count_nonzero(0)]) for rows in x.split(chunk_rows(x))]
+    return torch.stack(counts).sum(0)

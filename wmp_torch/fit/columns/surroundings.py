@@ -1,0 +1,78 @@
+"""Columns that describe what lies around each node."""
+
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.learners.runs import Run
+from wmp_torch.fit.workspace import Workspace
+from wmp_torch.graph import Arcs
+from wmp_torch.graph.edge_types import Relation
+
+# Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
+_DAMPING = 0.75
+# A walk out and back returns to its own label, so a label's row is made without one of so many groups.
+_GROUPS = 5
+# APPNP's usual share of what a step passes on, and its number of steps.
+_ALPHA = 0.9
+_STEPS = 10
+
+
+def relations_of(work: Workspace) -> list[Relation]:
+    """A graph without direction or types has one."""
+    return work.graph.relations or [Relation(work.graph.arcs, work.graph.arcs)]
+
+
+def degree_in(work: Workspace, arcs: Arcs | None = None) -> Tensor:
+    return work.neighbour_sum(work.graph.strength.new_ones(work.graph.num_nodes, 1), arcs)
+
+
+def mean_around(work: Workspace, values: Tensor, arcs: Arcs | None = None) -> Tensor:
+    return work.neighbour_sum(values, arcs).div_(degree_in(work, arcs).clamp_(min=1))
+
+
+def diffused(work: Workspace, start: Tensor) -> Tensor:
+    """Ten steps of F ← αSF + (1−α)·start, with S = (1 + D)^(−1/2) (A + I) (1 + D)^(−1/2)."""
+    degree = work.graph.strength + 1
+    root = degree.sqrt()[:, None]
+    return work.diffuse(start * (root * ((1 - _ALPHA) / _ALPHA)), _ALPHA / degree, _STEPS, loop=1).mul_(root)
+
+
+def labels_nearby(run: Run, relations: list[Relation]) -> Tensor:
+    """For each relation R: the labels one step along, R·Y, and one step along and one back, R(1 + D)^(−1/2)Rᵀ·Y.
+
+    Y holds the labels that the `run` sees, as one-hot rows less their mean.
+    """
+    work = run.work
+    shares = torch.from_numpy(run.shares).float()
+    by_class = torch.cat([torch.eye(len(shares)) - shares, torch.ones(len(shares), 1)], dim=1)
+    votes = work.tensor(by_class)[run.labels]
+    group = (work.draw(run.nodes, stream=2) % _GROUPS)[:, None]
+
+    def placed(rows: Tensor) -> Tensor:
+        return rows.new_zeros(work.graph.num_nodes, rows.shape[1]).index_copy_(0, run.nodes, rows)
+
+    columns = []
+    for arcs, reverse in relations:
+        rarity = degree_in(work, reverse).add(1).rsqrt_()
+        back = placed(torch.zeros_like(votes))
+        at_labels = torch.zeros_like(votes)
+        for number in range(_GROUPS):
+            part = work.neighbour_sum(work.neighbour_sum(placed(votes * (group == number)), reverse) * rarity, arcs)
+            back += part
+            at_labels.addcmul_(part[run.nodes], group != number, value=_GROUPS / (_GROUPS - 1))
+        back.index_copy_(0, run.nodes, at_labels)
+        for found, added in ((work.neighbour_sum(placed(votes), arcs), 1), (back, 0.5)):
+            columns.append(found[:, :-1] / (found[:, -1:] + added) ** _DAMPING)
+    return torch.cat(columns, dim=1)
+
+
+def degrees_nearby(work: Workspace, relations: list[Relation]) -> Tensor:
+    """log(1 + degree) in the graph and in each relation, the node's type, and the neighbours' means of those."""
+    graph = work.graph
+    columns = [graph.strength[:, None].log1p(), *(degree_in(work, arcs).log1p() for arcs, _ in relations)]
+    if graph.node_type is not None:
+        kinds = graph.common(graph.node_type)
+        count = int((work.host_total(kinds.bincount(minlength=99)) > 0).sum())
+        columns.append(torch.nn.functional.one_hot(kinds, count))
+    own = torch.cat(columns, dim=1)
+    return torch.cat([own, mean_around(work, own)], dim=1)

@@ -1,0 +1,94 @@
+"""Blends for the nodes that no label's flow reaches, from the terms that need no label nearby.
+
+One is for nodes that have edges, and one for those that have only their own features.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.context import Context
+from wmp_torch.fit.learners.regions import runs_by_region
+from wmp_torch.fit.learners.ridge import regress, standardised, worth_of
+from wmp_torch.fit.learners.runs import OutOfFold
+from wmp_torch.fit.learners.tabular import boosted
+from wmp_torch.fit.sample import Sample, make_sample
+from wmp_torch.fit.scoring import Scorer
+from wmp_torch.fit.sources.features import OWN
+from wmp_torch.fit.terms import Terms, from_tables, held_out_gains
+from wmp_torch.fit.weighing import consult, weigh
+from wmp_torch.fit.workspace import Request
+
+_SPREAD = 0.35
+
+
+class Remote(NamedTuple):
+    """
+    Attributes:
+        nodes: [n] bool, those that the `scorer` is for.
+        count: of them, over all ranks.
+        in_sample: which of the plan's sample are among them.
+    """
+
+    nodes: Tensor
+    count: int
+    in_sample: np.ndarray
+    scorer: Scorer
+    sample: Sample
+
+
+def fit_remote(context: Context, sources: dict[str, Terms], unreached: Tensor) -> list[Remote]:
+    """For those of the `unreached` nodes [n] of which anything is known."""
+    work = context.work
+    features = sources.get("features")
+    has_edges = work.graph.strength > 0
+    groups = torch.stack([unreached & has_edges, unreached & ~has_edges & context.design.present], dim=1)
+    counts = work.host_total(groups.count_nonzero(0))
+    if not counts.any():
+        return []
+
+    in_sample = work.read(Request(groups.float(), context.plan.sample))[0] > 0
+    own = {} if features is None else {"features": features.among(OWN)}
+    found = []
+    for group in np.flatnonzero(counts):
+        evidence = own if group else own | _surroundings(context, 0.0 if features is None else features.worth)
+        terms = {"class shares": sources["class shares"], **_with_priors(context, evidence)}
+        sample = replace(make_sample(context, terms.values()), facts=None)
+        scorer = Scorer(work, terms, weigh(sample), context.plan.size.span)
+        found.append(Remote(groups[:, group], int(counts[group]), in_sample[:, group], scorer, sample))
+    return found
+
+
+def _surroundings(context: Context, worth: float) -> dict[str, Terms]:
+    """What lies around a node also tells where it is, and that says nothing elsewhere. So runs are blind to regions.
+
+    Where a graph has no regions, hundreds of diffused columns still can. They count by the `worth` of a node's own.
+    """
+    work = context.work
+    design = context.design
+    table = design.table
+    runs = runs_by_region(work, context.problem.trusted, context.plan)
+    found = OutOfFold(runs)
+    around = [standardised(work, design.around_for_trees.clone())]
+    if table is not None:
+        around.append(design.own[0])
+    for run in runs:
+        found.add(run, "linear", regress(run, around).scores)
+        if worth:
+            found.add(run, "diffused", regress(run, design.diffused).scores.mul_(worth))
+    if table is not None or work.graph.relations:
+        blocks = [design.around_for_trees] if table is None else [table.raw, design.around_for_trees]
+        categories = [] if table is None else table.categories
+        for run, _, scores in boosted(runs, [blocks] * len(runs), categories, smooth=True):
+            found.add(run, "trees", scores)
+    return consult(context, {"surroundings": lambda context: from_tables(context, found.tables())})[0]
+
+
+def _with_priors(context: Context, evidence: dict[str, Terms]) -> dict[str, Terms]:
+    """Each term is calibrated by itself, so together they start from a weight of 1, if any is of use."""
+    gains = [gain for terms in evidence.values() for gain in held_out_gains(context, terms).values()]
+    worth = max(worth_of(max(gains)), *(terms.worth for terms in evidence.values()))
+    return {name: replace(terms, prior=(worth / len(gains), _SPREAD)) for name, terms in evidence.items()}
