@@ -12,7 +12,9 @@ from torch_geometric.data import Data, HeteroData
 
 import wmp_torch as wmp
 from wmp_torch.fit.context import prepare
-from wmp_torch.fit.estimates import ridge
+from wmp_torch.fit.learners import ridge
+from wmp_torch.fit.learners.runs import Run
+from wmp_torch.fit.problem import NO_LABELS
 from wmp_torch.inputs.checked import read_problem
 
 
@@ -156,8 +158,9 @@ def test_a_label_s_score_is_that_of_a_ridge_fitted_without_it(columns, monkeypat
     )
     options |= dict.fromkeys(["delta", "num_classes", "class_shares", "model", "depth"])
     context = prepare(read_problem([[0], [1]], y, None, None, None, None, None, edges, **options))
+    every_label = Run(context.work, context.problem.trusted, context.plan.counts, NO_LABELS)
     monkeypatch.setattr(ridge, "_PENALTIES", torch.ones(1, dtype=torch.float64))
-    found = ridge.regress(context, [torch.from_numpy(x).float()]).scores[:, 1].numpy()
+    found = ridge.regress(every_label, [torch.from_numpy(x).float()]).scores[:, 1].numpy()
     expected = cross_val_predict(Ridge(x.var(0).sum()), x, y.numpy(), cv=LeaveOneOut()) - (20 - y.numpy()) / 39
     np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=1e-3)
 

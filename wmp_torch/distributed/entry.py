@@ -15,7 +15,7 @@ from wmp_torch.distributed.owners import Owners
 from wmp_torch.distributed.part import GraphPart
 from wmp_torch.distributed.ranks import Ranks
 from wmp_torch.engine import backends, budget
-from wmp_torch.fit.problem import Features, Problem
+from wmp_torch.fit.problem import Problem
 from wmp_torch.graph.edge_types import read_types
 from wmp_torch.graph.formats import read_arcs
 from wmp_torch.inputs.checked import check_learnable, evidence_range, read_settings
@@ -90,13 +90,14 @@ def classify(
         labelled = shares.read_labels(nodes, labels, val_mask, num_nodes, device)
         guessed = shares.read_guesses(guess_nodes, guesses, num_nodes, device)
         edge_type = None if edge_type is None else read_types(edge_type, "edge_type", len(source), "edge")
-        features, columns, types = shares.read_node_values(x_nodes, x, type_nodes, node_type, num_nodes, device)
+        features, types, as_read = shares.read_node_values(x_nodes, x, type_nodes, node_type, num_nodes, device)
         facts: dict[str, Any] = {name: shares.describe(value) for name, value in options.items()}
         facts |= {"num_nodes": int(num_nodes), "the kind of device": device.type}
         facts["edge_weight"] = None if not len(source) else "none" if weight is None else "weights"
         facts["the shape of a guess"] = None if guessed is None else list(guessed.values.shape[1:])
         facts |= {"directed": bool(directed), "edge_type": edge_type is not None if len(source) else None}
-        facts["the columns of x"] = columns
+        facts["the columns of x"] = None if features is None else features.values.shape[1]
+        facts["the frame x (use one CategoricalDtype for a column)"] = as_read and shares.describe_columns(as_read)
         facts["node_type"] = None if types is None else True
     facts = shares.agree(ranks, facts)
     edge_type = (source[:0].long() if edge_type is None else edge_type) if facts["edge_type"] else None
@@ -123,10 +124,10 @@ def classify(
             budget.check_job(len(owners.rows), owners.ends // 2, device, built=False, **job)
         if columns := facts["the columns of x"]:
             with ranks.together():
-                budget.check_features(len(owners.rows), columns.width, device)
+                budget.check_features(len(owners.rows), columns, device)
             is_sparse = bool(ranks.total(torch.tensor(features is not None and features.values.is_sparse)))
-            values = shares.collect_features(owners, features, columns.width, is_sparse)
-            x = Features(values, columns.names, columns.categories)
+            values = shares.collect_features(owners, features, columns, is_sparse)
+            x = shares.named_like(ranks, values, as_read)
         if columns or directed or facts["edge_type"] or facts["node_type"]:
             check_learnable(int(ranks.total(torch.tensor(len(known.trusted.nodes)))), settings)
         part = GraphPart(owners, source, target, weight, directed, edge_type)

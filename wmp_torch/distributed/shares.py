@@ -2,9 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from torch import Tensor
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.distributed.owners import Owners
 from wmp_torch.distributed.ranks import Ranks
-from wmp_torch.fit.problem import Labelled
+from wmp_torch.fit.problem import Features, Labelled
 from wmp_torch.graph.edge_types import read_types
 from wmp_torch.graph.formats import as_tensor
 from wmp_torch.inputs.checked import Known, read_known
@@ -26,19 +25,6 @@ class Statements:
 
     nodes: Tensor
     values: Tensor
-
-
-class Columns(NamedTuple):
-    """As in `Features`. Ranks must agree on them, or one number would stand for two categories."""
-
-    width: int
-    names: tuple[str, ...] | None
-    categories: Mapping[int, tuple[str, ...]]
-
-    def __str__(self) -> str:
-        counts = ", ".join(f"{len(names)} categories in column {column}" for column, names in self.categories.items())
-        advice = f" with {counts} (give each such column one pandas.CategoricalDtype on all ranks)" if counts else ""
-        return f"{self.width if self.names is None else list(self.names)}{advice}"
 
 
 def read_labels(nodes: Any, labels: Any, val_mask: Any, num_nodes: int, device: torch.device) -> Statements:
@@ -65,18 +51,29 @@ def read_guesses(nodes: Any, guesses: Any, num_nodes: int, device: torch.device)
 
 def read_node_values(
     x_nodes: Any, x: Any, type_nodes: Any, node_type: Any, num_nodes: int, device: torch.device
-) -> tuple[Statements | None, Columns | None, Statements | None]:
-    """The features that this rank lists, their columns, and the types that it lists."""
-    features = columns = types = None
+) -> tuple[Statements | None, Statements | None, Features | None]:
+    """The features and the types that this rank lists, and the features as they were read."""
+    features = types = given = None
     if x is not None:
         nodes = _paired(x_nodes, x_nodes, "x_nodes", "x", num_nodes, device)[0]
         given = read_features(x, len(nodes), device)
         features = Statements(nodes, given.values)
-        columns = Columns(given.values.shape[1], given.names, given.categories)
     if node_type is not None:
         nodes, values = _paired(type_nodes, node_type, "type_nodes", "node_type", num_nodes, device)
         types = Statements(nodes, read_types(values, "node_type", len(nodes), "node"))
-    return features, columns, types
+    return features, types, given
+
+
+def describe_columns(x: Features) -> str:
+    """Ranks must agree on this, or one number would stand for two columns or categories."""
+    digest = hashlib.sha256(repr((x.names, x.categories)).encode()).hexdigest()[:12]
+    return f"names and categories with checksum {digest}" if x.names else "no names"
+
+
+def named_like(ranks: Ranks, values: Tensor, x: Features | None) -> Features:
+    """`values` with the names and categories that those ranks have which were given any `x`."""
+    names, categories = next(filter(None, ranks.share(x and [x.names, list(x.categories.items())])))
+    return Features(values, names and tuple(names), {column: tuple(levels) for column, levels in categories})
 
 
 def collect_features(owners: Owners, said: Statements | None, columns: int, is_sparse: bool) -> Tensor:

@@ -13,6 +13,7 @@ from wmp_torch.engine import Evidence
 from wmp_torch.fit.estimates.delta import LEAST_DELTA, MOST_DELTA, Checked, delta_from_labels, power_from_labels
 from wmp_torch.fit.estimates.pairs import Pairs, count_pairs, walk_length
 from wmp_torch.fit.estimates.transition import fit_delta, moments_of, theta_prior
+from wmp_torch.fit.metrics import share_error
 from wmp_torch.fit.plan import Plan
 from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
 from wmp_torch.fit.workspace import Request, Workspace
@@ -26,6 +27,9 @@ _SAMPLED_SCORES = 30_000
 _FEW_LABELS = 30
 # Guesses that leave their commonest class this much less often than the labels do are all alike, and say nothing.
 _ALL_ALIKE = 0.02
+# A network that was trained on labels gets more than this share of them right.
+_MEMORISED = 0.95
+_CLEAR_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Guesses:
         delta: the strength of each node's likeliest class, as a noisy label.
         counts, pairs: [k] those labels, and their pairs where anything is fitted from them.
         facts: for the learned prior.
+        may_know_labels: whether they suit the trusted labels so well that their model may have been trained on those.
     """
 
     nodes: Tensor
@@ -51,6 +56,7 @@ class Guesses:
     counts: np.ndarray
     pairs: Pairs | None
     facts: list[float]
+    may_know_labels: bool
 
     def beliefs(self, shares: Tensor) -> Tensor:
         """[table, k], the probabilities that each guess leaves, from these prior `shares`."""
@@ -116,7 +122,14 @@ def read_guesses(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor) -
     # A model that is right on the trusted labels more often than it claims elsewhere may have memorised them.
     facts += [np.tanh(5 * (part.accuracy - stated)) * bool(len(part.labels)) for part in (trusted, validation)]
     table = torch.cat([table, table.new_zeros(1, k)])
-    return Guesses(nodes, index, table, soft, shares[0], shares[1], delta, counts, pairs, facts)
+    may_know_labels = _too_good(trusted, stated if soft or problem.delta else None)
+    return Guesses(nodes, index, table, soft, shares[0], shares[1], delta, counts, pairs, facts, may_know_labels)
+
+
+def _too_good(trusted: Checked, stated: float | None) -> bool:
+    """Whether the guesses beside labels are nearly all right, or clearly more often than is `stated` elsewhere."""
+    error = share_error(trusted.accuracy, len(trusted.labels))
+    return trusted.accuracy > min(_MEMORISED, 1 if stated is None else stated + _CLEAR_ERRORS * error)
 
 
 def _from_probabilities(

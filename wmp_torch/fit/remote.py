@@ -23,6 +23,8 @@ from wmp_torch.fit.weighing import consult, weigh
 from wmp_torch.fit.workspace import Request
 
 _SPREAD = 0.35
+# Fewer nodes than this are not worth the time that trees of their own would take.
+_TREES_FROM = 50
 
 
 class Remote(NamedTuple):
@@ -54,7 +56,9 @@ def fit_remote(context: Context, sources: dict[str, Terms], unreached: Tensor) -
     own = {} if features is None else {"features": features.among(OWN)}
     found = []
     for group in np.flatnonzero(counts):
-        evidence = own if group else own | _surroundings(context, 0.0 if features is None else features.worth)
+        evidence = own
+        if not group:
+            evidence = own | _surroundings(context, 0.0 if features is None else features.worth, counts[group])
         terms = {"class shares": sources["class shares"], **_with_priors(context, evidence)}
         sample = replace(make_sample(context, terms.values()), facts=None)
         scorer = Scorer(work, terms, weigh(sample), context.plan.size.span)
@@ -62,7 +66,7 @@ def fit_remote(context: Context, sources: dict[str, Terms], unreached: Tensor) -
     return found
 
 
-def _surroundings(context: Context, worth: float) -> dict[str, Terms]:
+def _surroundings(context: Context, worth: float, count: int) -> dict[str, Terms]:
     """What lies around a node also tells where it is, and that says nothing elsewhere. So runs are blind to regions.
 
     Where a graph has no regions, hundreds of diffused columns still can. They count by the `worth` of a node's own.
@@ -79,7 +83,7 @@ def _surroundings(context: Context, worth: float) -> dict[str, Terms]:
         found.add(run, "linear", regress(run, around).scores)
         if worth:
             found.add(run, "diffused", regress(run, design.diffused).scores.mul_(worth))
-    if table is not None or work.graph.relations:
+    if count >= _TREES_FROM and (table is not None or work.graph.relations):
         blocks = [design.around_for_trees] if table is None else [table.raw, design.around_for_trees]
         categories = [] if table is None else table.categories
         for run, _, scores in boosted(runs, [blocks] * len(runs), categories, smooth=True):

@@ -7,9 +7,9 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-_ITERATIONS = 60
-# Newton's method would stop about here: the mean loss then falls by less than this share in a step.
-_CONVERGED = 1e-5
+_MOST_EVALUATIONS = 80
+# The fit ends when a step gains fewer nats than this.
+_CONVERGED = 0.01
 
 
 class Logistic(NamedTuple):
@@ -46,7 +46,8 @@ def fit_logistic(columns: np.ndarray, labels: np.ndarray, k: int) -> Logistic:
         loss = (pull * point).sum() / 2 - (log_proba * one_hot).sum()
         return float(loss), torch.addmm(pull, log_proba.exp_().sub_(one_hot), whitened.T).numpy().ravel()
 
-    options = {"maxiter": _ITERATIONS, "ftol": _CONVERGED}
-    found = minimize(loss_and_gradient, np.zeros(k * rows.shape[1]), jac=True, method="L-BFGS-B", options=options)
+    # Truncated Newton calls no BLAS, whose threads would go on spinning and hold up torch's.
+    options = {"maxfun": _MOST_EVALUATIONS, "ftol": _CONVERGED}
+    found = minimize(loss_and_gradient, np.zeros(k * rows.shape[1]), jac=True, method="TNC", options=options)
     weights = (whitening @ torch.from_numpy(found.x).view(k, -1).T).float()
     return Logistic(weights[:-1], weights[-1])

@@ -13,12 +13,12 @@ X = json.loads(os.environ.get("WX", "{}"))
 
 # A round grows one tree for two classes, and else one for each class. Many classes take fewer and longer steps.
 _MOST_ROUNDS = X.get("rounds", 300)
-_MOST_TREES = 1200
+_MOST_TREES = X.get("trees",400)
 _RATE = X.get("rate", 0.1)
-_LONGEST_STEP = 0.3
+_LONGEST_STEP = 0.4
 # The held-out loss is looked at after every so many rounds, and boosting ends when it has not fallen for so many looks.
 _STRIDE = 5
-_PATIENCE = X.get("patience", 4)
+_PATIENCE = X.get("patience", 3)
 # A thread gets at least so many cells of the table.
 _GRAIN = 20_000
 _CHUNK_ROWS = 1 << 16
@@ -34,9 +34,14 @@ class Examples(NamedTuple):
 
 
 class Trees(NamedTuple):
-    """Give log-likelihoods: logits less the log shares of the labels that they were fitted on."""
+    """Give log-likelihoods: logits less the log shares of the labels that they were fitted on.
+
+    Attributes:
+        origin: is taken from each column first. LightGBM gives 0 a bin of its own, and a shift must change nothing.
+    """
 
     booster: Any
+    origin: np.ndarray
     rounds: int
     k: int
 
@@ -45,7 +50,7 @@ class Trees(NamedTuple):
         scores = blocks[0].new_zeros(len(blocks[0]), self.k)
         for first in range(0, len(scores) if self.rounds else 0, _CHUNK_ROWS):
             chunk = slice(first, first + _CHUNK_ROWS)
-            rows = torch.cat([block[chunk] for block in blocks], dim=1).cpu().numpy()
+            rows = torch.cat([block[chunk] for block in blocks], dim=1).cpu().numpy() - self.origin
             threads = torch.get_num_threads()
             found = self.booster.predict(rows, num_iteration=self.rounds, raw_score=True, num_threads=threads)
             found = found.reshape(len(rows), -1).astype(np.float32)
@@ -62,25 +67,33 @@ def fit_trees(runs: Sequence[Examples], k: int, categories: Sequence[int], smoot
 
     `categories` are the numbers of such columns. `smooth` trees split at random, which suits means over neighbours.
     """
-    most_rounds = min(_MOST_ROUNDS, max(_MOST_TREES // (1 if k == 2 else k), 2 * _STRIDE))
-    rate = min(_RATE * max(1, 100 / most_rounds), _LONGEST_STEP)
-    boosters = [_booster(run, k, categories, smooth, rate) for run in runs]
+    most_rounds = min(_MOST_ROUNDS, max(_MOST_TREES // (1 if k == 2 else k), 3 * _STRIDE))
+    rate = min(max(X.get("path",20) / most_rounds, _RATE) * (1 if smooth else X.get("ownrate",1.5)), _LONGEST_STEP)
+    origins = [_medians(run.rows, categories) for run in runs]
+    boosters = [_booster(run, origin, k, categories, smooth, rate) for run, origin in zip(runs, origins, strict=True)]
 
     def held_loss() -> float:
         losses = (booster.eval_valid()[0][2] for booster in boosters)
         return sum(loss * len(run.held_labels) for loss, run in zip(losses, runs, strict=True))
 
     losses = [held_loss()]
-    while (len(losses) - 1) * _STRIDE < most_rounds and len(losses) - np.argmin(losses) <= _PATIENCE:
+    while (len(losses) - 1) * _STRIDE < most_rounds and not (len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) > min(losses[:-_PATIENCE]) - X.get("tol",0.002) * losses[0]):
         for booster in boosters:
             for _ in range(_STRIDE):
                 booster.update()
         losses.append(held_loss())
     if X.get("say"): print("rounds", int(np.argmin(losses)) * _STRIDE, len(losses)*_STRIDE)
-    return [Trees(booster.free_dataset(), int(np.argmin(losses)) * _STRIDE, k) for booster in boosters]
+    rounds = int(np.argmin(losses)) * _STRIDE
+    return [Trees(booster.free_dataset(), origin, rounds, k) for booster, origin in zip(boosters, origins, strict=True)]
 
 
-def _booster(run: Examples, k: int, categories: Sequence[int], smooth: bool, rate: float) -> Any:
+def _medians(rows: np.ndarray, categories: Sequence[int]) -> np.ndarray:
+    medians = torch.from_numpy(rows).nanmedian(0).values.nan_to_num_().numpy()
+    medians[list(categories)] = 0
+    return medians
+
+
+def _booster(run: Examples, origin: np.ndarray, k: int, categories: Sequence[int], smooth: bool, rate: float) -> Any:
     import lightgbm
 
     count = len(run.labels)
@@ -89,11 +102,12 @@ def _booster(run: Examples, k: int, categories: Sequence[int], smooth: bool, rat
         "num_class": 1 if k == 2 else k,
         "learning_rate": rate,
         "num_leaves": 16,
-        "min_data_in_leaf": int(np.clip(count / (10 * k), 2, 20)),
+        "min_data_in_leaf": int(np.clip(count / (X.get("leaf",10) * k), X.get("least",2), 20)),
         "lambda_l2": 5.0 if smooth else 1.0,
         "extra_trees": smooth,
-        "feature_fraction": 0.5 if smooth else 1.0,
-        "max_bin": 63 if smooth else 255,
+        "feature_fraction": min(0.5, max(0.2, 40 / run.rows.shape[1])) if smooth else 1.0,
+        "min_gain_to_split": X.get("gain", 0),
+        "max_bin": 31 if smooth else int(np.clip(4000 / run.rows.shape[1], 31, 255)),
         "min_data_in_bin": 1,
         "min_data_per_group": 5,
         "cat_smooth": 3,
@@ -112,6 +126,6 @@ def _booster(run: Examples, k: int, categories: Sequence[int], smooth: bool, rat
 
     # Held-out labels are drawn class by class, and must not pass for other class shares.
     weight = np.exp(prior - log_shares(run.held_labels, k))[run.held_labels]
-    learned = lightgbm.Dataset(run.rows, run.labels, init_score=starts(run.labels), categorical_feature=list(categories), params=settings)
-    held = learned.create_valid(run.held_rows, run.held_labels, weight, init_score=starts(run.held_labels), params=settings)
+    learned = lightgbm.Dataset(run.rows - origin, run.labels, init_score=starts(run.labels), categorical_feature=list(categories), params=settings)
+    held = learned.create_valid(run.held_rows - origin, run.held_labels, weight, init_score=starts(run.held_labels), params=settings)
     return lightgbm.Booster(settings, learned).add_valid(held, "held out")

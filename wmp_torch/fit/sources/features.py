@@ -63,6 +63,9 @@ def find(context: Context) -> Finding | None:
         mean = np.where(np.arange(len(terms.names)) < ridges, 0.22 * worth, 0)
         if table is not None:
             mean = np.full(len(mean), X.get("mean", 0.12) * worth)
+            if X.get("soft"):
+                from scipy.special import softmax
+                mean += X["soft"] * worth * softmax(np.array(list(held_gains.values())) / 2)
         return replace(terms, prior=(mean, X.get("spread", 0.35) if table else 0.35), worth=worth)
 
     return finding._replace(terms=terms)
