@@ -86,6 +86,7 @@ class Terms:
         prior: the mean and spread of each weight, where the learned prior does not know the term or is not used.
         worth: for evidence that the learned prior has not seen, how plainly it is of use, from 0 to 1.
         reached: [n] bool, the nodes that the terms speak of.
+        columns: the names of the features that count, each with its share, the largest first.
     """
 
     names: tuple[str, ...]
@@ -97,6 +98,7 @@ class Terms:
     worth: float = 0.0
     reached: Tensor | None = None
     flow: Flow | None = None
+    columns: Mapping[str, float] = field(default_factory=dict)
 
     def among(self, names: Sequence[str]) -> "Terms":
         """Those of some `names` that are here. Each must be a table."""

@@ -13,6 +13,9 @@ from wmp_torch.graph import Graph
 _MOST_CLASSES_NAMED = 8
 _DIRECTED = "the input is directed, and its directions were not used: pass directed=True, or --directed, if they matter"
 _NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2
+# Columns are named if features lower the log-loss by so much, each from this share of what the splits gain.
+_NOTABLE_GAIN = 0.01
+_NOTABLE_COLUMN = 0.1
 # So many held-out labels would show a gain of a twentieth of a nat.
 _ENOUGH_TO_DENY = 100
 # Labels that are linked to less than this share of the other nodes suggest a misread file.
@@ -107,6 +110,9 @@ def _heldout(
         ("recall", _recall(heldout, classes)),
         ("sources", f"each lowers the log-loss by: {', '.join(gains)}"),
     ]
+    if record.gains.get("features", 0) > _NOTABLE_GAIN and (columns := record.scorer.sources["features"].columns):
+        used = [f"{name} {share:.0%}" for name, share in columns.items() if share >= _NOTABLE_COLUMN]
+        lines.append(("columns", f"the trees use most: {', '.join(used) or 'none stands out'}"))
     if untested := int(heldout.recall.isnan().sum()):
         classes_left = count_of(untested, "class", "classes")
         lines.append(("note", f"{classes_left} had too few labels to hold one out, which widens the error"))

@@ -34,15 +34,17 @@ class Table(NamedTuple):
         raw: [n, any], the columns that trees take.
         names: of those.
         categories: the places of the categories among them.
-        scaled: [n, any], all columns for a linear model, or their leading components.
-        leading: [n, any], the scaled columns whose means over neighbours trees take.
+        scaled: [n, any], all columns on one scale.
+        origins: for each scaled column, the place of the raw one that it comes from, or −1.
+        leading: the places of the scaled columns whose means over neighbours trees take.
     """
 
     raw: Tensor
     names: list[str]
     categories: list[int]
     scaled: Tensor
-    leading: Tensor
+    origins: np.ndarray
+    leading: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,6 @@ class Design:
         scaling = fit_scaling(sample, is_category)
         if not len(scaling.origins):
             return None
-        scaled = scaling(values)
         rank = np.argsort(np.argsort(-_oddness(sample), kind="stable"))
         leading = np.argsort(rank[scaling.origins.numpy()], kind="stable")[:_TREE_MEANS]
         for_trees = np.flatnonzero(rank < TREE_COLUMNS)
@@ -87,14 +88,22 @@ class Design:
             raw=select(values, for_trees),
             names=[self.x.name(column) for column in columns[for_trees]],
             categories=np.flatnonzero(is_category[for_trees]).tolist(),
-            scaled=embed_dense(work, scaled) if scaled.shape[1] > COMPONENTS // 2 else scaled,
-            leading=select(scaled, np.sort(leading)),
+            scaled=scaling(values),
+            origins=np.where(rank < TREE_COLUMNS, (rank < TREE_COLUMNS).cumsum() - 1, -1)[scaling.origins.numpy()],
+            leading=np.sort(leading),
         )
+
+    @cached_property
+    def linear(self) -> Tensor:
+        """The table's scaled columns, or the leading components of many."""
+        assert self.table is not None
+        scaled = self.table.scaled
+        return embed_dense(self.work, scaled) if scaled.shape[1] > COMPONENTS // 2 else scaled
 
     @cached_property
     def own(self) -> list[Tensor]:
         """The table and the words, for the ridge."""
-        blocks = [] if self.table is None else [standardised(self.work, self.table.scaled.clone())]
+        blocks = [] if self.table is None else [standardised(self.work, self.linear.clone())]
         if self._kinds.words is not None:
             blocks.append(standardised(self.work, embed_words(self.work, self._kinds.words)))
         return blocks
@@ -126,7 +135,7 @@ class Design:
         degrees = degrees_nearby(work, work.graph.relations)
         own = degrees[:, : degrees.shape[1] // 2][:, : 1 + _FEW_RELATIONS * 2]
         if self.table is not None:
-            own = torch.cat([own, self.table.leading], dim=1)
+            own = torch.cat([own, select(self.table.scaled, self.table.leading)], dim=1)
         near = mean_around(work, own)
         by_relation = [near if arcs is None else mean_around(work, own, arcs) for arcs in self._ways]
         return rounded(work, torch.cat([degrees, *by_relation, mean_around(work, near)], dim=1))
@@ -139,7 +148,9 @@ class Design:
 
 def rounded(work: Workspace, block: Tensor) -> Tensor:
     """In place. Devices and ranks add in different orders, and should still grow the same trees."""
-    sums = torch.stack([block.sum(0, dtype=torch.float64), torch.linalg.vector_norm(block, dim=0, dtype=torch.float64) ** 2])
+    sums = torch.stack(
+        [block.sum(0, dtype=torch.float64), torch.linalg.vector_norm(block, dim=0, dtype=torch.float64) ** 2]
+    )
     mean, square = work.total(sums) / work.graph.all_nodes
     spread = (square - mean**2).clamp(min=1e-8).sqrt()
     step = (spread * _RESOLUTION).log2().floor().exp2().float()

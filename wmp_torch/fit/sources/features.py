@@ -4,89 +4,107 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 
-from wmp_torch.fit.columns.design import rounded
+from wmp_torch.fit.columns.design import Design, Table, rounded
+from wmp_torch.fit.columns.kinds import select
 from wmp_torch.fit.columns.surroundings import diffused, labels_nearby, relations_of
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.learners.ridge import Regression, regress, regress_by_kernel, standardised, worth_of
 from wmp_torch.fit.learners.runs import OutOfFold, Run
 from wmp_torch.fit.learners.tabular import boosted, logistic
 from wmp_torch.fit.terms import Finding, Terms, from_tables, held_out_gains
-from wmp_torch.fit.learners.trees import X
 
 # These read nothing but the node itself.
-OWN = ("own features", "own features, logistic", "own features, trees")
+OWN = ("own, ridge", "own, logistic", "own, trees", "chosen, logistic", "chosen, kernel")
 # So few features can be compared by distance as they are.
 _FEW_FEATURES = 32
 # Trees take the labels around a node as they are while those make so few columns, and else the ridge's scores.
 _FEW_LABEL_COLUMNS = 64
+# So many columns that the trees split on most get smooth models of their own.
+_CHOSEN = 16
+# Where features are of use, the weights start from this sum. A table's models differ widely in worth, so a part of it
+# goes to those that do best alone.
+_TOTAL_WEIGHT = 1.1
+_TO_THE_BEST = 0.5
+_SPREAD = 0.35
 
 
 def find(context: Context) -> Finding | None:
-    design = context.design
-    if context.problem.x is None or not design.own:
+    if context.problem.x is None or not context.design.own:
         return None
-    work = context.work
-    found = OutOfFold(context.runs)
+    design = context.design
+    runs = context.runs
+    found = OutOfFold(runs)
     gains = []
-    for_trees = []
-    for run in context.runs:
-        nearby = labels_nearby(run, relations_of(work))
-        fits = _ridges(context, run, standardised(work, nearby.clone()))
+    label_columns = []
+    for run in runs:
+        nearby = labels_nearby(run, relations_of(run.work))
+        fits = _ridges(design, run, standardised(run.work, nearby.clone()))
         for name, fit in fits.items():
             found.add(run, name, fit.scores)
-        found.add(run, "flow of errors", _flow_of_errors(run, fits["diffused features"].errors))
-        gains.append(fits["own features"].gain)
+        found.add(run, "flow of errors", _flow_of_errors(run, fits["diffused, ridge"].errors))
+        gains.append(fits["own, ridge"].gain)
         if design.table is not None:
             is_few = nearby.shape[1] <= _FEW_LABEL_COLUMNS
-            for_trees.append(rounded(work, nearby if is_few else fits["features around"].scores))
-    ridges = len(fits) + 1
-
-    if (table := design.table) is not None:
-        for run in context.runs:
-            found.add(run, "own features, logistic", logistic(run, table.scaled))
-        for run, _, scores in boosted(context.runs, [[table.raw]] * len(context.runs), table.categories, smooth=False):
-            found.add(run, "own features, trees", scores)
-            found.add(run, "neighbours' trees", _heard_from_neighbours(run, scores))
-        blocks = [[table.raw, design.around_for_trees, nearby] for nearby in for_trees]
-        for run, _, scores in boosted(context.runs, blocks, table.categories, smooth=True):
-            found.add(run, "features around, trees", scores)
-
-    finding = from_tables(context, found.tables(), reached=design.present)
+            label_columns.append(rounded(run.work, nearby if is_few else fits["around, ridge"].scores))
+    importance = {} if design.table is None else _add_table(design, design.table, runs, label_columns, found)
+    to_the_best = 0 if design.table is None else _TO_THE_BEST
+    finding = from_tables(context, found.tables(), reached=design.present, columns=importance)
 
     def terms(*sampled: np.ndarray) -> Terms:
         terms = finding.terms(*sampled)
-        held_gains = held_out_gains(context, terms)
+        alone = held_out_gains(context, terms)
         # Even random features tell communities apart once they are diffused, so only a node's own show their worth.
-        worth = worth_of(max(np.mean(gains), *(held_gains[name] for name in OWN if name in held_gains)))
-        mean = np.where(np.arange(len(terms.names)) < ridges, 0.22 * worth, 0)
-        if table is not None:
-            mean = np.full(len(mean), X.get("mean", 0.12) * worth)
-            if X.get("soft"):
-                from scipy.special import softmax
-                mean += X["soft"] * worth * softmax(np.array(list(held_gains.values())) / 2)
-        return replace(terms, prior=(mean, X.get("spread", 0.35) if table else 0.35), worth=worth)
+        worth = worth_of(max(float(np.mean(gains)), *(alone.get(name, 0) for name in OWN[1:])))
+        shares = (1 - to_the_best) / len(alone) + to_the_best * softmax(np.array(list(alone.values())) / 2)
+        return replace(terms, prior=(_TOTAL_WEIGHT * worth * shares, _SPREAD), worth=worth)
 
     return finding._replace(terms=terms)
 
 
-def _ridges(context: Context, run: Run, nearby: Tensor) -> dict[str, Regression]:
-    design = context.design
+def _ridges(design: Design, run: Run, nearby: Tensor) -> dict[str, Regression]:
     blocks = [*design.own, *design.around, nearby / 2, design.degrees / 4]
     fits = {
-        "own features": regress(run, design.own),
-        "diffused features": regress(run, design.diffused),
-        "features around": regress(run, blocks),
+        "own, ridge": regress(run, design.own),
+        "diffused, ridge": regress(run, design.diffused),
+        "around, ridge": regress(run, blocks),
     }
-    if sum(own.shape[1] for own in design.own) <= _FEW_FEATURES:
-        curved = regress_by_kernel(run, standardised(run.work, torch.cat([*blocks, design.degrees / 2], dim=1)), 1 / 8)
-    else:
+    is_few = sum(own.shape[1] for own in design.own) <= _FEW_FEATURES
+    if not is_few:
         # Many features are compared by what they say of the classes. A useless fit must stay small.
-        scores = [standardised(run.work, fit.scores.clone(), faint=0.25) for fit in fits.values()]
-        summary = torch.cat([*scores, nearby, design.degrees * 0.7], dim=1)
-        curved = regress_by_kernel(run, standardised(run.work, summary))
-    return fits | {"features, kernel": curved}
+        blocks = [standardised(run.work, fit.scores.clone(), faint=0.25) for fit in fits.values()]
+        blocks += [nearby, design.degrees / 2]
+    summary = standardised(run.work, torch.cat([*blocks, design.degrees / 2], dim=1))
+    return fits | {"around, kernel": regress_by_kernel(run, summary, linear=is_few / 4)}
+
+
+def _add_table(
+    design: Design, table: Table, runs: list[Run], label_columns: list[Tensor], found: OutOfFold
+) -> dict[str, float]:
+    """Add the models that only a table gets to what was `found`. Returns each column's importance to the trees."""
+    for run in runs:
+        found.add(run, "own, logistic", logistic(run, design.linear))
+    importance = np.zeros(len(table.names))
+    for run, trees, scores in boosted(runs, [[table.raw]] * len(runs), table.categories, smooth=False):
+        found.add(run, "own, trees", scores)
+        found.add(run, "neighbours' trees", _heard_from_neighbours(run, scores))
+        chosen = _chosen_columns(run, table, trees.importance())
+        found.add(run, "chosen, logistic", logistic(run, chosen))
+        found.add(run, "chosen, kernel", regress_by_kernel(run, standardised(run.work, chosen), linear=1 / 4).scores)
+        importance += trees.importance() / len(runs)
+    blocks = [[table.raw, design.around_for_trees, nearby] for nearby in label_columns]
+    for run, _, scores in boosted(runs, blocks, table.categories, smooth=True):
+        found.add(run, "around, trees", scores)
+    return {table.names[place]: float(importance[place]) for place in np.argsort(-importance) if importance[place]}
+
+
+def _chosen_columns(run: Run, table: Table, importance: np.ndarray) -> Tensor:
+    """Scaled columns, each times the `importance` of its raw one, so that columns of noise hardly count."""
+    by_column = np.append(importance, 0)[table.origins] + 1e-9
+    chosen = np.sort(np.argsort(-by_column, kind="stable")[:_CHOSEN])
+    return select(table.scaled, chosen) * run.work.tensor(2 * by_column[chosen] / by_column.max(), torch.float32)
 
 
 def _flow_of_errors(run: Run, errors: Tensor) -> Tensor:
@@ -98,7 +116,7 @@ def _flow_of_errors(run: Run, errors: Tensor) -> Tensor:
 
 
 def _heard_from_neighbours(run: Run, scores: Tensor) -> Tensor:
-    """The neighbours' log-likelihoods if half of all edges joined equal classes on purpose, over √degree."""
+    """What the neighbours' `scores` say if half of all edges join equal classes on purpose, over √degree."""
     shares = run.work.tensor(run.shares.clip(min=1e-6), scores.dtype)
     messages = (scores + shares.log()).softmax(1).div_(shares).add_(1).log_()
     degree = run.work.graph.strength[:, None]
