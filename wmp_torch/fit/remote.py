@@ -13,13 +13,13 @@ from torch import Tensor
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.learners.regions import runs_by_region
 from wmp_torch.fit.learners.ridge import regress, standardised, worth_of
-from wmp_torch.fit.learners.runs import OutOfFold
+from wmp_torch.fit.learners.runs import OutOfFold, Run
 from wmp_torch.fit.learners.tabular import boosted
 from wmp_torch.fit.sample import Sample, make_sample
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.sources.features import OWN
-from wmp_torch.fit.terms import Terms, from_tables, held_out_gains
-from wmp_torch.fit.weighing import consult, weigh
+from wmp_torch.fit.terms import Terms, held_out_gains, read_tables
+from wmp_torch.fit.weighing import weigh
 from wmp_torch.fit.workspace import Request
 
 _SPREAD = 0.35
@@ -53,12 +53,13 @@ def fit_remote(context: Context, sources: dict[str, Terms], unreached: Tensor) -
         return []
 
     in_sample = work.read(Request(groups.float(), context.plan.sample))[0] > 0
-    own = {} if features is None else {"features": features.among(OWN)}
+    # What lies around a node also tells where it is, and that says nothing elsewhere. So runs are blind to regions.
+    runs = runs_by_region(work, context.problem.trusted, context.plan)
+    worth = 0.0 if features is None else features.worth
+    own = {} if features is None else {"features": _own_features(context, runs, features)}
     found = []
     for group in np.flatnonzero(counts):
-        evidence = own
-        if not group:
-            evidence = own | _surroundings(context, 0.0 if features is None else features.worth, counts[group])
+        evidence = own if group else own | {"surroundings": _surroundings(context, runs, worth, counts[group])}
         terms = {"class shares": sources["class shares"], **_with_priors(context, evidence)}
         sample = replace(make_sample(context, terms.values()), facts=None)
         scorer = Scorer(work, terms, weigh(sample), context.plan.size.span)
@@ -66,29 +67,38 @@ def fit_remote(context: Context, sources: dict[str, Terms], unreached: Tensor) -
     return found
 
 
-def _surroundings(context: Context, worth: float, count: int) -> dict[str, Terms]:
-    """What lies around a node also tells where it is, and that says nothing elsewhere. So runs are blind to regions.
+def _own_features(context: Context, runs: list[Run], features: Terms) -> Terms:
+    """Diffused rows hold less noise, so weights that are learned from them suit a node's own row too."""
+    design = context.design
+    found = OutOfFold(runs)
+    for run in runs if features.worth else ():
+        scores = regress(run, design.diffused, applied_to=design.own).scores
+        found.add(run, "own, as diffused", scores.mul_(features.worth))
+    return read_tables(context, features.tables(OWN) | found.tables(), worth=features.worth)
 
-    Where a graph has no regions, hundreds of diffused columns still can. They count by the `worth` of a node's own.
+
+def _surroundings(context: Context, runs: list[Run], worth: float, count: int) -> Terms:
+    """For `count` nodes. Hundreds of diffused columns tell even the communities of a graph that has no regions.
+
+    So they count by the `worth` of a node's own.
     """
     work = context.work
     design = context.design
     table = design.table
-    runs = runs_by_region(work, context.problem.trusted, context.plan)
     found = OutOfFold(runs)
     around = [standardised(work, design.around_for_trees.clone())]
     if table is not None:
         around.append(design.own[0])
     for run in runs:
-        found.add(run, "linear", regress(run, around).scores)
+        found.add(run, "around, ridge", regress(run, around).scores)
         if worth:
-            found.add(run, "diffused", regress(run, design.diffused).scores.mul_(worth))
+            found.add(run, "diffused, ridge", regress(run, design.diffused).scores.mul_(worth))
     if count >= _TREES_FROM and (table is not None or work.graph.relations):
         blocks = [design.around_for_trees] if table is None else [table.raw, design.around_for_trees]
         categories = [] if table is None else table.categories
         for run, _, scores in boosted(runs, [blocks] * len(runs), categories, smooth=True):
-            found.add(run, "trees", scores)
-    return consult(context, {"surroundings": lambda context: from_tables(context, found.tables())})[0]
+            found.add(run, "around, trees", scores)
+    return read_tables(context, found.tables(), worth=worth)
 
 
 def _with_priors(context: Context, evidence: dict[str, Terms]) -> dict[str, Terms]:

@@ -100,12 +100,10 @@ class Terms:
     flow: Flow | None = None
     columns: Mapping[str, float] = field(default_factory=dict)
 
-    def among(self, names: Sequence[str]) -> "Terms":
-        """Those of some `names` that are here. Each must be a table."""
+    def tables(self, names: Sequence[str]) -> dict[str, Tensor]:
+        """Of those `names` that are here, where each term is a table."""
         assert isinstance(self.scores, Tables)
-        places = [place for place, name in enumerate(self.names) if name in names]
-        tables = Tables([self.scores.tables[place] for place in places])
-        return Terms(tuple(self.names[place] for place in places), self.sampled[places], tables, worth=self.worth)
+        return {name: table for name, table in zip(self.names, self.scores.tables, strict=True) if name in names}
 
 
 class Finding(NamedTuple):
@@ -120,6 +118,12 @@ def from_tables(context: Context, tables: dict[str, Tensor], **fields: Any) -> F
     terms = Terms(tuple(tables), np.zeros(0), Tables(list(tables.values())), **fields)
     requests = [Request(table, context.plan.sample) for table in tables.values()]
     return Finding(requests, lambda *sampled: replace(terms, sampled=np.stack(sampled)))
+
+
+def read_tables(context: Context, tables: dict[str, Tensor], **fields: Any) -> Terms:
+    """The same, in a transfer of their own."""
+    finding = from_tables(context, tables, **fields)
+    return finding.terms(*context.work.read(*finding.requests))
 
 
 def held_out_gains(context: Context, terms: Terms) -> dict[str, float]:

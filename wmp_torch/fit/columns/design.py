@@ -11,7 +11,7 @@ from torch import Tensor
 from wmp_torch.fit.columns.embedding import COMPONENTS, embed_dense, embed_words
 from wmp_torch.fit.columns.kinds import Kinds, find_kinds, select
 from wmp_torch.fit.columns.scaling import fit_scaling
-from wmp_torch.fit.columns.surroundings import degrees_nearby, diffused, mean_around, relations_of
+from wmp_torch.fit.columns.surroundings import close_mean_around, degrees_nearby, diffused, mean_around, relations_of
 from wmp_torch.fit.learners.ridge import standardised
 from wmp_torch.fit.problem import Features
 from wmp_torch.fit.profile import even_sample
@@ -21,10 +21,11 @@ from wmp_torch.graph import Arcs
 # Neighbours' features enter the ridge by so many leading columns, for each relation if those are few.
 _NEAR_COLUMNS = 128
 _FEW_RELATIONS = 4
-# Trees take so many of a table's columns, and the neighbours' means of so many.
+# Trees take so many of a table's columns, and the neighbours' means of so many of those and of the degrees.
 TREE_COLUMNS = 192
-_TREE_MEANS = 32
-# Trees see a mean rounded to a power of two near this share of its spread, so that they do not split on rounding errors.
+_TREE_MEANS = 24
+_TREE_DEGREES = 9
+# Trees see a mean in steps of about this share of its spread, so that they do not split on rounding errors.
 _RESOLUTION = 1 / 16
 
 
@@ -113,16 +114,16 @@ class Design:
         return [standardised(self.work, torch.nn.functional.normalize(diffused(self.work, own))) for own in self.own]
 
     @cached_property
-    def around(self) -> list[Tensor]:
-        """For the ridge: the neighbours' means by relation, and the mean of their neighbours' means."""
+    def around(self) -> list[list[Tensor]]:
+        """For each of `own`: the neighbours' means by relation, and the mean of their neighbours' means."""
         work = self.work
-        blocks = []
+        found = []
         for own in self.own:
             leading = own[:, :_NEAR_COLUMNS]
-            blocks += [standardised(work, mean_around(work, leading, arcs)) for arcs in self._ways]
+            near = [standardised(work, mean_around(work, leading, arcs)) for arcs in self._ways]
             second = mean_around(work, mean_around(work, leading[:, : _NEAR_COLUMNS // 2]))
-            blocks.append(standardised(work, second, 0.7))
-        return blocks
+            found.append([*near, standardised(work, second, 0.7)])
+        return found
 
     @cached_property
     def degrees(self) -> Tensor:
@@ -130,15 +131,17 @@ class Design:
 
     @cached_property
     def around_for_trees(self) -> Tensor:
-        """Degrees and types; their neighbours' means and the table's, by relation; and the mean of those means."""
+        """Degrees and types, and the means of those and of the table's columns: by relation, and further out."""
         work = self.work
         degrees = degrees_nearby(work, work.graph.relations)
-        own = degrees[:, : degrees.shape[1] // 2][:, : 1 + _FEW_RELATIONS * 2]
+        own = degrees[:, : min(degrees.shape[1] // 2, _TREE_DEGREES)]
         if self.table is not None:
             own = torch.cat([own, select(self.table.scaled, self.table.leading)], dim=1)
         near = mean_around(work, own)
         by_relation = [near if arcs is None else mean_around(work, own, arcs) for arcs in self._ways]
-        return rounded(work, torch.cat([degrees, *by_relation, mean_around(work, near)], dim=1))
+        second = mean_around(work, near)
+        blocks = [degrees, *by_relation, close_mean_around(work, own), second, mean_around(work, second)]
+        return rounded(work, torch.cat(blocks, dim=1))
 
     @property
     def _ways(self) -> list[Arcs | None]:

@@ -15,8 +15,7 @@ _FEW_COLUMNS = 64
 # A column whose entries differ is an amount from this share of entries on, and from the next it is no word.
 _AMOUNT = 0.1
 _FULL = 0.9
-# Beside a bag of words, a table takes so many of the other amounts, and of the flags, the commonest first.
-_MOST_AMOUNTS = 64
+# Beside a bag of words, a table also takes so many of the commonest flags.
 _MOST_FLAGS = 32
 
 
@@ -47,10 +46,13 @@ def find_kinds(work: Workspace, x: Features) -> Kinds:
     total, squares = work.host_total(column_sums(entries, torch.stack([stated, stated.square()], dim=1)))
     is_flag = (count - gaps) * squares <= total**2 * (1 + 1e-5)
     is_word = ~is_category & (is_flag | (filled < _FULL))
-    commonest = np.argsort(-filled, kind="stable")
-    amounts = commonest[(is_word & ~is_flag & (filled >= _AMOUNT))[commonest]]
-    table = np.union1d(every[~is_word], amounts[:_MOST_AMOUNTS])
+    in_table = ~is_word
+    # Many such columns are counts of words, or pixels.
+    if (is_word & ~is_flag).sum() <= _FEW_COLUMNS:
+        in_table = in_table | (~is_flag & (filled >= _AMOUNT))
+    table = every[in_table]
     if len(table):
+        commonest = np.argsort(-filled, kind="stable")
         table = np.union1d(table, commonest[(is_word & is_flag)[commonest]][:_MOST_FLAGS])
     return Kinds(entries if is_word.all() else select(entries, every[is_word]), table)
 

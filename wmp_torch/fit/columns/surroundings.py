@@ -30,6 +30,13 @@ def mean_around(work: Workspace, values: Tensor, arcs: Arcs | None = None) -> Te
     return work.neighbour_sum(values, arcs).div_(degree_in(work, arcs).clamp_(min=1))
 
 
+def close_mean_around(work: Workspace, values: Tensor) -> Tensor:
+    """The mean in which a neighbour counts 1/degree, so that hubs say little; and the logarithm of what all count."""
+    closeness = work.graph.strength[:, None].clamp(min=1).reciprocal_()
+    total = work.neighbour_sum(closeness)
+    return torch.cat([work.neighbour_sum(values * closeness) / total.clamp(min=1e-9), total.log1p()], dim=1)
+
+
 def diffused(work: Workspace, start: Tensor) -> Tensor:
     """Ten steps of F ← αSF + (1−α)·start, with S = (1 + D)^(−1/2) (A + I) (1 + D)^(−1/2)."""
     degree = work.graph.strength + 1

@@ -54,11 +54,12 @@ def standardised(work: Workspace, block: Tensor, length: float = 1.0, faint: flo
     return block.mul_((length / (squares + faint).sqrt()).float())
 
 
-def regress(run: Run, blocks: Sequence[Tensor]) -> Regression:
-    """On the columns of `blocks` [n, any]."""
+def regress(run: Run, blocks: Sequence[Tensor], applied_to: Sequence[Tensor] | None = None) -> Regression:
+    """On the columns of `blocks` [n, any]. Other nodes may be scored by other blocks, which it is `applied_to`."""
     solution = _solve(run, torch.cat([block[run.nodes] for block in blocks], dim=1))
     scores = solution.biases.repeat(len(blocks[0]), 1)
-    for block, weights in zip(blocks, solution.weights.split([block.shape[1] for block in blocks]), strict=True):
+    by_block = solution.weights.split([block.shape[1] for block in blocks])
+    for block, weights in zip(applied_to or blocks, by_block, strict=True):
         scores.addmm_(block, weights)
     return _calibrated(run, scores, solution.left_out)
 

@@ -1,6 +1,7 @@
 """What a node's features say, alone and with all that surrounds it. Each run has models of its own."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -65,19 +66,33 @@ def find(context: Context) -> Finding | None:
 
 
 def _ridges(design: Design, run: Run, nearby: Tensor) -> dict[str, Regression]:
-    blocks = [*design.own, *design.around, nearby / 2, design.degrees / 4]
+    own = design.own
+    deep = design.diffused
+    around = design.around
+    if len(own) > 1:
+        scales = _scales_by_worth(run, own)
+        own = [block * scale for block, scale in zip(own, scales, strict=True)]
+        deep = [block * scale for block, scale in zip(deep, scales, strict=True)]
+        around = [[block * scale for block in part] for part, scale in zip(around, scales, strict=True)]
+    blocks = [*own, *chain.from_iterable(around), nearby / 2, design.degrees / 4]
     fits = {
-        "own, ridge": regress(run, design.own),
-        "diffused, ridge": regress(run, design.diffused),
+        "own, ridge": regress(run, own),
+        "diffused, ridge": regress(run, deep),
         "around, ridge": regress(run, blocks),
     }
-    is_few = sum(own.shape[1] for own in design.own) <= _FEW_FEATURES
+    is_few = sum(block.shape[1] for block in own) <= _FEW_FEATURES
     if not is_few:
         # Many features are compared by what they say of the classes. A useless fit must stay small.
         blocks = [standardised(run.work, fit.scores.clone(), faint=0.25) for fit in fits.values()]
         blocks += [nearby, design.degrees / 2]
     summary = standardised(run.work, torch.cat([*blocks, design.degrees / 2], dim=1))
     return fits | {"around, kernel": regress_by_kernel(run, summary, linear=is_few / 4)}
+
+
+def _scales_by_worth(run: Run, blocks: list[Tensor]) -> list[float]:
+    """A ridge has one penalty, so a useless table would water words down, and useless words a table."""
+    gains = np.array([max(regress(run, [block]).gain, 0) + 1 for block in blocks])
+    return np.sqrt(gains / gains.sum()).tolist()
 
 
 def _add_table(

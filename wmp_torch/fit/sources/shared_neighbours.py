@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.context import Context
 from wmp_torch.fit.columns.surroundings import degree_in
+from wmp_torch.fit.context import Context
 from wmp_torch.fit.sources.degrees import per_share
 from wmp_torch.fit.terms import Finding, from_tables
 from wmp_torch.fit.workspace import Workspace

@@ -12,13 +12,14 @@ from wmp_torch.fit.plan import choose_flows
 from wmp_torch.fit.profile import profile_of
 from wmp_torch.fit.sample import make_sample
 from wmp_torch.fit.scoring import Scorer
-from wmp_torch.fit.terms import Finding, Source, Terms, from_tables, held_out_gains
+from wmp_torch.fit.terms import Finding, Source, from_tables, held_out_gains, read_tables
 from wmp_torch.fit.weighing import blends_without, consult, weigh
 from wmp_torch.graph import Graph
 
 _FEW_TYPES = 4
 # The log-odds, before any label is seen, that all edges together do better than one given type.
 _TOGETHER = 3.0
+_SPREAD = 0.25
 
 
 def find(context: Context, sources: Mapping[str, Source]) -> Finding | None:
@@ -26,18 +27,12 @@ def find(context: Context, sources: Mapping[str, Source]) -> Finding | None:
     graph = context.work.graph
     if context.problem.model is not None or not 1 < graph.type_count <= _FEW_TYPES:
         return None
-    parts = {f"type {number}": part for number, part in enumerate(graph.by_type)}
-    parts["all types"] = graph.untyped
-    finding = from_tables(context, {name: _scores(context, part, sources) for name, part in parts.items()})
-
-    def terms(*sampled: np.ndarray) -> Terms:
-        terms = finding.terms(*sampled)
-        gains = np.array(list(held_out_gains(context, terms).values()))
-        gains[-1] += _TOGETHER
-        is_best = softmax(gains)[:-1]
-        return replace(terms.among(terms.names[:-1]), prior=(is_best, 0.25), worth=float(is_best.sum()))
-
-    return finding._replace(terms=terms)
+    tables = {f"type {number}": _scores(context, part, sources) for number, part in enumerate(graph.by_type)}
+    together = {"all types": _scores(context, graph.untyped, sources)}
+    gains = np.array(list(held_out_gains(context, read_tables(context, tables | together)).values()))
+    gains[-1] += _TOGETHER
+    is_best = softmax(gains)[:-1]
+    return from_tables(context, tables, prior=(is_best, _SPREAD), worth=float(is_best.sum()))
 
 
 def _scores(context: Context, graph: Graph, sources: Mapping[str, Source]) -> Tensor:
