@@ -86,18 +86,18 @@ def _surroundings(context: Context, runs: list[Run], worth: float, count: int) -
     design = context.design
     table = design.table
     found = OutOfFold(runs)
-    around = [standardised(work, design.around_for_trees.clone())]
+    around = [standardised(work, design.around_for_trees.float())]
     if table is not None:
         around.append(design.own[0])
     for run in runs:
         found.add(run, "around, ridge", regress(run, around).scores)
         if worth:
             found.add(run, "diffused, ridge", regress(run, design.diffused).scores.mul_(worth))
-    if count >= _TREES_FROM and (table is not None or work.graph.relations):
+    if count >= _TREES_FROM and len(context.plan.held.nodes) and (table is not None or work.graph.relations):
         blocks = [design.around_for_trees] if table is None else [table.raw, design.around_for_trees]
         categories = [] if table is None else table.categories
-        for run, _, scores in boosted(runs, [blocks] * len(runs), categories, smooth=True):
-            found.add(run, "around, trees", scores)
+        for run, trees in zip(runs, boosted(runs, [blocks] * len(runs), categories, smooth=True), strict=True):
+            found.add(run, "around, trees", trees(blocks))
     return read_tables(context, found.tables(), worth=worth)
 
 

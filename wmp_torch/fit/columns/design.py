@@ -1,7 +1,8 @@
-"""Every column that needs no label. Each block is made once, for all runs."""
+"""Every column that needs no label. Each block is made once, for all runs. Those of neighbours are float16."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from wmp_torch.fit.columns.embedding import COMPONENTS, embed_dense, embed_words
 from wmp_torch.fit.columns.kinds import Kinds, find_kinds, select
 from wmp_torch.fit.columns.scaling import fit_scaling
 from wmp_torch.fit.columns.surroundings import close_mean_around, degrees_nearby, diffused, mean_around, relations_of
-from wmp_torch.fit.learners.ridge import standardised
+from wmp_torch.fit.learners.ridge import column_means, standardised
 from wmp_torch.fit.problem import Features
 from wmp_torch.fit.profile import even_sample
 from wmp_torch.fit.workspace import Request, Workspace
@@ -27,6 +28,8 @@ _TREE_MEANS = 24
 _TREE_DEGREES = 9
 # Trees see a mean in steps of about this share of its spread, so that they do not split on rounding errors.
 _RESOLUTION = 1 / 16
+_LARGE_BLOCK = 1 << 24
+_FEW_COLUMNS = 16
 
 
 class Table(NamedTuple):
@@ -89,41 +92,50 @@ class Design:
             raw=select(values, for_trees),
             names=[self.x.name(column) for column in columns[for_trees]],
             categories=np.flatnonzero(is_category[for_trees]).tolist(),
-            scaled=scaling(values),
+            scaled=standardised(work, scaling(values)),
             origins=np.where(rank < TREE_COLUMNS, (rank < TREE_COLUMNS).cumsum() - 1, -1)[scaling.origins.numpy()],
             leading=np.sort(leading),
         )
 
     @cached_property
-    def linear(self) -> Tensor:
-        """The table's scaled columns, or the leading components of many."""
-        assert self.table is not None
-        scaled = self.table.scaled
-        return embed_dense(self.work, scaled) if scaled.shape[1] > COMPONENTS // 2 else scaled
-
-    @cached_property
     def own(self) -> list[Tensor]:
-        """The table and the words, for the ridge."""
-        blocks = [] if self.table is None else [standardised(self.work, self.linear.clone())]
+        """For linear models: the table's columns or their leading components, and then the words' components."""
+        blocks = []
+        if self.table is not None:
+            scaled = self.table.scaled
+            is_wide = scaled.shape[1] > COMPONENTS // 2
+            blocks.append(standardised(self.work, embed_dense(self.work, scaled)) if is_wide else scaled)
         if self._kinds.words is not None:
             blocks.append(standardised(self.work, embed_words(self.work, self._kinds.words)))
         return blocks
 
     @cached_property
     def diffused(self) -> list[Tensor]:
-        return [standardised(self.work, torch.nn.functional.normalize(diffused(self.work, own))) for own in self.own]
+        """Each of `own`, diffused, with its rows at one length."""
+        found = []
+        for own in self.own:
+            deep = _by_columns(self.work, partial(diffused, self.work), own)
+            deep /= torch.linalg.vector_norm(deep, dim=1, keepdim=True).clamp_(min=1e-12)
+            found.append(standardised(self.work, deep).half())
+        return found
 
     @cached_property
     def around(self) -> list[list[Tensor]]:
         """For each of `own`: the neighbours' means by relation, and the mean of their neighbours' means."""
         work = self.work
-        found = []
-        for own in self.own:
-            leading = own[:, :_NEAR_COLUMNS]
-            near = [standardised(work, mean_around(work, leading, arcs)) for arcs in self._ways]
-            second = mean_around(work, mean_around(work, leading[:, : _NEAR_COLUMNS // 2]))
-            found.append([*near, standardised(work, second, 0.7)])
-        return found
+
+        def means(own: Tensor, arcs: Arcs | None) -> Tensor:
+            return standardised(
+                work, _by_columns(work, partial(mean_around, work, arcs=arcs), own[:, :_NEAR_COLUMNS])
+            ).half()
+
+        def second_means(own: Tensor) -> Tensor:
+            second = _by_columns(
+                work, lambda part: mean_around(work, mean_around(work, part)), own[:, : _NEAR_COLUMNS // 2]
+            )
+            return standardised(work, second, 0.7).half()
+
+        return [[*(means(own, arcs) for arcs in self._ways), second_means(own)] for own in self.own]
 
     @cached_property
     def degrees(self) -> Tensor:
@@ -137,11 +149,13 @@ class Design:
         own = degrees[:, : min(degrees.shape[1] // 2, _TREE_DEGREES)]
         if self.table is not None:
             own = torch.cat([own, select(self.table.scaled, self.table.leading)], dim=1)
-        near = mean_around(work, own)
-        by_relation = [near if arcs is None else mean_around(work, own, arcs) for arcs in self._ways]
-        second = mean_around(work, near)
-        blocks = [degrees, *by_relation, close_mean_around(work, own), second, mean_around(work, second)]
-        return rounded(work, torch.cat(blocks, dim=1))
+        blocks = [rounded(work, mean_around(work, own, arcs)) for arcs in self._ways]
+        blocks.append(rounded(work, close_mean_around(work, own)))
+        further = mean_around(work, own)
+        for _ in range(2):
+            further = mean_around(work, further)
+            blocks.append(rounded(work, further))
+        return torch.cat([rounded(work, degrees), *blocks], dim=1)
 
     @property
     def _ways(self) -> list[Arcs | None]:
@@ -150,15 +164,23 @@ class Design:
 
 
 def rounded(work: Workspace, block: Tensor) -> Tensor:
-    """In place. Devices and ranks add in different orders, and should still grow the same trees."""
-    sums = torch.stack(
-        [block.sum(0, dtype=torch.float64), torch.linalg.vector_norm(block, dim=0, dtype=torch.float64) ** 2]
-    )
-    mean, square = work.total(sums) / work.graph.all_nodes
-    spread = (square - mean**2).clamp(min=1e-8).sqrt()
-    step = (spread * _RESOLUTION).log2().floor().exp2().float()
+    """As float16 numbers of steps. Devices and ranks add in different orders, and should still grow the same trees."""
+    mean = column_means(work, block)
+    spread = column_means(work, (block - mean.float()).square_()).clamp(min=1e-8).sqrt()
+    step = (spread * _RESOLUTION).log2().floor().exp2()
     # No short fraction, such as a mean of flags, lies on a boundary that is shifted by an irrational number.
-    return block.div_(step).add_(2**-0.5).floor_()
+    steps = (block / step.float()).add_(2**-0.5).floor_()
+    return steps.sub_((mean / step).round().float()).clamp_(-2048, 2048).half()
+
+
+def _by_columns(work: Workspace, function: Callable[[Tensor], Tensor], block: Tensor) -> Tensor:
+    """A pass over the graph holds several tables at once, so a large one takes a few columns at a time."""
+    if work.graph.all_nodes * block.shape[1] <= _LARGE_BLOCK:
+        return function(block)
+    found = block.new_empty(block.shape)
+    for part, out in zip(block.split(_FEW_COLUMNS, 1), found.split(_FEW_COLUMNS, 1), strict=True):
+        out.copy_(function(part))
+    return found
 
 
 def _oddness(sample: np.ndarray) -> np.ndarray:

@@ -69,5 +69,5 @@ def _counts(x: Tensor) -> Tensor:
     """[2, d]: each column's gaps, and its entries other than 0, gaps included."""
     if x.is_sparse:
         return column_sums(x, torch.stack([x.values().isnan(), x.values() != 0], dim=1).double())
-    counts = [torch.stack([rows.isnan().count_nonzero(0), rows.count_nonzero(0)]) for rows in x.split(chunk_rows(x))]
-    return torch.stack(counts).sum(0)
+    counts = [torch.stack([rows.isnan().float().sum(0), rows.ne(0).float().sum(0)]) for rows in x.split(chunk_rows(x))]
+    return torch.stack(counts).double().sum(0)

@@ -10,6 +10,7 @@ from torch import Tensor
 _MOST_EVALUATIONS = 80
 # The fit ends when a step gains fewer nats than this.
 _CONVERGED = 0.01
+_LEAST_SPREAD = 0.01
 
 
 class Logistic(NamedTuple):
@@ -28,8 +29,10 @@ def log_shares(labels: np.ndarray, k: int) -> np.ndarray:
 
 
 def fit_logistic(columns: np.ndarray, labels: np.ndarray, k: int) -> Logistic:
-    """The mode under a standard normal prior, for `columns` of about unit spread."""
-    rows = torch.from_numpy(columns).double()
+    """The mode under a standard normal prior, once the column that varies most has a spread of 1."""
+    rows = torch.tensor(columns, dtype=torch.float64)
+    spread = max([_LEAST_SPREAD, *rows.std(0, correction=0).tolist()])
+    rows /= spread
     rows = torch.cat([rows, rows.new_ones(len(rows), 1)], dim=1)
     # In these coordinates the Hessian is near the identity, which saves most iterations.
     curvature = rows.T @ rows / (2 * k) + torch.eye(rows.shape[1])
@@ -50,4 +53,4 @@ def fit_logistic(columns: np.ndarray, labels: np.ndarray, k: int) -> Logistic:
     options = {"maxfun": _MOST_EVALUATIONS, "ftol": _CONVERGED}
     found = minimize(loss_and_gradient, np.zeros(k * rows.shape[1]), jac=True, method="TNC", options=options)
     weights = (whitening @ torch.from_numpy(found.x).view(k, -1).T).float()
-    return Logistic(weights[:-1], weights[-1])
+    return Logistic(weights[:-1] / spread, weights[-1])

@@ -1,11 +1,12 @@
 """Ridge regression of the classes on some columns, with exact leave-one-out errors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from wmp_torch.fit.columns.embedding import chunk_rows
 from wmp_torch.fit.learners.runs import Run
 from wmp_torch.fit.workspace import Request, Workspace
 
@@ -17,7 +18,7 @@ _CENTRES = 320
 _PLAIN_GAIN = 15
 # Rows whose mean squared length is less than this differ only by rounding.
 _ROUNDING = 1e-8
-# The kernel is worked out for so many nodes at once, on a CPU and elsewhere.
+# So many nodes are scored at once, on a CPU and elsewhere.
 _CPU_CHUNK = 1 << 11
 _DEVICE_CHUNK = 1 << 17
 
@@ -47,20 +48,27 @@ def worth_of(gain: float) -> float:
     return min(max(gain / _PLAIN_GAIN, 0), 1)
 
 
+def column_means(work: Workspace, block: Tensor) -> Tensor:
+    """In float64, without a copy of all of the `block` in that type."""
+    sums = [rows.sum(0, dtype=torch.float64) for rows in block.split(chunk_rows(block))]
+    return work.total(torch.stack(sums).sum(0)) / work.graph.all_nodes
+
+
 def standardised(work: Workspace, block: Tensor, length: float = 1.0, faint: float = _ROUNDING) -> Tensor:
     """In place: centred columns whose rows have this root mean square `length`, unless their mean square is `faint`."""
-    block -= (work.total(block.sum(0, dtype=torch.float64)) / work.graph.all_nodes).float()
+    block -= column_means(work, block).float()
     squares = work.total(torch.linalg.vector_norm(block, dim=1).double().square().sum()) / work.graph.all_nodes
     return block.mul_((length / (squares + faint).sqrt()).float())
 
 
 def regress(run: Run, blocks: Sequence[Tensor], applied_to: Sequence[Tensor] | None = None) -> Regression:
     """On the columns of `blocks` [n, any]. Other nodes may be scored by other blocks, which it is `applied_to`."""
-    solution = _solve(run, torch.cat([block[run.nodes] for block in blocks], dim=1))
+    solution = _solve(run, torch.cat([block[run.nodes].float() for block in blocks], dim=1))
     scores = solution.biases.repeat(len(blocks[0]), 1)
     by_block = solution.weights.split([block.shape[1] for block in blocks])
     for block, weights in zip(applied_to or blocks, by_block, strict=True):
-        scores.addmm_(block, weights)
+        for rows, out in _chunks(block, scores):
+            out.addmm_(rows.float(), weights)
     return _calibrated(run, scores, solution.left_out)
 
 
@@ -84,10 +92,14 @@ def regress_by_kernel(run: Run, summary: Tensor, linear: float = 0.0) -> Regress
     solution = _solve(run, torch.cat([kernel(summary[run.nodes]) @ whitening, straight[run.nodes] * linear], dim=1))
     scores = torch.addmm(solution.biases, straight, solution.weights[len(centres) :], alpha=linear)
     weights = whitening @ solution.weights[: len(centres)]
-    size = _CPU_CHUNK if summary.is_cpu else _DEVICE_CHUNK
-    for points, out in zip(summary.split(size), scores.split(size), strict=True):
+    for points, out in _chunks(summary, scores):
         out.addmm_(kernel(points), weights)
     return _calibrated(run, scores, solution.left_out)
+
+
+def _chunks(columns: Tensor, scores: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    size = _CPU_CHUNK if columns.is_cpu else _DEVICE_CHUNK
+    return zip(columns.split(size), scores.split(size), strict=True)
 
 
 def _solve(run: Run, rows: Tensor) -> _Solution:

@@ -25,7 +25,7 @@ _TOLERANCE = 0.002
 _BINS = 8000
 # A thread gets at least so many cells of the table.
 _GRAIN = 20_000
-_CHUNK_ROWS = 1 << 16
+_CHUNK_ROWS = 1 << 15
 
 
 class Examples(NamedTuple):
@@ -50,10 +50,12 @@ class Trees(NamedTuple):
 
     def __call__(self, blocks: Sequence[Tensor]) -> Tensor:
         """[n, k], for the columns of `blocks` side by side."""
-        scores = blocks[0].new_zeros(len(blocks[0]), self.k)
+        scores = blocks[0].new_zeros(len(blocks[0]), self.k, dtype=torch.float32)
         for first in range(0, len(scores), _CHUNK_ROWS):
             chunk = slice(first, first + _CHUNK_ROWS)
-            rows = torch.cat([block[chunk] for block in blocks], dim=1).cpu().sub_(torch.from_numpy(self.origin))
+            rows = (
+                torch.cat([block[chunk].float() for block in blocks], dim=1).cpu().sub_(torch.from_numpy(self.origin))
+            )
             found = self.booster.predict(rows.numpy(), raw_score=True, num_threads=torch.get_num_threads())
             found = found.reshape(len(rows), -1).astype(np.float32)
             scores[chunk, -found.shape[1] :] = torch.from_numpy(found).to(scores.device)

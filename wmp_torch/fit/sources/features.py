@@ -14,7 +14,7 @@ from wmp_torch.fit.columns.surroundings import diffused, labels_nearby, relation
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.learners.ridge import Regression, regress, regress_by_kernel, standardised, worth_of
 from wmp_torch.fit.learners.runs import OutOfFold, Run
-from wmp_torch.fit.learners.tabular import boosted, logistic
+from wmp_torch.fit.learners.tabular import boosted, gain_of_trees, logistic
 from wmp_torch.fit.terms import Finding, Terms, from_tables, held_out_gains
 
 # These read nothing but the node itself.
@@ -23,6 +23,9 @@ OWN = ("own, ridge", "own, logistic", "own, trees", "chosen, logistic", "chosen,
 _FEW_FEATURES = 32
 # Trees take the labels around a node as they are while those make so few columns, and else the ridge's scores.
 _FEW_LABEL_COLUMNS = 64
+# So many columns are an embedding, and get no trees, unless those lower a linear model's log-loss so far.
+_MANY_COLUMNS = 64
+_NOTABLE_GAIN = 0.005
 # So many columns that the trees split on most get smooth models of their own.
 _CHOSEN = 16
 # Where features are of use, the weights start from this sum. A table's models differ widely in worth, so a part of it
@@ -99,19 +102,27 @@ def _add_table(
     design: Design, table: Table, runs: list[Run], label_columns: list[Tensor], found: OutOfFold
 ) -> dict[str, float]:
     """Add the models that only a table gets to what was `found`. Returns each column's importance to the trees."""
-    for run in runs:
-        found.add(run, "own, logistic", logistic(run, design.linear))
-    importance = np.zeros(len(table.names))
-    for run, trees, scores in boosted(runs, [[table.raw]] * len(runs), table.categories, smooth=False):
+    lines = [logistic(run, design.own[0]) for run in runs]
+    for run, line in zip(runs, lines, strict=True):
+        found.add(run, "own, logistic", line(design.own[0]))
+    if not len(runs[0].blind.nodes):
+        return {}
+    own_trees = boosted(runs, [[table.raw]] * len(runs), table.categories, smooth=False)
+    is_wide = len(table.names) > _MANY_COLUMNS
+    if is_wide and gain_of_trees(runs, own_trees, table.raw, lines, design.own[0]) < _NOTABLE_GAIN:
+        return {}
+
+    for run, trees in zip(runs, own_trees, strict=True):
+        scores = trees([table.raw])
         found.add(run, "own, trees", scores)
         found.add(run, "neighbours' trees", _heard_from_neighbours(run, scores))
         chosen = _chosen_columns(run, table, trees.importance())
-        found.add(run, "chosen, logistic", logistic(run, chosen))
+        found.add(run, "chosen, logistic", logistic(run, chosen)(chosen))
         found.add(run, "chosen, kernel", regress_by_kernel(run, standardised(run.work, chosen), linear=1 / 4).scores)
-        importance += trees.importance() / len(runs)
     blocks = [[table.raw, design.around_for_trees, nearby] for nearby in label_columns]
-    for run, _, scores in boosted(runs, blocks, table.categories, smooth=True):
-        found.add(run, "around, trees", scores)
+    for run, trees, own in zip(runs, boosted(runs, blocks, table.categories, smooth=True), blocks, strict=True):
+        found.add(run, "around, trees", trees(own))
+    importance = np.mean([trees.importance() for trees in own_trees], axis=0)
     return {table.names[place]: float(importance[place]) for place in np.argsort(-importance) if importance[place]}
 
 
@@ -119,7 +130,7 @@ def _chosen_columns(run: Run, table: Table, importance: np.ndarray) -> Tensor:
     """Scaled columns, each times the `importance` of its raw one, so that columns of noise hardly count."""
     by_column = np.append(importance, 0)[table.origins] + 1e-9
     chosen = np.sort(np.argsort(-by_column, kind="stable")[:_CHOSEN])
-    return select(table.scaled, chosen) * run.work.tensor(2 * by_column[chosen] / by_column.max(), torch.float32)
+    return select(table.scaled, chosen) * run.work.tensor(by_column[chosen] / by_column.max(), torch.float32)
 
 
 def _flow_of_errors(run: Run, errors: Tensor) -> Tensor:
