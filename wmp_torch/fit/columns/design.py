@@ -119,7 +119,6 @@ class Design:
             found.append(standardised(self.work, deep).half())
         return found
 
-    @cached_property
     def around(self) -> list[list[Tensor]]:
         """For each of `own`: the neighbours' means by relation, and the mean of their neighbours' means."""
         work = self.work

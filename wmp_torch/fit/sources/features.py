@@ -41,18 +41,7 @@ def find(context: Context) -> Finding | None:
     design = context.design
     runs = context.runs
     found = OutOfFold(runs)
-    gains = []
-    label_columns = []
-    for run in runs:
-        nearby = labels_nearby(run, relations_of(run.work))
-        fits = _ridges(design, run, standardised(run.work, nearby.clone()))
-        for name, fit in fits.items():
-            found.add(run, name, fit.scores)
-        found.add(run, "flow of errors", _flow_of_errors(run, fits["diffused, ridge"].errors))
-        gains.append(fits["own, ridge"].gain)
-        if design.table is not None:
-            is_few = nearby.shape[1] <= _FEW_LABEL_COLUMNS
-            label_columns.append(rounded(run.work, nearby if is_few else fits["around, ridge"].scores))
+    gain, label_columns = _add_ridges(design, runs, found)
     importance = {} if design.table is None else _add_table(design, design.table, runs, label_columns, found)
     to_the_best = 0 if design.table is None else _TO_THE_BEST
     finding = from_tables(context, found.tables(), reached=design.present, columns=importance)
@@ -61,17 +50,34 @@ def find(context: Context) -> Finding | None:
         terms = finding.terms(*sampled)
         alone = held_out_gains(context, terms)
         # Even random features tell communities apart once they are diffused, so only a node's own show their worth.
-        worth = worth_of(max(float(np.mean(gains)), *(alone.get(name, 0) for name in OWN[1:])))
+        worth = worth_of(max(gain, *(alone.get(name, 0) for name in OWN[1:])))
         shares = (1 - to_the_best) / len(alone) + to_the_best * softmax(np.array(list(alone.values())) / 2)
         return replace(terms, prior=(_TOTAL_WEIGHT * worth * shares, _SPREAD), worth=worth)
 
     return finding._replace(terms=terms)
 
 
-def _ridges(design: Design, run: Run, nearby: Tensor) -> dict[str, Regression]:
+def _add_ridges(design: Design, runs: list[Run], found: OutOfFold) -> tuple[float, list[Tensor]]:
+    """Returns the gain of the ridge on own features, and for each run's trees the labels around each node."""
+    around = design.around()
+    gains = []
+    label_columns = []
+    for run in runs:
+        nearby = labels_nearby(run, relations_of(run.work))
+        fits = _ridges(design, run, around, standardised(run.work, nearby.clone()))
+        for name, fit in fits.items():
+            found.add(run, name, fit.scores)
+        found.add(run, "flow of errors", _flow_of_errors(run, fits["diffused, ridge"].errors))
+        gains.append(fits["own, ridge"].gain)
+        if design.table is not None:
+            is_few = nearby.shape[1] <= _FEW_LABEL_COLUMNS
+            label_columns.append(rounded(run.work, nearby if is_few else fits["around, ridge"].scores))
+    return float(np.mean(gains)), label_columns
+
+
+def _ridges(design: Design, run: Run, around: list[list[Tensor]], nearby: Tensor) -> dict[str, Regression]:
     own = design.own
     deep = design.diffused
-    around = design.around
     if len(own) > 1:
         scales = _scales_by_worth(run, own)
         own = [block * scale for block, scale in zip(own, scales, strict=True)]
@@ -101,7 +107,7 @@ def _scales_by_worth(run: Run, blocks: list[Tensor]) -> list[float]:
 def _add_table(
     design: Design, table: Table, runs: list[Run], label_columns: list[Tensor], found: OutOfFold
 ) -> dict[str, float]:
-    """Add the models that only a table gets to what was `found`. Returns each column's importance to the trees."""
+    """The models that only a table gets. Returns each column's importance to the trees."""
     lines = [logistic(run, design.own[0]) for run in runs]
     for run, line in zip(runs, lines, strict=True):
         found.add(run, "own, logistic", line(design.own[0]))
