@@ -13,11 +13,12 @@ _PIECES = 8
 def link_components(part: Graph, owners: Owners) -> tuple[Tensor, int]:
     """[owned] int32 components, numbered in the order of their smallest nodes, and how many there are in all."""
     owned, first = part.num_nodes, part.first_node
-    # Every set holds an owned node, and the owned rows come first, so its root is one of them.
     root = _contract(part)
     theirs = (root + first)[:, None]
     part.exchange(theirs)
-    left, right = _distinct_pairs(root[owned:] + first, theirs[owned:, 0])
+    # The owned rows come first, so a set's root is one of them, unless it is a row of the halo that no arc here uses.
+    is_used = root[owned:] < owned
+    left, right = _distinct_pairs(root[owned:][is_used] + first, theirs[owned:, 0][is_used])
     root, rows = root[:owned], torch.arange(owned, dtype=torch.int32, device=part.device)
     leaders, parent = (root == rows).nonzero()[:, 0], rows + first
 
