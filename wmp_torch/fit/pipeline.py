@@ -23,7 +23,7 @@ from wmp_torch.fit.sample import Sample, make_sample
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.sources import SOURCES
 from wmp_torch.fit.terms import Flow
-from wmp_torch.fit.weighing import consult, weigh
+from wmp_torch.fit.weighing import consult, tested, weigh
 
 # For nodes that nothing reaches, the graph's shares count as so many held-out labels that nothing reached.
 _REMOTE_LABELS = 30
@@ -90,7 +90,8 @@ def fit(problem: Problem) -> Fit:
         blend = Blend(np.ones(sum(len(terms.names) for terms in sources.values())), np.zeros(problem.num_classes))
     remote = []
     # A ranking has one scale for all nodes.
-    if ("features" in sources or context.work.graph.relations) and problem.background is None:
+    if sample is not None and problem.background is None and ("features" in sources or context.work.graph.relations):
+        blend = tested(blend, sample)
         by_flows = [terms.reached for terms in sources.values() if terms.flow is not None]
         unreached = ~_any_of(by_flows)
         remote = fit_remote(context, sources, unreached if problem.scored is None else unreached & problem.scored)

@@ -12,17 +12,17 @@ from torch import Tensor
 
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.learners.regions import runs_by_region
-from wmp_torch.fit.learners.ridge import regress, standardised, worth_of
+from wmp_torch.fit.learners.ridge import regress, standardised
 from wmp_torch.fit.learners.runs import OutOfFold, Run
 from wmp_torch.fit.learners.tabular import boosted
 from wmp_torch.fit.sample import Sample, make_sample
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.sources.features import OWN
-from wmp_torch.fit.terms import Terms, held_out_gains, read_tables
+from wmp_torch.fit.terms import Terms, read_tables
 from wmp_torch.fit.weighing import weigh
 from wmp_torch.fit.workspace import Request
+from wmp_torch.fit.worth import held_out_gains, spread_for, worth_of
 
-_SPREAD = 0.35
 # Fewer nodes than this are not worth the time that trees of their own would take.
 _TREES_FROM = 50
 
@@ -105,4 +105,5 @@ def _with_priors(context: Context, evidence: dict[str, Terms]) -> dict[str, Term
     """Each term is calibrated by itself, so together they start from a weight of 1, if any is of use."""
     gains = [gain for terms in evidence.values() for gain in held_out_gains(context, terms).values()]
     worth = max(worth_of(max(gains)), *(terms.worth for terms in evidence.values()))
-    return {name: replace(terms, prior=(worth / len(gains), _SPREAD)) for name, terms in evidence.items()}
+    prior = worth / len(gains), spread_for(max(gains))
+    return {name: replace(terms, prior=prior) for name, terms in evidence.items()}

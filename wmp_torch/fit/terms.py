@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import log_softmax
 from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
@@ -15,7 +14,6 @@ from wmp_torch.fit.workspace import Request
 from wmp_torch.graph import Graph
 
 Rows = slice | Tensor
-_TRIED_WEIGHTS = np.array([0, 0.25, 0.5, 1])
 
 
 class Scores(Protocol):
@@ -124,16 +122,6 @@ def read_tables(context: Context, tables: dict[str, Tensor], **fields: Any) -> T
     """The same, in a transfer of their own."""
     finding = from_tables(context, tables, **fields)
     return finding.terms(*context.work.read(*finding.requests))
-
-
-def held_out_gains(context: Context, terms: Terms) -> dict[str, float]:
-    """The nats that each term gains on the held-out labels, alone and at its best weight, over the class shares."""
-    labels = context.plan.held.labels
-    prior = np.log(context.shares.nodes.clip(min=1e-9)) + context.shares.held_offset
-    held = terms.sampled[:, context.plan.at_held, : len(prior)].transpose(0, 2, 1)
-    logits = prior[:, None] + _TRIED_WEIGHTS[:, None, None, None] * held
-    fits = log_softmax(logits, axis=2)[..., labels, np.arange(len(labels))].sum(2)
-    return dict(zip(terms.names, (fits.max(0) - fits[0]).tolist(), strict=True))
 
 
 Source = Callable[[Context], Finding | None]

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 import numpy as np
+from scipy.special import expit
 
-from wmp_torch.fit.blend import Blend, adapt_shares, fit_blend
+from wmp_torch.fit.blend import Blend, adapt_shares, fit_blend, scale_evidence
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.prior import prior_for
 from wmp_torch.fit.sample import Sample
@@ -14,6 +15,8 @@ from wmp_torch.fit.workspace import Request
 
 # The blend and its prior are fitted so many times more, each without a part of the held-out labels.
 _PARTS = 5
+# The log-odds, before any label is seen, that a blend beats the class shares.
+_BENEFIT_OF_DOUBT = 5
 
 
 def consult(context: Context, sources: Mapping[str, Source]) -> tuple[dict[str, Terms], np.ndarray]:
@@ -48,3 +51,17 @@ def cross_fitted(sample: Sample, terms: int | None = None) -> np.ndarray:
     for places, blend in blends_without(sample, terms):
         proba[:, places] = blend.proba(sample.held[:terms, :, places])
     return proba
+
+
+def tested(blend: Blend, sample: Sample) -> Blend:
+    """With its evidence scaled by the chance that it beats the class shares, on labels that it was not fitted to.
+
+    The learned prior has seen no features, and does not know how much so many terms can gain by chance.
+    """
+    chance = np.exp(sample.offset)[:, None]
+    places = sample.labels, np.arange(len(sample.labels))
+    fitted = cross_fitted(sample) * chance
+    plain = sample.shares[:, None] * chance
+    gain = np.log(fitted[places] / fitted.sum(0)).sum() - np.log(plain[sample.labels, 0] / plain.sum()).sum()
+    belief = expit(gain + _BENEFIT_OF_DOUBT)
+    return blend._replace(weights=scale_evidence(blend.weights, belief), biases=blend.biases * belief)

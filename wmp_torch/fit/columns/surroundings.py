@@ -11,7 +11,7 @@ from wmp_torch.graph.edge_types import Relation
 # Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
 _DAMPING = 0.75
 # A walk out and back returns to its own label, so a label's row is made without one of so many groups.
-_GROUPS = 5
+_GROUPS = 12
 # APPNP's usual share of what a step passes on, and its number of steps.
 _ALPHA = 0.9
 _STEPS = 10

@@ -14,8 +14,6 @@ from wmp_torch.fit.workspace import Request, Workspace
 _PENALTIES = torch.logspace(-2, 2.5, 10, dtype=torch.float64, device="cpu")
 _SLOPES = torch.cat([_PENALTIES.new_zeros(1), torch.logspace(0, 2, 13, dtype=torch.float64, device="cpu")])
 _CENTRES = 320
-# Columns that gain this many nats on the labels are plainly of use.
-_PLAIN_GAIN = 15
 # Rows whose mean squared length is less than this differ only by rounding.
 _ROUNDING = 1e-8
 # So many nodes are scored at once, on a CPU and elsewhere.
@@ -42,10 +40,6 @@ class _Solution(NamedTuple):
     weights: Tensor
     biases: Tensor
     left_out: Tensor
-
-
-def worth_of(gain: float) -> float:
-    return min(max(gain / _PLAIN_GAIN, 0), 1)
 
 
 def column_means(work: Workspace, block: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ from wmp_torch.fit.columns.design import Design, Table, rounded
 from wmp_torch.fit.columns.kinds import select
 from wmp_torch.fit.columns.surroundings import diffused, labels_nearby, relations_of
 from wmp_torch.fit.context import Context
-from wmp_torch.fit.learners.ridge import Regression, regress, regress_by_kernel, standardised, worth_of
+from wmp_torch.fit.learners.ridge import Regression, regress, regress_by_kernel, standardised
 from wmp_torch.fit.learners.runs import OutOfFold, Run
 from wmp_torch.fit.learners.tabular import boosted, gain_of_trees, logistic
-from wmp_torch.fit.terms import Finding, Terms, from_tables, held_out_gains
+from wmp_torch.fit.terms import Finding, Terms, from_tables
+from wmp_torch.fit.worth import held_out_gains, spread_for, worth_of
 
 # These read nothing but the node itself.
 OWN = ("own, ridge", "own, logistic", "own, trees", "chosen, logistic", "chosen, kernel")
@@ -32,7 +33,6 @@ _CHOSEN = 16
 # goes to those that do best alone.
 _TOTAL_WEIGHT = 1.1
 _TO_THE_BEST = 0.5
-_SPREAD = 0.35
 
 
 def find(context: Context) -> Finding | None:
@@ -52,7 +52,8 @@ def find(context: Context) -> Finding | None:
         # Even random features tell communities apart once they are diffused, so only a node's own show their worth.
         worth = worth_of(max(gain, *(alone.get(name, 0) for name in OWN[1:])))
         shares = (1 - to_the_best) / len(alone) + to_the_best * softmax(np.array(list(alone.values())) / 2)
-        return replace(terms, prior=(_TOTAL_WEIGHT * worth * shares, _SPREAD), worth=worth)
+        spread = spread_for(max(gain, *alone.values()))
+        return replace(terms, prior=(_TOTAL_WEIGHT * worth * shares, spread), worth=worth)
 
     return finding._replace(terms=terms)
 

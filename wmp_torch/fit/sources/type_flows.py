@@ -12,14 +12,14 @@ from wmp_torch.fit.plan import choose_flows
 from wmp_torch.fit.profile import profile_of
 from wmp_torch.fit.sample import make_sample
 from wmp_torch.fit.scoring import Scorer
-from wmp_torch.fit.terms import Finding, Source, from_tables, held_out_gains, read_tables
+from wmp_torch.fit.terms import Finding, Source, from_tables, read_tables
 from wmp_torch.fit.weighing import blends_without, consult, weigh
+from wmp_torch.fit.worth import held_out_gains, spread_for
 from wmp_torch.graph import Graph
 
 _FEW_TYPES = 4
 # The log-odds, before any label is seen, that all edges together do better than one given type.
 _TOGETHER = 3.0
-_SPREAD = 0.25
 
 
 def find(context: Context, sources: Mapping[str, Source]) -> Finding | None:
@@ -32,7 +32,7 @@ def find(context: Context, sources: Mapping[str, Source]) -> Finding | None:
     gains = np.array(list(held_out_gains(context, read_tables(context, tables | together)).values()))
     gains[-1] += _TOGETHER
     is_best = softmax(gains)[:-1]
-    return from_tables(context, tables, prior=(is_best, _SPREAD), worth=float(is_best.sum()))
+    return from_tables(context, tables, prior=(is_best, spread_for(gains[:-1].max())), worth=float(is_best.sum()))
 
 
 def _scores(context: Context, graph: Graph, sources: Mapping[str, Source]) -> Tensor:
