@@ -16,6 +16,7 @@ NODE, DRAWS = torch.arange(600), torch.Generator().manual_seed(0)
 LABELS, WEIGHT = torch.where(NODE % 5 == 0, Y, -1), torch.rand(EDGES.shape[1], generator=DRAWS) + 0.1
 X = torch.randn(600, 8, generator=DRAWS) + 2 * torch.eye(3, 8)[Y]
 WORDS = (torch.rand(600, 90, generator=DRAWS) < 0.03 + 0.1 * (torch.arange(90) % 3 == Y[:, None])).float().to_sparse()
+FRAME = pd.DataFrame({"amount": X[:, 0].exp().numpy(), "town": pd.Categorical(X[:, 1].round().numpy())})
 NOISY, RING = wmp.paper.noisy_labels(Y, 0.5, 3), torch.stack([NODE, (NODE + 1) % 600])
 SOFT, USERS = (
     0.5 * torch.eye(3)[NOISY] + 0.5 / 3,
@@ -37,6 +38,11 @@ OPTIONS = {
     "a ring": (RING, torch.where(NODE % 200 == 0, Y, -1), {}),
     "two sides": (USERS, torch.where((NODE < 500) & (NODE % 7 == 0), NODE % 2, -1), {}),
     "features": (TRIANGLES, LABELS, {"x": X}),
+    "remote nodes": (
+        EDGES[:, (EDGES < 300).all(0) | (EDGES >= 300).all(0)],
+        LABELS.where(NODE < 300, -1),
+        {"x": FRAME},
+    ),
     "words": (TRIANGLES, LABELS, {"x": WORDS}),
     "relations": (
         EDGES[:, ::2],

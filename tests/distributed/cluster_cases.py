@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import pandas as pd
 import torch
 
 import wmp_torch as wmp
@@ -106,6 +107,21 @@ def rich(form):
     return job | {"node_type": torch.arange(len(y)) % 2}, PLANTED
 
 
+def frame_and_second_graph():
+    """A frame with a category, and a second graph and some nodes without edges that no label reaches."""
+    edges, y, labels = sampled(PLANTED, 0.2)
+    y = y.repeat(3)[: 2 * len(y) + 60]
+    noise = torch.randn(len(y), 2, generator=draws(14))
+    town = pd.Categorical.from_codes((2 * y + noise[:, 0].round().long()) % 7, list("abcdefg"))
+    x = pd.DataFrame({"town": town, "amount": (y + noise[:, 1]).exp().numpy()})
+    unlabelled = torch.full((len(y) - len(labels),), -1)
+    return {
+        "graph": torch.cat([edges, edges + len(labels)], 1),
+        "labels": torch.cat([labels, unlabelled]),
+        "x": x,
+    }, PLANTED
+
+
 def two_sided():
     edges, y, labels = sampled(PLANTED, 0.1)
     edges = torch.cat([edges, edges + len(y)], dim=1) + torch.tensor([[len(y)], [0]])
@@ -140,6 +156,8 @@ JOBS["many_nodes"] = lambda: labels_only(wmp.BlockModel(NESTED.sizes * 500, NEST
 CASES += ["large_blocks-fitted", "large_communities-fitted", "many_nodes-fitted"]
 JOBS |= {"rich_dense": lambda: rich("dense"), "rich_sparse": lambda: rich("sparse"), "two_sided": two_sided}
 CASES += ["rich_dense-fitted", "rich_sparse-fitted", "two_sided-fitted"]
+JOBS["rich_frame"] = frame_and_second_graph
+CASES += ["rich_frame-fitted"]
 
 
 def sizes_for(case):
@@ -179,7 +197,7 @@ def share(case, rank, size):
     if x is not None:
         rest |= {
             "x_nodes": guessed,
-            "x": x.index_select(0, guessed),
+            "x": x.iloc[guessed.numpy()] if isinstance(x, pd.DataFrame) else x.index_select(0, guessed),
             "edge_type": None if edge_type is None else edge_type[arcs],
         }
     if node_type is not None:

@@ -115,6 +115,30 @@ def test_types_tell_friends_from_foes(device):
     assert result.sources["direction and types"] + result.sources["shared neighbours"] > 0.5
 
 
+@pytest.mark.parametrize("share", [0.015, 0.1])
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_useless_type_of_edge_does_not_drown_a_good_one(share, directed, device):
+    good, y = wmp.BlockModel.planted(3000, 4, 5, 0.85).sample(seed=0)
+    rng = np.random.default_rng(0)
+    good = good[:, : good.shape[1] // 2].numpy()
+    good = np.where(rng.random(good.shape[1]) < 0.5, good, good[::-1])
+    useless = rng.integers(3000, size=(2, 45_000))
+    labels = shown(y, share)
+    types = np.repeat([0, 1], [good.shape[1], 45_000])
+    both = right(np.c_[good, useless], y, labels, edge_type=types, directed=directed, device=device)
+    assert both > right(good, y, labels) - 0.03
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_each_type_s_graph_holds_its_edges_alone(directed):
+    rng = np.random.default_rng(0)
+    edge_index = rng.integers(12, size=(2, 40))
+    kind = np.repeat([7, 2], [30, 10])
+    found = wmp.Graph(edge_index, 12, directed=directed, edge_type=kind).by_type
+    for part, number in zip(found, (7, 2), strict=True):
+        assert torch.equal(part.edge_index, wmp.Graph(edge_index[:, kind == number], 12).edge_index)
+
+
 @pytest.mark.parametrize("directed", [False, True])
 def test_relations_hold_each_arc_under_each_of_its_types(directed):
     rng = np.random.default_rng(0)

@@ -50,3 +50,14 @@ def test_in_a_pipeline_and_with_a_precomputed_kernel():
 def test_minus_one_beside_one_alone_is_a_class():
     with pytest.warns(UserWarning, match="wmp.rank"):
         assert WMPClassifier().fit(X, np.where(Y, 1, -1)).classes_.tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("rule", ["sum", "product"])
+def test_new_points_get_the_model_of_their_features(rule):
+    """Among thirty columns, neighbours say little of a rule on a few."""
+    x = np.random.default_rng(0).normal(size=(2500, 30))
+    y = ((x[:, :5].sum(1) if rule == "sum" else x[:, 0] * x[:, 1]) > 0) * 1
+    model = WMPClassifier().fit(x[:1500], np.where(np.arange(1500) < 700, y[:1500], -1))
+    right = model.score(x[1500:], y[1500:])
+    assert right > max(0.9, np.mean(model.transduction_[700:] == y[700:1500]) - 0.04)
+    assert model.predict_proba(x[1500:]).max(1).mean() == pytest.approx(right, abs=0.06)

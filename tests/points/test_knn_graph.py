@@ -134,3 +134,13 @@ def test_classes_of_very_unequal_size_are_not_forced_level():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("form", ["dense", "words"])
+def test_autocast_changes_no_neighbour(form, device):
+    x = torch.randn(600, 128, generator=torch.Generator().manual_seed(0)).to(device)
+    x = x if form == "dense" else (x > 1.7).float()
+    expected = wmp.knn_graph(x).edge_index
+    with torch.autocast(x.device.type):
+        assert torch.equal(wmp.knn_graph(x).edge_index, expected)
+        assert torch.is_autocast_enabled(x.device.type)

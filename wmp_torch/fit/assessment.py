@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,6 +56,48 @@ def graph_shares(fit: Fit) -> np.ndarray:
     return shares.nodes + by_class * (fit.scorer.blend.proba(fit.sample.unlabelled).mean(1) - shares.nodes)
 
 
+class _Scored(NamedTuple):
+    """The plan's sample, each node by the blend that is for nodes like it.
+
+    Attributes:
+        proba: [k, held], from blends that never saw each label.
+        is_informed: [held]. The other labels got the class shares.
+        at_held, elsewhere: [k, held] and [k, unlabelled], from the blends that gave the answer.
+        is_remote: [unlabelled].
+        is_unmatched: [held], those that stand in for nodes of a kind that the unlabelled sample lacks.
+    """
+
+    proba: np.ndarray
+    is_informed: np.ndarray
+    at_held: np.ndarray
+    elsewhere: np.ndarray
+    is_remote: np.ndarray
+    is_unmatched: np.ndarray
+
+
+def _score_sample(fit: Fit, sample: Sample, is_near: np.ndarray) -> _Scored:
+    plan = fit.context.plan
+    # Features speak of a node wherever it lies.
+    is_informed = is_near[plan.at_held] | ("features" in fit.scorer.sources)
+    scored = _Scored(
+        proba=np.where(is_informed, cross_fitted(sample), fit.context.shares.nodes[:, None]),
+        is_informed=is_informed,
+        at_held=fit.scorer.blend.proba(sample.held),
+        elsewhere=fit.scorer.blend.proba(sample.unlabelled),
+        is_remote=np.zeros(len(plan.unlabelled), bool),
+        is_unmatched=np.zeros(len(sample.labels), bool),
+    )
+    for remote, places in _stand_ins(fit, is_near[plan.at_held]):
+        among = remote.in_sample[plan.at_unlabelled]
+        scored.proba[:, places] = cross_fitted(remote.sample)[:, places]
+        scored.is_informed[places] = True
+        scored.at_held[:, places] = remote.scorer.blend.proba(remote.sample.held[..., places])
+        scored.elsewhere[:, among] = remote.scorer.blend.proba(remote.sample.unlabelled[..., among])
+        scored.is_remote[among] = True
+        scored.is_unmatched[places] = not among.any()
+    return scored
+
+
 def assess(fit: Fit) -> Heldout | None:
     if (sample := fit.sample) is None or not len(sample.labels):
         return None
@@ -64,25 +107,13 @@ def assess(fit: Fit) -> Heldout | None:
     is_near = conductances[-1] > 0
     shares = graph_shares(fit)
     weight = _label_weights(sample, shares)
-    # Features speak of a node wherever it lies.
-    is_informed = is_near[plan.at_held] | ("features" in fit.scorer.sources)
-    informed_elsewhere = is_near[plan.at_unlabelled] | ("features" in fit.scorer.sources)
-    proba = np.where(is_informed, cross_fitted(sample), fit.context.shares.nodes[:, None])
-    at_held = fit.scorer.blend.proba(sample.held)
-    elsewhere = fit.scorer.blend.proba(sample.unlabelled)
-    is_remote = np.zeros(len(plan.unlabelled), bool)
-    for remote, places in _stand_ins(fit, is_near[plan.at_held]):
-        proba[:, places] = cross_fitted(remote.sample)[:, places]
-        at_held[:, places] = remote.scorer.blend.proba(remote.sample.held[..., places])
-        is_informed[places] = True
-        among = remote.in_sample[plan.at_unlabelled]
-        elsewhere[:, among] = remote.scorer.blend.proba(remote.sample.unlabelled[..., among])
-        is_remote |= among
-    heldout = score_heldout(plan.held.nodes, sample.labels, proba.T, shares, weight)
+    scored = _score_sample(fit, sample, is_near)
+    heldout = score_heldout(plan.held.nodes, sample.labels, scored.proba.T, shares, weight)
 
-    stated = np.where(informed_elsewhere | is_remote, elsewhere, shares[:, None])
-    expected = float(stated.max(0).mean())
-    shifts = _shifts(fit, conductances, (at_held.max(0), elsewhere.max(0)), is_remote, weight)
+    is_informed = is_near[plan.at_unlabelled] | scored.is_remote | ("features" in fit.scorer.sources)
+    stated = np.where(is_informed, scored.elsewhere, shares[:, None])
+    expected = float(np.where(scored.is_unmatched, scored.at_held.max(0), stated.max(0).mean()).mean())
+    shifts = _shifts(fit, scored, conductances, weight)
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
     if unlike is None and _contradicts(heldout, expected):
         unlike = f"they are far {'easier' if heldout.accuracy > expected else 'harder'} than the probabilities say"
@@ -104,7 +135,7 @@ def assess(fit: Fit) -> Heldout | None:
         heldout,
         accuracy=heldout.accuracy + unseen * (expected - heldout.accuracy),
         accuracy_error=math.hypot(heldout.accuracy_error, unseen * _UNKNOWN),
-        unreached=int((~is_informed).sum()),
+        unreached=int((~scored.is_informed).sum()),
         accuracy_by_depth=by_depth,
         unlike=unlike,
     )
@@ -131,34 +162,33 @@ def _stand_ins(fit: Fit, is_near: np.ndarray) -> Iterator[tuple[Remote, np.ndarr
     yield from zip(fit.remote, np.split(order, stops.round().astype(int)), strict=False)
 
 
-def _shifts(
-    fit: Fit, conductances: np.ndarray, stated: tuple[np.ndarray, np.ndarray], is_remote: np.ndarray, weight: np.ndarray
-) -> dict[str, float]:
+def _shifts(fit: Fit, scored: _Scored, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
     """How held-out labels differ from unlabelled nodes: in degree, nearness to other labels and clearness of class.
 
-    Each way comes with the share of the nodes that the labels then miss. `stated` is the top probability at both, by
-    blends that see no class here, so being too sure cannot pass for a shift.
+    Each way comes with the share of the nodes that the labels then miss.
     """
     plan = fit.context.plan
-    linked = np.flatnonzero(fit.degrees[plan.at_held] > 0)
+    linked = np.flatnonzero((fit.degrees[plan.at_held] > 0) & ~scored.is_unmatched)
     # The first step is left out, as it reaches only one side of a two-sided graph.
     steps = np.arange(len(conductances))
     nearness = np.einsum("t,tn->n", _FADING**steps * (steps > 0), conductances)
     # A remote node's blend does not count on labels nearby.
     in_all, by_edge = (
-        compare(trait[linked], trait[plan.at_unlabelled][~is_remote], weight[linked])
+        compare(trait[linked], trait[plan.at_unlabelled][~scored.is_remote], weight[linked])
         for trait in (nearness, nearness / np.maximum(fit.degrees, 1e-30))
     )
-    missed = by_edge.missed * (1 - is_remote.mean())
+    missed = by_edge.missed * (1 - scored.is_remote.mean())
     degree = compare(fit.degrees[linked], fit.degrees[plan.at_unlabelled], weight[linked])
-    clarity = compare(stated[0][linked], stated[1], weight[linked])
+    # The same blends speak on both sides and see no class here, so being too sure cannot pass for a shift.
+    clarity = compare(scored.at_held.max(0)[linked], scored.elsewhere.max(0), weight[linked])
     # Hubs get more for their many edges, and may still lie apart.
-    return {
+    shifts = {
         "they have more edges" if degree.higher > degree.lower else "they have fewer edges": degree.unseen,
         "they lie apart": max(in_all.lower, by_edge.lower) * missed,
         "they lie close together": by_edge.higher * (1 - in_all.lower) * missed,
         "they are easier" if clarity.higher > clarity.lower else "they are harder": clarity.unseen,
     }
+    return {reason: unseen * (1 - scored.is_unmatched.mean()) for reason, unseen in shifts.items()}
 
 
 def _contradicts(heldout: Heldout, stated: float) -> bool:
