@@ -79,6 +79,11 @@ def test_nothing_beside_them_erases_two_columns_of_numbers(beside, traits, rng):
     assert right(x, y) > peer_right(LogisticRegression(), traits[:, :2], y) - 0.02
 
 
+def test_a_threshold_is_found_among_a_thousand_columns(rng):
+    x = rng.normal(size=(NODES, 1000))
+    assert right(x, (abs(x[:, 700]) > 0.67) * 1) > 0.97
+
+
 def test_words_and_a_threshold_beside_them_both_count(traits, rng):
     topic = rng.integers(2, size=NODES)
     y = 2 * topic + (abs(traits[:, 0]) > 0.67)

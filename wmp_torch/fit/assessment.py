@@ -23,6 +23,8 @@ _TOO_MANY = 0.25
 # A gap in accuracy is clear from so many standard errors on, and a smaller one is of little account however clear.
 _CLEAR_ERRORS = 2.5
 _NOTABLE_GAP = 0.15
+# Where all are nearly sure, ranks can differ widely over a gap in probability that is smaller than this.
+_SLIGHT_GAP = 0.03
 # With each step, evidence says this much less about how near the labels are.
 _FADING = 0.25
 
@@ -158,7 +160,7 @@ def _stand_ins(fit: Fit, is_near: np.ndarray) -> Iterator[tuple[Remote, np.ndarr
     size = fit.context.plan.size
     predicted = max(fit.scored_count() - size.labels, 1)
     order = np.lexsort((np.arange(len(is_near)) * GOLDEN % 1, is_near))
-    stops = np.cumsum([remote.count for remote in fit.remote]) * len(order) / predicted
+    stops = np.cumsum([remote.size for remote in fit.remote]) * len(order) / predicted
     yield from zip(fit.remote, np.split(order, stops.round().astype(int)), strict=False)
 
 
@@ -180,7 +182,12 @@ def _shifts(fit: Fit, scored: _Scored, conductances: np.ndarray, weight: np.ndar
     missed = by_edge.missed * (1 - scored.is_remote.mean())
     degree = compare(fit.degrees[linked], fit.degrees[plan.at_unlabelled], weight[linked])
     # The same blends speak on both sides and see no class here, so being too sure cannot pass for a shift.
-    clarity = compare(scored.at_held.max(0)[linked], scored.elsewhere.max(0), weight[linked])
+    at_held = scored.at_held.max(0)[linked]
+    elsewhere = scored.elsewhere.max(0)
+    clarity = compare(at_held, elsewhere, weight[linked])
+    if len(linked):
+        gap = abs(np.average(at_held, weights=weight[linked]) - elsewhere.mean())
+        clarity = clarity._replace(missed=clarity.missed * min(gap / _SLIGHT_GAP, 1))
     # Hubs get more for their many edges, and may still lie apart.
     shifts = {
         "they have more edges" if degree.higher > degree.lower else "they have fewer edges": degree.unseen,

@@ -52,7 +52,7 @@ class Context:
 
     @cached_property
     def design(self) -> Design:
-        return Design(self.work, self.problem.x, self.plan.labels.nodes)
+        return Design(self.work, self.problem.x, self.plan)
 
     @property
     def label_fold(self) -> Tensor:

@@ -104,7 +104,7 @@ class Record:
     @property
     def remote(self) -> int:
         """How many nodes were scored though no flow reached them."""
-        return sum(remote.count for remote in self.fit.remote)
+        return sum(remote.size for remote in self.fit.remote)
 
     @_on_demand
     def model(self) -> BlockModel:

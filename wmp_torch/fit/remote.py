@@ -31,12 +31,12 @@ class Remote(NamedTuple):
     """
     Attributes:
         nodes: [n] bool, those that the `scorer` is for.
-        count: of them, over all ranks.
+        size: how many those are, over all ranks.
         in_sample: which of the plan's sample are among them.
     """
 
     nodes: Tensor
-    count: int
+    size: int
     in_sample: np.ndarray
     scorer: Scorer
     sample: Sample
@@ -96,7 +96,9 @@ def _surroundings(context: Context, runs: list[Run], worth: float, count: int) -
     if count >= _TREES_FROM and len(context.plan.held.nodes) and (table is not None or work.graph.relations):
         blocks = [design.around_for_trees] if table is None else [table.raw, design.around_for_trees]
         categories = [] if table is None else table.categories
-        for run, trees in zip(runs, boosted(runs, [blocks] * len(runs), categories, smooth=True), strict=True):
+        # Degrees are small whole numbers, between which a random split may never fall.
+        grown = boosted(runs, [blocks] * len(runs), categories, smooth=table is not None)
+        for run, trees in zip(runs, grown, strict=True):
             found.add(run, "around, trees", trees(blocks))
     return read_tables(context, found.tables(), worth=worth)
 

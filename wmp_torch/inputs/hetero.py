@@ -81,7 +81,7 @@ def _block_diagonal(x: Any, sizes: dict[str, int], first: dict[str, int], device
     if not features:
         return None
     names: list[str] = []
-    categories = {}
+    categories: dict[int, tuple[str, ...]] = {}
     for kind, part in features.items():
         categories |= {len(names) + column: levels for column, levels in part.categories.items()}
         names += [f"{kind}: {part.name(column)}" for column in range(part.values.shape[1])]

@@ -14,6 +14,7 @@ from wmp_torch.fit.columns.kinds import Kinds, find_kinds, select
 from wmp_torch.fit.columns.scaling import fit_scaling
 from wmp_torch.fit.columns.surroundings import close_mean_around, degrees_nearby, diffused, mean_around, relations_of
 from wmp_torch.fit.learners.ridge import column_means, standardised
+from wmp_torch.fit.plan import Plan
 from wmp_torch.fit.problem import Features
 from wmp_torch.fit.profile import even_sample
 from wmp_torch.fit.workspace import Request, Workspace
@@ -22,8 +23,10 @@ from wmp_torch.graph import Arcs
 # Neighbours' features enter the ridge by so many leading columns, for each relation if those are few.
 _NEAR_COLUMNS = 128
 _FEW_RELATIONS = 4
-# Trees take so many of a table's columns, and the neighbours' means of so many of those and of the degrees.
+# Trees take so many of a table's columns, or as many as keep columns · labels · classes within the next number.
 TREE_COLUMNS = 192
+_TREE_CELLS = 2_000_000
+# They take the neighbours' means of so many of those, and of so many degrees and types.
 _TREE_MEANS = 24
 _TREE_DEGREES = 9
 # Trees see a mean in steps of about this share of its spread, so that they do not split on rounding errors.
@@ -53,11 +56,9 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """`labelled` is a sample of the labelled nodes, whose rows must not be missed when the columns are scaled."""
-
     work: Workspace
     x: Features | None
-    labelled: np.ndarray
+    plan: Plan
 
     @cached_property
     def _kinds(self) -> Kinds:
@@ -79,7 +80,8 @@ class Design:
         if self.x is None or not len(columns):
             return None
         values = select(self.x.values, columns).to_dense()
-        nodes = np.union1d(even_sample(work, ~values.isnan().all(1))[0], self.labelled)
+        # The labelled type of node may be too rare for an even sample.
+        nodes = np.union1d(even_sample(work, ~values.isnan().all(1))[0], self.plan.labels.nodes)
         sample = work.read(Request(values, nodes))[0]
         is_category = self.x.category_counts[columns] > 0
         scaling = fit_scaling(sample, is_category)
@@ -87,13 +89,14 @@ class Design:
             return None
         rank = np.argsort(np.argsort(-_oddness(sample), kind="stable"))
         leading = np.argsort(rank[scaling.origins.numpy()], kind="stable")[:_TREE_MEANS]
-        for_trees = np.flatnonzero(rank < TREE_COLUMNS)
+        size = self.plan.size
+        for_trees = rank < max(TREE_COLUMNS, _TREE_CELLS // (size.labels * size.classes))
         return Table(
-            raw=select(values, for_trees),
+            raw=select(values, np.flatnonzero(for_trees)),
             names=[self.x.name(column) for column in columns[for_trees]],
             categories=np.flatnonzero(is_category[for_trees]).tolist(),
             scaled=standardised(work, scaling(values)),
-            origins=np.where(rank < TREE_COLUMNS, (rank < TREE_COLUMNS).cumsum() - 1, -1)[scaling.origins.numpy()],
+            origins=np.where(for_trees, for_trees.cumsum() - 1, -1)[scaling.origins.numpy()],
             leading=np.sort(leading),
         )
 

@@ -75,18 +75,21 @@ def fit_scaling(sample: np.ndarray, is_category: np.ndarray) -> Scaling:
     """From some rows of a table. What is constant among them is left out."""
     ordered = np.sort(sample.T, axis=1).astype(np.float64)
     stated = (~np.isnan(ordered)).sum(1)
-    numbers, limits, skewed, knots = [], [], [], []
+    numbers = []
+    limits = []
+    skewed = []
+    knots = []
     for column in np.flatnonzero(~is_category & (stated > 1)):
         values = ordered[column, : stated[column]]
         if values[0] == values[-1]:
             continue
-        low, high = _limits(values)
-        held = values.clip(low, high)
+        bounds = _bounds(values)
+        held = values.clip(*bounds)
         scores = ndtri((values.searchsorted(values) + values.searchsorted(values, "right")) / (2 * len(values)))
         # Normal scores have a spread of 1, and less where most values are equal, so a rare flag is not blown up.
         scale = scores.std() / held.std()
         numbers.append(column)
-        limits.append([low, high, held.mean(), scale])
+        limits.append([*bounds, held.mean(), scale])
         if np.mean((held - held.mean()) * scores) * scale < _SKEWED * scores.var():
             skewed.append(column)
             knots.append(values[((np.arange(_KNOTS) + 0.5) / _KNOTS * len(values)).astype(int)])
@@ -109,7 +112,7 @@ def fit_scaling(sample: np.ndarray, is_category: np.ndarray) -> Scaling:
     )
 
 
-def _limits(rising: np.ndarray) -> tuple[float, float]:
+def _bounds(rising: np.ndarray) -> tuple[float, float]:
     tail = int(np.ceil(_TAIL * len(rising))) * (len(rising) > 3)
     low = rising[tail]
     high = rising[-1 - tail]

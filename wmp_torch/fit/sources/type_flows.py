@@ -50,6 +50,6 @@ def _scores(context: Context, graph: Graph, sources: Mapping[str, Source]) -> Te
     held = np.empty(sample.held.shape[1:], np.float32)
     for places, blend in blends_without(sample):
         held[:, places] = blend.logits(sample.held[..., places])
-    rows, places = work.owned(plan.held.nodes)
-    scores[rows] = work.tensor(held.T)[places]
+    rows, owned = work.owned(plan.held.nodes)
+    scores[rows] = work.tensor(held.T)[owned]
     return scores - work.tensor(np.log(context.shares.nodes.clip(min=1e-30)), scores.dtype)
