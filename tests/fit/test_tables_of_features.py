@@ -161,7 +161,7 @@ def shops(rng, traits):
     """The class turns on which of forty towns a shop is in, and on whether it opened at a weekend."""
     town = rng.integers(40, size=NODES)
     opened = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(1000, size=NODES), "D")
-    frame = pd.DataFrame({"town": [f"town {number}" for number in town], "opened": opened, "noise": traits[:, 0]})
+    frame = pd.DataFrame({"town": [f"town {number}" for number in town], "opened": opened, "device": traits[:, 0]})
     return frame, 2 * (rng.random(40) < 0.5)[town] + (opened.day_of_week >= 5)
 
 
@@ -172,7 +172,7 @@ def test_categories_and_dates_count_under_their_names(given_as, shops):
     if given_as == "HeteroData":
         data = HeteroData()
         data["owner", "owns", "shop"].edge_index = torch.from_numpy(USELESS)
-        result = wmp.classify(data, {"shop": labels}, x={"owner": frame[["noise"]], "shop": frame})
+        result = wmp.classify(data, {"shop": labels}, x={"owner": frame[["device"]], "shop": frame})
     elif given_as == "files":
         sheet = frame.assign(opened=frame.opened.dt.day_of_week).rename_axis("id").reset_index()
         result = wmp.classify_table(USELESS.T.tolist(), dict(enumerate(y[LABELLED])), features=sheet[::-1])
@@ -181,7 +181,7 @@ def test_categories_and_dates_count_under_their_names(given_as, shops):
         result = wmp.classify(USELESS if given_as == "graph" else None, labels, x=frame)
     assert given_as == "files" or np.mean(result.pred.numpy() == y) > 0.98
     named = next(line for line in str(result).splitlines() if line.startswith("columns"))
-    assert "town" in named and "opened" in named and "noise" not in named
+    assert "town" in named and "opened" in named and "device" not in named
 
 
 def test_logistic_regression_is_scikit_learn_s(traits, rng):

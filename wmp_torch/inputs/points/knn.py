@@ -25,7 +25,7 @@ def knn_graph(
     """Link each point to its `k` nearest, with the weight exp(−7d²/d_k²), averaged over an edge's two directions.
 
     Args:
-        x: [n, d], dense or sparse, with NaN for missing. Copies of a point count as one neighbour.
+        x: [n, d], dense or sparse, with NaN for missing; or a data frame. Copies of a point count as one neighbour.
         metric: "auto" brings columns to a common unit, or weighs words by their rarity, and takes 50 principal
             components. "euclidean" and "cosine" take the columns as they are.
         exact: whether to compare all pairs. By default up to 250,000 points on a CPU, and past that Faiss searches.
@@ -52,7 +52,7 @@ class Cloud(NamedTuple):
     def of(cls, x: Any, k: int, metric: str, device: Any = None) -> "Cloud":
         if operator.index(k) < 1:
             raise ValueError(f"the number of neighbours must be 1 or more, got {k}")
-        x = one_hot(read_features(x, None, device or getattr(x, "device", "cpu")))
+        x = one_hot(read_features(x, None, device or (x.device if isinstance(x, Tensor) else "cpu")))
         coordinates, place = fit_coordinates(x, metric), _fingerprints(x).unique(return_inverse=True)[1]
         every = torch.arange(len(x), device=x.device)
         first = every.new_full((len(x),), len(x)).scatter_reduce_(0, place, every, "amin")[place]
