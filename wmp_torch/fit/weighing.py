@@ -64,4 +64,6 @@ def tested(blend: Blend, sample: Sample) -> Blend:
     plain = sample.shares[:, None] * chance
     gain = np.log(fitted[places] / fitted.sum(0)).sum() - np.log(plain[sample.labels, 0] / plain.sum()).sum()
     belief = expit(gain + _BENEFIT_OF_DOUBT)
-    return blend._replace(weights=scale_evidence(blend.weights, belief), biases=blend.biases * belief)
+    # A trusted label has no guess of its own, so it cannot test that term.
+    weights = np.where(np.array(sample.names) == "guess", blend.weights, scale_evidence(blend.weights, belief))
+    return blend._replace(weights=weights, biases=blend.biases * belief)

@@ -31,6 +31,7 @@ _TREE_MEANS = 24
 _TREE_DEGREES = 9
 # Trees see a mean in steps of about this share of its spread, so that they do not split on rounding errors.
 _RESOLUTION = 1 / 16
+# A pass over the graph holds several tables at once, so a block of more numbers than this goes a few columns at a time.
 _LARGE_BLOCK = 1 << 24
 _FEW_COLUMNS = 16
 
@@ -127,14 +128,12 @@ class Design:
         work = self.work
 
         def means(own: Tensor, arcs: Arcs | None) -> Tensor:
-            return standardised(
-                work, _by_columns(work, partial(mean_around, work, arcs=arcs), own[:, :_NEAR_COLUMNS])
-            ).half()
+            near = _by_columns(work, partial(mean_around, work, arcs=arcs), own[:, :_NEAR_COLUMNS])
+            return standardised(work, near).half()
 
         def second_means(own: Tensor) -> Tensor:
-            second = _by_columns(
-                work, lambda part: mean_around(work, mean_around(work, part)), own[:, : _NEAR_COLUMNS // 2]
-            )
+            leading = own[:, : _NEAR_COLUMNS // 2]
+            second = _by_columns(work, lambda part: mean_around(work, mean_around(work, part)), leading)
             return standardised(work, second, 0.7).half()
 
         return [[*(means(own, arcs) for arcs in self._ways), second_means(own)] for own in self.own]
@@ -176,7 +175,6 @@ def rounded(work: Workspace, block: Tensor) -> Tensor:
 
 
 def _by_columns(work: Workspace, function: Callable[[Tensor], Tensor], block: Tensor) -> Tensor:
-    """A pass over the graph holds several tables at once, so a large one takes a few columns at a time."""
     if work.graph.all_nodes * block.shape[1] <= _LARGE_BLOCK:
         return function(block)
     found = block.new_empty(block.shape)
