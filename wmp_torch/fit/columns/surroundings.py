@@ -3,15 +3,19 @@
 import torch
 from torch import Tensor
 
+from wmp_torch.engine.layout import padded
 from wmp_torch.fit.learners.runs import Run
 from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph import Arcs
 from wmp_torch.graph.edge_types import Relation
+from wmp_torch.native import memory
 
 # Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
 _DAMPING = 0.75
 # A walk out and back returns to its own label, so a label's row is made without one of so many groups.
 _GROUPS = 12
+# As many groups as fit in so many lanes share a pass.
+_LANES = 64
 # APPNP's usual share of what a step passes on, and its number of steps.
 _ALPHA = 0.9
 _STEPS = 10
@@ -53,24 +57,34 @@ def labels_nearby(run: Run, relations: list[Relation]) -> Tensor:
     shares = torch.from_numpy(run.shares).float()
     by_class = torch.cat([torch.eye(len(shares)) - shares, torch.ones(len(shares), 1)], dim=1)
     votes = work.tensor(by_class)[run.labels]
-    group = (work.draw(run.nodes, stream=2) % _GROUPS)[:, None]
-
-    def placed(rows: Tensor) -> Tensor:
-        return rows.new_zeros(work.graph.num_nodes, rows.shape[1]).index_copy_(0, run.nodes, rows)
-
+    table = votes.new_zeros(work.graph.num_nodes, votes.shape[1]).index_copy_(0, run.nodes, votes)
     columns = []
-    for arcs, reverse in relations:
-        rarity = degree_in(work, reverse).add(1).rsqrt_()
-        back = placed(torch.zeros_like(votes))
-        at_labels = torch.zeros_like(votes)
-        for number in range(_GROUPS):
-            part = work.neighbour_sum(work.neighbour_sum(placed(votes * (group == number)), reverse) * rarity, arcs)
-            back += part
-            at_labels.addcmul_(part[run.nodes], group != number, value=_GROUPS / (_GROUPS - 1))
-        back.index_copy_(0, run.nodes, at_labels)
-        for found, added in ((work.neighbour_sum(placed(votes), arcs), 1), (back, 0.5)):
+    for relation in relations:
+        rarity = degree_in(work, relation.reverse).add_(1).rsqrt_()
+        back = work.neighbour_sum(work.neighbour_sum(table, relation.reverse).mul_(rarity), relation.arcs)
+        from_other_groups = back[run.nodes] - _from_own_group(run, relation, votes, rarity)
+        back.index_copy_(0, run.nodes, from_other_groups * (_GROUPS / (_GROUPS - 1)))
+        for found, added in ((work.neighbour_sum(table, relation.arcs), 1), (back, 0.5)):
             columns.append(found[:, :-1] / (found[:, -1:] + added) ** _DAMPING)
     return torch.cat(columns, dim=1)
+
+
+def _from_own_group(run: Run, relation: Relation, votes: Tensor, rarity: Tensor) -> Tensor:
+    """[labels, any]: what walks out and back bring to each label from the `votes` of its own group."""
+    work = run.work
+    count, width = votes.shape
+    group = work.draw(run.nodes, stream=2) % _GROUPS
+    abreast = min(max(_LANES // width, 1), _GROUPS)
+    lanes = padded(abreast * width)
+    block = work.submatrix(relation, run.nodes, loop=0)
+    halfway = memory.empty((work.graph.num_nodes, lanes), votes.dtype, votes.device)
+    found = torch.zeros_like(votes)
+    for first in range(0, _GROUPS, abreast):
+        is_own = (group[:, None] == torch.arange(first, first + abreast, device=group.device))[..., None]
+        sent = torch.nn.functional.pad((votes[:, None] * is_own).flatten(1), (0, lanes - abreast * width))
+        arrived = block.times(block.transposed_times(sent, halfway).mul_(rarity))
+        found += (arrived[:, : abreast * width].view(count, abreast, width) * is_own).sum(1)
+    return found
 
 
 def degrees_nearby(work: Workspace, relations: list[Relation]) -> Tensor:
