@@ -4,6 +4,7 @@ One is for nodes that have edges, and one for those that have only their own fea
 """
 
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +79,7 @@ def _own_features(context: Context, runs: list[Run], features: Terms) -> Terms:
 
 
 def _surroundings(context: Context, runs: list[Run], worth: float, count: int) -> Terms:
-    """For `count` nodes. Hundreds of diffused columns tell even the communities of a graph that has no regions.
+    """For `count` nodes. Hundreds of neighbours' columns tell even the communities of a graph that has no regions.
 
     So they count by the `worth` of a node's own.
     """
@@ -89,10 +90,11 @@ def _surroundings(context: Context, runs: list[Run], worth: float, count: int) -
     around = [standardised(work, design.around_for_trees.float())]
     if table is not None:
         around.append(design.own[0])
+    wide = {"diffused": design.diffused, "near": [*design.own, *chain.from_iterable(design.around())]} if worth else {}
     for run in runs:
         found.add(run, "around, ridge", regress(run, around).scores)
-        if worth:
-            found.add(run, "diffused, ridge", regress(run, design.diffused).scores.mul_(worth))
+        for name, columns in wide.items():
+            found.add(run, f"{name}, ridge", regress(run, columns).scores.mul_(worth))
     if count >= _TREES_FROM and len(context.plan.held.nodes) and (table is not None or work.graph.relations):
         blocks = [design.around_for_trees] if table is None else [table.raw, design.around_for_trees]
         categories = [] if table is None else table.categories
