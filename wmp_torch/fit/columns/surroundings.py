@@ -15,7 +15,7 @@ _DAMPING = 0.75
 # A walk out and back returns to its own label, so a label's row is made without one of so many groups.
 _GROUPS = 12
 # As many groups as fit in so many lanes share a pass.
-_LANES = 64
+_LANES = 32
 # APPNP's usual share of what a step passes on, and its number of steps.
 _ALPHA = 0.9
 _STEPS = 10

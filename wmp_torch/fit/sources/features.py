@@ -60,12 +60,14 @@ def find(context: Context) -> Finding | None:
 
 def _add_ridges(design: Design, runs: list[Run], found: OutOfFold) -> tuple[float, list[Tensor]]:
     """Returns the gain of the ridge on own features, and for each run's trees the labels around each node."""
+    # The diffusion takes most room while it is made, so it comes first.
+    deep = design.diffused
     around = design.around()
     gains = []
     label_columns = []
     for run in runs:
         nearby = labels_nearby(run, relations_of(run.work))
-        fits = _ridges(design, run, around, standardised(run.work, nearby.clone()))
+        fits = _ridges(design, run, deep, around, standardised(run.work, nearby.clone()))
         for name, fit in fits.items():
             found.add(run, name, fit.scores)
         found.add(run, "flow of errors", _flow_of_errors(run, fits["diffused, ridge"].errors))
@@ -76,9 +78,10 @@ def _add_ridges(design: Design, runs: list[Run], found: OutOfFold) -> tuple[floa
     return float(np.mean(gains)), label_columns
 
 
-def _ridges(design: Design, run: Run, around: list[list[Tensor]], nearby: Tensor) -> dict[str, Regression]:
+def _ridges(
+    design: Design, run: Run, deep: list[Tensor], around: list[list[Tensor]], nearby: Tensor
+) -> dict[str, Regression]:
     own = design.own
-    deep = design.diffused
     if len(own) > 1:
         scales = _scales_by_worth(run, own)
         own = [block * scale for block, scale in zip(own, scales, strict=True)]
