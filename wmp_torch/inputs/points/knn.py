@@ -52,7 +52,8 @@ class Cloud(NamedTuple):
     def of(cls, x: Any, k: int, metric: str, device: Any = None) -> "Cloud":
         if operator.index(k) < 1:
             raise ValueError(f"the number of neighbours must be 1 or more, got {k}")
-        x = one_hot(read_features(x, None, device or (x.device if isinstance(x, Tensor) else "cpu")))
+        device = torch.device(device or (x.device if isinstance(x, Tensor) else "cpu"))
+        x = one_hot(read_features(x, None, device))
         coordinates, place = fit_coordinates(x, metric), _fingerprints(x).unique(return_inverse=True)[1]
         every = torch.arange(len(x), device=x.device)
         first = every.new_full((len(x),), len(x)).scatter_reduce_(0, place, every, "amin")[place]
