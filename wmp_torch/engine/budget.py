@@ -54,8 +54,8 @@ def check_plain_flow(table_rows: int, span: int, runs: int, depth: int, device: 
 
 
 def check_features(rows: int, columns: int, device: torch.device) -> None:
-    """Refuse features whose regressions cannot fit: some three tables of their components, and the trees' columns."""
-    needed = 4 * rows * (3 * min(columns, 256) + 200)
+    """Refuse features whose models cannot fit: at most seven tables of their components, and the trees' columns."""
+    needed = 4 * rows * (7 * min(columns, 256) + 700)
     if needed >= _ALWAYS_FITS and needed > (free := memory.available(device)):
         raise MemoryError(
             f"these features need about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB are free on {device}: pass "
