@@ -111,8 +111,9 @@ def _solve(run: Run, rows: Tensor) -> _Solution:
         values, vectors = torch.linalg.eigh(every @ every.T)
         basis = every.T @ (vectors * (values > 1e-9 * values[-1]) / values.clamp(min=1e-30).sqrt())
     else:
-        values, basis = torch.linalg.eigh(torch.from_numpy(work.host_total(rows.T @ rows)))
-    values = values.double().clamp(min=0)
+        # In float32, LAPACK can return NaN where many columns are next to constant.
+        values, basis = torch.linalg.eigh(torch.from_numpy(work.host_total(rows.T @ rows)).double())
+    values = values.clamp(min=0)
     basis = basis.to(rows)
     projected = rows @ basis
     along = work.total(projected.T @ targets)
