@@ -10,13 +10,7 @@ from wmp_torch.fit.workspace import Workspace
 
 COMPONENTS = 256
 _POWER_STEPS = 3
-# The numbers in a dense chunk on a CPU.
-_CHUNK = 1 << 22
 Product = Callable[[Tensor], Tensor]
-
-
-def chunk_rows(x: Tensor) -> int:
-    return max(1, (_CHUNK if x.is_cpu else 16 * _CHUNK) // max(x.shape[1], 1))
 
 
 def column_sums(x: Tensor, values: Tensor) -> Tensor:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.columns.embedding import chunk_rows, column_sums
+from wmp_torch.fit.chunks import chunk_rows
+from wmp_torch.fit.columns.embedding import column_sums
 from wmp_torch.fit.problem import Features
 from wmp_torch.fit.workspace import Workspace
 

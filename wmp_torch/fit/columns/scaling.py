@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from wmp_torch.fit.columns.embedding import chunk_rows
+from wmp_torch.fit.chunks import chunk_rows
 
 # A value is held to the range of all but this share at each end, and half of that range beyond.
 _TAIL = 0.01

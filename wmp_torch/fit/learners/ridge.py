@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.columns.embedding import chunk_rows
+from wmp_torch.fit.chunks import chunk_rows
 from wmp_torch.fit.learners.runs import Run
 from wmp_torch.fit.workspace import Request, Workspace
 
@@ -16,9 +16,6 @@ _SLOPES = torch.cat([_PENALTIES.new_zeros(1), torch.logspace(0, 2, 13, dtype=tor
 _CENTRES = 320
 # Rows whose mean squared length is less than this differ only by rounding.
 _ROUNDING = 1e-8
-# So many nodes are scored at once, on a CPU and elsewhere.
-_CPU_CHUNK = 1 << 11
-_DEVICE_CHUNK = 1 << 17
 
 
 class Regression(NamedTuple):
@@ -86,13 +83,13 @@ def regress_by_kernel(run: Run, summary: Tensor, linear: float = 0.0) -> Regress
     solution = _solve(run, torch.cat([kernel(summary[run.nodes]) @ whitening, straight[run.nodes] * linear], dim=1))
     scores = torch.addmm(solution.biases, straight, solution.weights[len(centres) :], alpha=linear)
     weights = whitening @ solution.weights[: len(centres)]
-    for points, out in _chunks(summary, scores):
+    for points, out in _chunks(summary, scores, len(centres)):
         out.addmm_(kernel(points), weights)
     return _calibrated(run, scores, solution.left_out)
 
 
-def _chunks(columns: Tensor, scores: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    size = _CPU_CHUNK if columns.is_cpu else _DEVICE_CHUNK
+def _chunks(columns: Tensor, scores: Tensor, width: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+    size = chunk_rows(columns, width)
     return zip(columns.split(size), scores.split(size), strict=True)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wmp_torch.fit.chunks import chunk_rows
 from wmp_torch.fit.learners.logistic import log_shares
 
 # A round grows one tree for two classes, and else one for each class. Many classes take fewer and longer steps.
@@ -25,7 +26,6 @@ _TOLERANCE = 0.002
 _BINS = 8000
 # A thread gets at least so many cells of the table.
 _GRAIN = 20_000
-_CHUNK_ROWS = 1 << 15
 
 
 class Examples(NamedTuple):
@@ -51,11 +51,11 @@ class Trees(NamedTuple):
     def __call__(self, blocks: Sequence[Tensor]) -> Tensor:
         """[n, k], for the columns of `blocks` side by side."""
         scores = blocks[0].new_zeros(len(blocks[0]), self.k, dtype=torch.float32)
-        for first in range(0, len(scores), _CHUNK_ROWS):
-            chunk = slice(first, first + _CHUNK_ROWS)
-            rows = (
-                torch.cat([block[chunk].float() for block in blocks], dim=1).cpu().sub_(torch.from_numpy(self.origin))
-            )
+        size = chunk_rows(scores, len(self.origin))
+        for first in range(0, len(scores), size):
+            chunk = slice(first, first + size)
+            rows = torch.cat([block[chunk].float() for block in blocks], dim=1).cpu()
+            rows -= torch.from_numpy(self.origin)
             found = self.booster.predict(rows.numpy(), raw_score=True, num_threads=torch.get_num_threads())
             found = found.reshape(len(rows), -1).astype(np.float32)
             scores[chunk, -found.shape[1] :] = torch.from_numpy(found).to(scores.device)

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.columns.embedding import chunk_rows, principal_axes, products, unit_rows, word_weights
+from wmp_torch.fit.chunks import chunk_rows
+from wmp_torch.fit.columns.embedding import principal_axes, products, unit_rows, word_weights
 from wmp_torch.fit.columns.kinds import select
 from wmp_torch.fit.problem import Features
 

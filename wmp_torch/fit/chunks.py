@@ -1,0 +1,12 @@
+"""Dense rows go through a computation a few at a time, so that its temporaries stay small."""
+
+from torch import Tensor
+
+# The numbers in a chunk. On a CPU they stay in its cache, and elsewhere they are worth a launch.
+_CPU_CHUNK = 1 << 20
+_DEVICE_CHUNK = 1 << 26
+
+
+def chunk_rows(x: Tensor, width: int | None = None) -> int:
+    """How many rows of `x` make a chunk, where each takes `width` numbers, by default its own."""
+    return max(1, (_CPU_CHUNK if x.is_cpu else _DEVICE_CHUNK) // max(width or x.shape[1], 1))
