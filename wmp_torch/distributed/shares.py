@@ -66,8 +66,8 @@ def read_node_values(
 
 def describe_columns(x: Features) -> str:
     """Ranks must agree on this, or one number would stand for two columns or categories."""
-    digest = hashlib.sha256(repr((x.names, x.categories)).encode()).hexdigest()[:12]
-    return f"names and categories with checksum {digest}" if x.names else "no names"
+    checksum = _checksum(repr((x.names, x.categories)).encode())
+    return f"names and categories with checksum {checksum}" if x.names else "no names"
 
 
 def named_like(ranks: Ranks, values: Tensor, x: Features | None) -> Features:
@@ -100,9 +100,12 @@ def collect_types(owners: Owners, said: Statements | None) -> Tensor:
 def describe(value: Any) -> str:
     """An option as short text that is equal on two ranks only if the option is."""
     if isinstance(value, BlockModel):
-        digest = hashlib.sha256(value.sizes.numpy().tobytes() + value.probs.numpy().tobytes())
-        return f"a BlockModel with checksum {digest.hexdigest()[:12]}"
+        return f"a BlockModel with checksum {_checksum(value.sizes.numpy().tobytes() + value.probs.numpy().tobytes())}"
     return repr(value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, tuple) else value)
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def agree(ranks: Ranks, facts: dict[str, Any]) -> dict[str, Any]:

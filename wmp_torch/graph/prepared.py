@@ -119,9 +119,7 @@ class Graph:
     @cached_property
     def untyped(self) -> Self:
         """This graph without direction or types of edge."""
-        plain = self._copy()
-        plain.relations = []
-        return plain
+        return self._copy_without_relations()
 
     def _slots_by_relation(self) -> dict[int, Tensor]:
         if (keys := self._typed) is None:
@@ -136,8 +134,7 @@ class Graph:
 
     def _among(self, slots: Tensor) -> Self:
         """With only some rising `slots`, which hold both arcs of each edge."""
-        part = self._copy()
-        part.relations = []
+        part = self._copy_without_relations()
         part.rowptr, part.col, part.weight, _ = self.arcs.among(slots)
         part.given = None if self.given is None else self.given[:, slots]
         return part
@@ -248,6 +245,11 @@ class Graph:
         for derived in ("components", "strength", "level", "relations", "by_type", "untyped"):
             vars(other).pop(derived, None)
         return other
+
+    def _copy_without_relations(self) -> Self:
+        plain = self._copy()
+        plain.relations = []
+        return plain
 
     def to(self, device: torch.device | str) -> Self:
         """This graph on another device."""
