@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 
@@ -14,5 +16,7 @@ def device(request):
 
 def pytest_configure(config):
     # Test processes that each take every core only get in each other's way.
-    if hasattr(config, "workerinput"):
-        torch.set_num_threads(max(1, torch.get_num_threads() // config.workerinput["workercount"]))
+    # The workers inherit this, and so do the notebooks and commands that they start.
+    if workers := config.getoption("numprocesses", None):
+        threads = str(max(1, torch.get_num_threads() // workers))
+        os.environ.update(OMP_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads)
