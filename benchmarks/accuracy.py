@@ -89,7 +89,7 @@ def false_signals(data: LabelledGraph, share: float, seeds: range) -> int:
 def use_prior(folder: Path | None, name: str) -> None:
     """The one that was fitted without the graph of this name, if there is a folder of such."""
     if folder is not None:
-        prior.path = folder / f"{name}.npz"
+        prior.folder = folder / name
 
 
 def main() -> None:

@@ -10,8 +10,7 @@ import scipy.sparse as sp
 from numpy.random import Generator
 from ordinary_shapes import Shape
 from prior_graphs import Real, log_uniform, renumbered
-from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
+from prior_guesses import generated, graph_network, regression, timid_guesses
 
 import wmp_torch as wmp
 
@@ -28,6 +27,12 @@ KINDS = {
     "web": 0.025,
     "many classes": 0.01,
 }
+# For tasks that all have guesses: the kinds, how much commoner timid guesses are, and how often a network makes them.
+_KINDS_FOR_GUESSES = KINDS | {"real with features": 0.3, "block model": 0.25}
+_MORE_TIMID = 4
+_FROM_A_NETWORK = {"real with features": 0.45, "real": 0.4, "block model": 0.15}
+# So small a graph gets no guesses, as all of them might be missing.
+_FEW_NODES = 30
 _MAKERS = {
     "ordinary": graphs.ordinary,
     "block model": graphs.block_model,
@@ -56,9 +61,9 @@ class Task(NamedTuple):
     ranking: bool = False
 
 
-def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
+def draw_task(rng: Generator, real: Sequence[Real], for_guesses: bool) -> Task | None:
     """None where the draw leaves nothing to learn."""
-    kind = _choose(rng, KINDS)
+    kind = _choose(rng, _KINDS_FOR_GUESSES if for_guesses else KINDS)
     source = None
     if kind.startswith("real"):
         networks = [one for one in real if one.matrix is not None]
@@ -83,6 +88,8 @@ def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
         shape = shape._replace(y=graphs.shuffled(rng, shape.y, rng.uniform(0.5, 1.5)))
     if shape.y.max() < 1 or not shape.edges.size or (source and (shape.y >= 0).sum() < 40):
         return None
+    if for_guesses and len(shape.y) <= _FEW_NODES:
+        return None
 
     # The fit samples nodes by their ids, so each task has new ones.
     order = rng.permutation(len(shape.y))
@@ -92,12 +99,14 @@ def draw_task(rng: Generator, real: Sequence[Real]) -> Task | None:
     graph = _with_weights(rng, shape, kind)
     matrix = sp.csr_matrix((np.ones(graph.num_arcs), graph.col.numpy(), graph.rowptr.numpy()), (len(order),) * 2)
     task = Task(kind, source.name if source else "", graph, shape.y, shape.y, {})
-    if rng.random() < _RANKED.get(kind, 0):
+    if not for_guesses and rng.random() < _RANKED.get(kind, 0):
         return _ranking(rng, task)
-    if rng.random() < _TIMID.get(kind, 0):
-        return _timid_guesses(rng, task)
+    if rng.random() < _TIMID.get(kind, 0) * (_MORE_TIMID if for_guesses else 1):
+        options, y = timid_guesses(rng, task.y)
+        return task._replace(y=y, labels=np.full(len(y), -1), options=options)
     task = task._replace(labels=_draw_labels(rng, shape, matrix, kind))
-    return _with_options(rng, task, matrix, source.features[order] if kind == "real with features" else None)
+    features = source.features[order] if kind == "real with features" else None
+    return _with_options(rng, task, matrix, features, for_guesses)
 
 
 def _choose(rng: Generator, chances: dict[str, float]) -> str:
@@ -178,24 +187,19 @@ def _ranking(rng: Generator, task: Task) -> Task | None:
     return task._replace(y=np.where(task.y >= 0, positive, -1), labels=labels, ranking=True)
 
 
-def _timid_guesses(rng: Generator, task: Task) -> Task:
-    """They stay near the class shares and are right to, although they drift with the graph's own groups."""
-    shares = rng.dirichlet(np.full(rng.choice([2, 2, 3, 5]), 2)) + 0.03
-    drift = rng.normal(size=(task.y.max() + 2, len(shares)))[task.y]
-    drift += rng.normal(size=drift.shape) * rng.choice([0, 0.3, 1])
-    guesses = softmax(np.log(shares) + drift * log_uniform(rng, 0.03, 0.4), axis=1)
-    y = (np.log(guesses) + rng.gumbel(size=guesses.shape)).argmax(1)
-    return task._replace(y=y, labels=np.full(len(y), -1), options={"guesses": guesses})
-
-
-def _with_options(rng: Generator, task: Task, matrix: sp.csr_matrix, features: sp.csr_matrix | None) -> Task:
+def _with_options(
+    rng: Generator, task: Task, matrix: sp.csr_matrix, features: sp.csr_matrix | None, for_guesses: bool
+) -> Task:
     y = task.y
     labels = task.labels
     options: dict[str, Any] = {"num_classes": int(y.max()) + 1}
     hidden = np.flatnonzero((labels < 0) & (y >= 0))
-    is_guessed = features is not None or (len(y) > 30 and rng.random() < (0.35 if task.kind == "block model" else 0.11))
-    if is_guessed:
-        options |= _guesses(rng, y, labels, matrix) if features is None else _regression(rng, features, labels)
+    chance = 0.35 if task.kind == "block model" else 0.11
+    is_guessed = features is not None or (len(y) > _FEW_NODES and rng.random() < chance) or for_guesses
+    if for_guesses and rng.random() < _FROM_A_NETWORK.get(task.kind, 0.3):
+        options |= graph_network(rng, y, labels, matrix, features)
+    elif is_guessed:
+        options |= generated(rng, y, labels, matrix) if features is None else regression(rng, features, labels)
     if is_guessed and rng.random() < (0.5 if task.kind == "block model" else 0.33):
         return task._replace(labels=np.full(len(y), -1), options=options)
     if rng.random() < (0.45 if is_guessed else 0.12) and len(hidden) > 40:
@@ -207,38 +211,3 @@ def _with_options(rng: Generator, task: Task, matrix: sp.csr_matrix, features: s
     if rng.random() < 0.02:
         options["depth"] = int(log_uniform(rng, 1, 30))
     return task._replace(labels=labels, options=options)
-
-
-def _regression(rng: Generator, features: sp.csr_matrix, labels: np.ndarray) -> dict[str, Any]:
-    shown = np.flatnonzero(labels >= 0)
-    model = LogisticRegression(alpha=1 / log_uniform(rng, 0.1, 10), max_iter=25).fit(features[shown], labels[shown])
-    proba = model.predict_proba(features)
-    return {"guesses": proba if rng.random() < 0.8 else proba.argmax(1)}
-
-
-def _guesses(rng: Generator, y: np.ndarray, labels: np.ndarray, matrix: sp.csr_matrix) -> dict[str, Any]:
-    """The paper's noisy labels, or a model's output: useless or good, timid or bold, perhaps wrong in patches."""
-    k = y.max() + 1
-    truth = np.where(y >= 0, y, rng.choice(y[y >= 0], len(y)))
-    missing = rng.random(len(y)) < (rng.random() < 0.12) * rng.uniform(0.3, 0.9)
-    if rng.random() < 0.4:
-        delta = log_uniform(rng, 0.1, 0.9)
-        noisy = np.where(rng.random(len(y)) < delta, truth, rng.integers(k, size=len(y)))
-        return {"guesses": np.where(missing, -1, noisy), "delta": delta if rng.random() < 0.2 else None}
-    noise = rng.normal(size=(len(y), k))
-    shared = noise
-    for _ in range(rng.integers(1, 5)):
-        shared = (matrix @ shared + shared) / (np.diff(matrix.indptr) + 1)[:, None]
-    mix = rng.uniform(0, 0.95) * (rng.random() < 0.5)
-    noise = (1 - mix**2) ** 0.5 * rng.normal(size=noise.shape) + mix * shared / shared.std()
-    separation = rng.uniform(0.3, 2.5)
-    logits = separation * (noise + separation * np.eye(k)[truth] * (rng.random() > 0.08))
-    if rng.random() < 0.12:
-        # The model has found next to nothing, and knows it.
-        logits = noise * log_uniform(rng, 0.03, 0.3)
-    logits += np.log(np.bincount(truth, minlength=k) + 1) * (rng.random() < 0.8)
-    if rng.random() < 0.5:
-        # The model was trained on the labels.
-        logits[labels >= 0] += rng.uniform(1, 8) * np.eye(k)[labels[labels >= 0]]
-    proba = softmax(logits * rng.lognormal(0, 0.5 * (rng.random() < 0.4)), axis=1)
-    return {"guesses": proba * ~missing[:, None] if rng.random() < 0.7 else np.where(missing, -1, proba.argmax(1))}

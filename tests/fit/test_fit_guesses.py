@@ -10,9 +10,11 @@ from fit_cases import (
     accuracy,
     block_model,
     calibration_error,
+    heavy_tailed,
     shown,
     villages,
 )
+from torch_geometric.nn import GCN
 
 import wmp_torch as wmp
 from wmp_torch import paper
@@ -76,6 +78,27 @@ def test_guesses_that_memorised_the_labels_do_not_fool_the_fit(validated, hard):
     truth = accuracy(result.pred[test], y[test])
     assert truth > 0.88 and result.heldout.accuracy < truth + 2 * result.heldout.accuracy_error
     assert calibration_error(result.proba[test], y[test]) < 0.07
+
+
+@pytest.mark.parametrize("make", [villages, heavy_tailed])
+def test_a_graph_network_s_guesses_are_not_counted_again_at_each_neighbour(make):
+    edge_index, y = make()
+    both_ways = torch.cat([edge_index, edge_index.flip(0)], dim=1)
+    labels = shown(y, 0.04)
+    hidden = labels < 0
+    torch.manual_seed(0)
+    x = torch.randn(len(y), 64) + 0.5 * torch.eye(64)[y]
+    network = GCN(64, 16, 2, int(y.max()) + 1, dropout=0.5, cached=True)
+    optimiser = torch.optim.Adam(network.parameters(), 0.01, weight_decay=5e-4)
+    for _ in range(50):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(network(x, both_ways), labels, ignore_index=-1).backward()
+        optimiser.step()
+    guesses = network.eval()(x, both_ways).softmax(1).detach()
+
+    result = wmp.classify(edge_index, labels, guesses=guesses)
+    assert accuracy(result.pred, y, labels) > accuracy(guesses.argmax(1), y, labels) - 0.005
+    assert calibration_error(result.proba[hidden], y[hidden]) < 0.08
 
 
 @pytest.mark.parametrize("validated", [False, True])

@@ -16,20 +16,23 @@ from wmp_torch.fit.pipeline import weigh
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
-def test_the_shipped_prior_is_small_and_holds_no_pickle():
-    assert prior.path.stat().st_size < 250_000
-    with np.load(prior.path, allow_pickle=False) as stored:
+@pytest.mark.parametrize("for_guesses", [False, True])
+def test_the_shipped_prior_is_small_and_holds_no_pickle(for_guesses):
+    path = prior.folder / prior.file_name(for_guesses)
+    assert path.stat().st_size < 250_000
+    with np.load(path, allow_pickle=False) as stored:
         assert all(stored[name].dtype.kind in "fiU" for name in stored)
 
 
-def test_training_judges_the_probabilities_that_classify_gives(monkeypatch):
+@pytest.mark.parametrize(("share", "with_guesses"), [(0.02, False), (0.3, False), (0.1, True)])
+def test_training_judges_the_probabilities_that_classify_gives(share, with_guesses, monkeypatch):
     """Also shows that the shipped prior knows every term and fact of today's sources."""
     monkeypatch.syspath_prepend(BENCHMARKS)
     import prior_examples
     import prior_tasks
     import prior_training
 
-    network = prior.load_network(prior.path)
+    network = prior.load_network(prior.folder / prior.file_name(with_guesses))
     layers = []
     for weight, bias in network.layers:
         layers += [torch.nn.Linear(*weight.shape[::-1]), torch.nn.SiLU()]
@@ -38,20 +41,17 @@ def test_training_judges_the_probabilities_that_classify_gives(monkeypatch):
     make_sample = prior_examples.make_sample
     monkeypatch.setattr(prior_examples, "make_sample", lambda *args: samples.append(make_sample(*args)) or samples[-1])
 
-    rng = np.random.default_rng(0)
     edge_index, y = villages(20)
-    for share, options in [(0.02, {}), (0.3, {}), (0.1, {"guesses": wmp.paper.noisy_labels(y, 0.4, 4)})]:
-        task = prior_tasks.Task(
-            "villages", "", wmp.Graph(edge_index), y.numpy(), shown(y, share).numpy(), options | {"num_classes": 4}
-        )
-        example = prior_examples.example_of(rng, task)
-        assert set(example.names) <= set(network.inputs.terms) and set(example.facts) <= set(network.inputs.facts)
-        batch = prior_training.batch_of([example], network.inputs, prior_training.vectors_of([example], network.inputs))
-        found = prior_training.losses(torch.nn.Sequential(*layers[:-1]), batch)[0].item()
-        proba = weigh(samples[-1]).proba(example.hidden.astype(np.float32))
-        truth = proba[example.hidden_classes, np.arange(proba.shape[1])]
-        weight = np.exp(-example.hidden_offset)[example.hidden_classes]
-        assert found == pytest.approx(np.average(-np.log(truth), weights=weight), rel=0.02)
+    options = {"num_classes": 4, "guesses": wmp.paper.noisy_labels(y, 0.4, 4) if with_guesses else None}
+    task = prior_tasks.Task("villages", "", wmp.Graph(edge_index), y.numpy(), shown(y, share).numpy(), options)
+    example = prior_examples.example_of(np.random.default_rng(0), task)
+    assert set(example.names) <= set(network.inputs.terms) and set(example.facts) <= set(network.inputs.facts)
+    batch = prior_training.batch_of([example], network.inputs, prior_training.vectors_of([example], network.inputs))
+    found = prior_training.losses(torch.nn.Sequential(*layers[:-1]), batch)[0].item()
+    proba = weigh(samples[-1]).proba(example.hidden.astype(np.float32))
+    truth = proba[example.hidden_classes, np.arange(proba.shape[1])]
+    weight = np.exp(-example.hidden_offset)[example.hidden_classes]
+    assert found == pytest.approx(np.average(-np.log(truth), weights=weight), rel=0.02)
 
 
 def test_the_gradient_through_the_posterior_mode(monkeypatch):
@@ -93,6 +93,6 @@ def test_the_script_makes_a_prior_that_classify_takes(tmp_path, monkeypatch):
     ]
     command = [sys.executable, BENCHMARKS / "train_prior.py", tmp_path, "--leave-out", tmp_path / "priors", *options]
     subprocess.run(command, check=True)
-    monkeypatch.setattr(prior, "path", tmp_path / "priors" / "villages.npz")
+    monkeypatch.setattr(prior, "folder", tmp_path / "priors" / "villages")
     labels = shown(y, 0.2)
     assert accuracy(wmp.classify(edge_index, labels).pred, y, labels) > 0.85

@@ -117,7 +117,12 @@ def load_network(path: Path) -> Network:
 
 
 # The benchmarks point this at networks that were fitted without the graph that they measure.
-path = Path(str(files(__package__) / "prior.npz"))
+folder = Path(str(files(__package__)))
+
+
+def file_name(for_guesses: bool) -> str:
+    """Guesses come from models of many kinds, and have a network of their own."""
+    return "prior_for_guesses.npz" if for_guesses else "prior.npz"
 
 
 def precision_of(variance: Any, common: Any, identity: Any) -> Any:
@@ -132,7 +137,7 @@ def prior_for(sample: Sample) -> Prior:
     if sample.facts is None:
         return Prior(mean, np.diag(spread**-2), _GIVEN_BIAS_SPREAD**-2)
 
-    network = load_network(path)
+    network = load_network(folder / file_name("guess" in sample.names))
     slots = network.inputs.slots(sample.names)
     found = network(network.inputs.vector(slots, term_statistics(sample), sample.facts))
     is_learned = slots >= 0
