@@ -37,6 +37,7 @@ class Batch(NamedTuple):
     Attributes:
         slots: for each task, the places of its terms among the network's.
         is_structural: [tasks, terms], those of its terms that come from the graph.
+        is_guess: [terms].
         has_class: [tasks, k].
         hidden: [tasks, terms, k, nodes].
     """
@@ -45,6 +46,7 @@ class Batch(NamedTuple):
     slots: Sequence[np.ndarray]
     inputs: Tensor
     is_structural: Tensor
+    is_guess: Tensor
     has_class: Tensor
     hidden: Tensor
     hidden_classes: Tensor
@@ -73,7 +75,7 @@ def batch_of(examples: Sequence[Example], inputs: Inputs, vectors: np.ndarray) -
         hidden[task, slots[task], :k, :nodes] = example.hidden
         classes[task, :nodes] = example.hidden_classes
         offset[task, :k] = example.hidden_offset
-    arrays = vectors, is_structural, has_class, hidden, classes, offset
+    arrays = vectors, is_structural, inputs.is_guess, has_class, hidden, classes, offset
     batch = Batch(examples, slots, *map(torch.from_numpy, arrays))
     return batch._replace(hidden=batch.hidden.float())
 
@@ -142,7 +144,7 @@ def _adapted(scores: Tensor, weight: Tensor, shares: Tensor, adaptation: Tensor)
 
 def losses(network: nn.Module, batch: Batch) -> Tensor:
     """[3, tasks] on the hidden nodes: the log-loss, a smooth error rate, and the gap from stated to true accuracy."""
-    found = Outputs.of(network(batch.inputs))
+    found = Outputs.of(network(batch.inputs)).with_guess_limited(batch.is_guess)
     point = _tempered_mode(found, batch)
 
     truth = batch.hidden_classes.clamp(min=0)[:, None]

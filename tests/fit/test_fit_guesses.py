@@ -111,6 +111,16 @@ def test_a_graph_without_signal_leaves_good_guesses_alone(validated):
     assert calibration_error(result.proba[test], y[test]) < 0.05
 
 
+@pytest.mark.parametrize("share", [0, 0.05, 0.5])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_graph_without_signal_makes_guesses_no_bolder(share, seed):
+    edge_index, y = wmp.BlockModel.planted(3000, 4, 8, 0).sample(seed=seed)
+    guesses = probabilities(y, 4, 1.2, seed)
+    labels = shown(y, share, seed)
+    result = wmp.classify(edge_index, labels, guesses=guesses)
+    assert (result.proba.amax(1) - guesses.amax(1))[labels < 0].mean() < 0.01
+
+
 @pytest.mark.parametrize("hard", [False, True])
 def test_random_guesses_do_not_drown_good_labels(hard):
     edge_index, y = villages()

@@ -34,6 +34,10 @@ class Inputs(NamedTuple):
     terms: tuple[str, ...]
     facts: Mapping[str, int]
 
+    @property
+    def is_guess(self) -> np.ndarray:
+        return np.array(self.terms) == "guess"
+
     def slots(self, names: Sequence[str]) -> np.ndarray:
         """The place of each name among the terms, or −1."""
         return _slots(self.terms, tuple(names))
@@ -82,6 +86,14 @@ class Outputs(NamedTuple):
             smoothing=1 / (1 + np.e ** (4 - bounded[..., -2:-1])),
             adaptation=1 / (1 + np.e ** (1 - bounded[..., -1:])),
         )
+
+    def with_guess_limited(self, is_guess: Any) -> "Outputs":
+        """Once tempered, the term that `is_guess` [terms] starts from a weight of 1 at most.
+
+        The graph cannot show that a guess is better than it says. Only validation labels can.
+        """
+        excess = (self.mean - 1 / self.temperature).clip(min=0)
+        return self._replace(mean=self.mean - is_guess * excess)
 
 
 class Network(NamedTuple):
@@ -137,9 +149,12 @@ def prior_for(sample: Sample) -> Prior:
     if sample.facts is None:
         return Prior(mean, np.diag(spread**-2), _GIVEN_BIAS_SPREAD**-2)
 
-    network = load_network(folder / file_name("guess" in sample.names))
+    has_guesses = "guess" in sample.names
+    network = load_network(folder / file_name(has_guesses))
     slots = network.inputs.slots(sample.names)
     found = network(network.inputs.vector(slots, term_statistics(sample), sample.facts))
+    if has_guesses:
+        found = found.with_guess_limited(network.inputs.is_guess)
     is_learned = slots >= 0
     # As far as other evidence counts, the temperature goes into the means, and leaves that evidence alone.
     mean = np.where(is_learned, scale_evidence(found.mean[slots], found.temperature**sample.worth), mean)
