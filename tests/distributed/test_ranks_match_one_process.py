@@ -15,6 +15,9 @@ import wmp_torch as wmp
 
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
+    # One process compiles the kernels, which each of the four would otherwise do for itself.
+    for case in cases.CASES:
+        alone(case)
     return run_worker(4, tmp_path_factory.mktemp("ranks"), "cpu", "none", *cases.CASES)
 
 
