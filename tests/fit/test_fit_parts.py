@@ -17,6 +17,7 @@ import wmp_torch as wmp
 from wmp_torch.engine.short_walks import short_walks
 from wmp_torch.engine.walks import walk_sums
 from wmp_torch.fit import assessment, blend, likelihood, pipeline, prior, statistics
+from wmp_torch.fit.columns.embedding import principal_axes
 from wmp_torch.fit.context import prepare
 from wmp_torch.fit.estimates import class_shares, delta, selection
 from wmp_torch.fit.metrics import score_heldout
@@ -228,3 +229,14 @@ def test_validation_labels_calibrate_probabilities(power):
     logits = rng.normal(size=(3000, 3))
     checked = delta.Checked(logits / power, (logits + rng.gumbel(size=(3000, 3))).argmax(1))
     assert delta.power_from_labels(checked, checked, np.full(3, 1 / 3)) == pytest.approx(power, rel=0.1)
+
+
+@pytest.mark.parametrize(("rank", "spread"), [(20, 3), (20, 300), (4, 3), (0, 3)])
+def test_principal_axes_are_those_of_the_singular_value_decomposition(rank, spread):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(size, rank)))[0] for size in (200, 90))
+    singular = np.geomspace(spread, 1, rank)
+    x = torch.from_numpy(left * singular @ right.T).float()
+    axes = principal_axes(90, 30, lambda basis: x.T @ (x @ basis), x.device)
+    np.testing.assert_allclose((x @ axes).norm(dim=0), np.pad(singular, (0, 30 - rank)), rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(abs(right.T @ axes[:, :rank].numpy()), np.eye(rank), atol=0.01)

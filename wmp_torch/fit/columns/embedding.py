@@ -10,6 +10,8 @@ from wmp_torch.fit.workspace import Workspace
 
 COMPONENTS = 256
 _POWER_STEPS = 3
+# A unit column whose squared distance from the span of those before it is less than this adds only rounding errors.
+_DEPENDENT = 1e-11
 Product = Callable[[Tensor], Tensor]
 
 
@@ -65,5 +67,13 @@ def principal_axes(columns: int, count: int, gram_times: Product, device: torch.
     draws = torch.Generator().manual_seed(0)
     basis = torch.randn(columns, min(columns, count), generator=draws, dtype=torch.float32, device="cpu").to(device)
     for _ in range(_POWER_STEPS):
-        basis = torch.linalg.qr(gram_times(basis))[0].contiguous()
+        basis = _orthonormal(gram_times(basis))
     return basis @ torch.linalg.eigh((basis.T @ gram_times(basis)).double().cpu())[1].flip(1).to(basis)
+
+
+def _orthonormal(basis: Tensor) -> Tensor:
+    """By Cholesky's QR in float64, which is up to 8 times faster than Householder's. Dependent columns fade to 0."""
+    unit = torch.nn.functional.normalize(basis.double(), dim=0, eps=1e-300)
+    gram = (unit.T @ unit).cpu()
+    gram.diagonal().add_(_DEPENDENT)
+    return (unit @ torch.linalg.cholesky(gram).inverse().T.to(unit)).float()
