@@ -15,7 +15,7 @@ from trained_networks import NETWORKS, train_network
 
 import wmp_torch as wmp
 
-GRAPHS = ("cora", "citeseer", "acm", "amazon_photo", "chameleon_filtered", "actor", "minesweeper")
+GRAPHS = ("cora", "citeseer", "acm", "chameleon_filtered", "actor", "minesweeper")
 COLUMNS = ("guesses", "ours, `val_mask`", "ours, no `val_mask`", "ours, no labels")
 
 
