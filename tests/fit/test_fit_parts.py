@@ -240,3 +240,12 @@ def test_principal_axes_are_those_of_the_singular_value_decomposition(rank, spre
     axes = principal_axes(90, 30, lambda basis: x.T @ (x @ basis), x.device)
     np.testing.assert_allclose((x @ axes).norm(dim=0), np.pad(singular, (0, 30 - rank)), rtol=1e-3, atol=1e-3)
     np.testing.assert_allclose(abs(right.T @ axes[:, :rank].numpy()), np.eye(rank), atol=0.01)
+
+
+@pytest.mark.parametrize("width", [1e3, 1e4, 1e5])
+def test_one_wide_column_hides_no_other_principal_axis(width):
+    singular = np.r_[width, np.geomspace(1, 0.01, 199)]
+    x = torch.from_numpy(np.linalg.qr(np.random.default_rng(0).normal(size=(500, 200)))[0] * singular).float()
+    axes = principal_axes(200, 60, lambda basis: x.T @ (x @ basis), x.device)
+    np.testing.assert_allclose(axes.T @ axes, np.eye(60), atol=1e-4)
+    np.testing.assert_allclose((x @ axes).norm(dim=0)[:30], singular[:30], rtol=0.01)

@@ -10,8 +10,8 @@ from wmp_torch.fit.workspace import Workspace
 
 COMPONENTS = 256
 _POWER_STEPS = 3
-# A unit column whose squared distance from the span of those before it is less than this adds only rounding errors.
-_DEPENDENT = 1e-11
+# Keeps the Gram matrix of unit columns positive definite where they are dependent.
+_RIDGE = 1e-11
 Product = Callable[[Tensor], Tensor]
 
 
@@ -72,8 +72,19 @@ def principal_axes(columns: int, count: int, gram_times: Product, device: torch.
 
 
 def _orthonormal(basis: Tensor) -> Tensor:
-    """By Cholesky's QR in float64, which is up to 8 times faster than Householder's. Dependent columns fade to 0."""
-    unit = torch.nn.functional.normalize(basis.double(), dim=0, eps=1e-300)
-    gram = (unit.T @ unit).cpu()
-    gram.diagonal().add_(_DEPENDENT)
-    return (unit @ torch.linalg.cholesky(gram).inverse().T.to(unit)).float()
+    """By Cholesky's QR in float64, as Householder's is slow on several threads.
+
+    One pass leaves nearly dependent columns short, and the second mends that.
+    """
+    basis = basis.double()
+    for _ in range(2):
+        basis = torch.nn.functional.normalize(basis, dim=0, eps=1e-300)
+        gram = (basis.T @ basis).cpu()
+        gram.diagonal().add_(_RIDGE)
+        basis = basis @ whitening_for(gram).to(basis)
+    return basis.float()
+
+
+def whitening_for(gram: Tensor) -> Tensor:
+    """The upper triangular W with Wᵀ·`gram`·W = I."""
+    return torch.linalg.cholesky(gram).inverse().T

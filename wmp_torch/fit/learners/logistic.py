@@ -7,6 +7,8 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
+from wmp_torch.fit.columns.embedding import whitening_for
+
 _MOST_EVALUATIONS = 80
 # The fit ends when a step gains fewer nats than this.
 _CONVERGED = 0.01
@@ -36,7 +38,7 @@ def fit_logistic(columns: np.ndarray, labels: np.ndarray, k: int) -> Logistic:
     rows = torch.cat([rows, rows.new_ones(len(rows), 1)], dim=1)
     # In these coordinates the Hessian is near the identity, which saves most iterations.
     curvature = rows.T @ rows / (2 * k) + torch.eye(rows.shape[1])
-    whitening = torch.linalg.cholesky(curvature).inverse().T
+    whitening = whitening_for(curvature)
     whitened = (rows @ whitening).T.contiguous()
     penalty = whitening.T @ whitening
     offset = torch.from_numpy(log_shares(labels, k))[:, None]

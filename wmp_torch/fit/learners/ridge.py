@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.chunks import chunk_rows
+from wmp_torch.fit.columns.embedding import whitening_for
 from wmp_torch.fit.learners.runs import Run
 from wmp_torch.fit.workspace import Request, Workspace
 
@@ -78,7 +79,7 @@ def regress_by_kernel(run: Run, summary: Tensor, linear: float = 0.0) -> Regress
 
     inner = kernel(centres).cpu().double() + 1e-2 * torch.eye(len(centres), device="cpu")
     # Subnormal numbers are slow.
-    whitening = torch.linalg.cholesky(inner).inverse().T.hardshrink(1e-9).to(summary)
+    whitening = whitening_for(inner).hardshrink(1e-9).to(summary)
     straight = summary[:, : summary.shape[1] if linear else 0]
     solution = _solve(run, torch.cat([kernel(summary[run.nodes]) @ whitening, straight[run.nodes] * linear], dim=1))
     scores = torch.addmm(solution.biases, straight, solution.weights[len(centres) :], alpha=linear)
