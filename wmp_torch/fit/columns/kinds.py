@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.chunks import chunk_rows
+from wmp_torch.fit.chunks import sum_over_chunks
 from wmp_torch.fit.columns.embedding import column_sums
 from wmp_torch.fit.problem import Features
 from wmp_torch.fit.workspace import Workspace
@@ -70,5 +70,8 @@ def _counts(x: Tensor) -> Tensor:
     """[2, d]: each column's gaps, and its entries other than 0, gaps included."""
     if x.is_sparse:
         return column_sums(x, torch.stack([x.values().isnan(), x.values() != 0], dim=1).double())
-    counts = [torch.stack([rows.isnan().float().sum(0), rows.ne(0).float().sum(0)]) for rows in x.split(chunk_rows(x))]
-    return torch.stack(counts).double().sum(0)
+
+    def count(rows: Tensor) -> Tensor:
+        return torch.stack([rows.isnan().float().sum(0), rows.ne(0).float().sum(0)]).double()
+
+    return sum_over_chunks(x, count)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.chunks import chunk_rows
+from wmp_torch.fit.chunks import chunk_rows, sum_over_chunks
 from wmp_torch.fit.columns.embedding import whitening_for
 from wmp_torch.fit.learners.runs import Run
 from wmp_torch.fit.workspace import Request, Workspace
@@ -42,8 +42,8 @@ class _Solution(NamedTuple):
 
 def column_means(work: Workspace, block: Tensor) -> Tensor:
     """In float64, without a copy of all of the `block` in that type."""
-    sums = [rows.sum(0, dtype=torch.float64) for rows in block.split(chunk_rows(block))]
-    return work.total(torch.stack(sums).sum(0)) / work.graph.all_nodes
+    sums = sum_over_chunks(block, lambda rows: rows.sum(0, dtype=torch.float64))
+    return work.total(sums) / work.graph.all_nodes
 
 
 def standardised(work: Workspace, block: Tensor, length: float = 1.0, faint: float = _ROUNDING) -> Tensor:

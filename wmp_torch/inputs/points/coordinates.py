@@ -1,7 +1,7 @@
 """Points of any form as a few coordinates in which Euclidean distance means likeness."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ class Coordinates(NamedTuple):
         if self.centre is None and self.axes is not None:
             points = products(unit_rows(x.to_sparse_coo(), self.scale, dtype))[0](self.axes.to(dtype))
         else:
-            points = torch.cat([self._of_dense(rows.to(dtype)) for rows in dense_chunks(x)])
+            points = map_dense_rows(x, lambda rows: self._of_dense(rows.to(dtype)))
         return torch.nn.functional.normalize(points, out=points) if self.unit else points
 
     def _of_dense(self, rows: Tensor) -> Tensor:
@@ -89,10 +89,19 @@ def one_hot(x: Features) -> Tensor:
     return torch.cat(blocks, dim=1)
 
 
-def dense_chunks(x: Tensor) -> Iterator[Tensor]:
+def map_dense_rows(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """`function` of each chunk of rows, joined in place. A list of them would pin the heap between temporaries."""
+
+    def of_rows(first: int, count: int) -> Tensor:
+        return function(x.narrow_copy(0, first, count).to_dense() if x.is_sparse else x[first : first + count])
+
     size = chunk_rows(x)
-    for first in range(0, len(x), size):
-        yield x.narrow_copy(0, first, min(size, len(x) - first)).to_dense() if x.is_sparse else x[first : first + size]
+    head = of_rows(0, min(size, len(x)))
+    joined = head.new_empty(len(x), *head.shape[1:])
+    joined[:size] = head
+    for first in range(size, len(x), size):
+        joined[first : first + size] = of_rows(first, min(size, len(x) - first))
+    return joined
 
 
 def _common_unit(sample: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from wmp_torch.graph import Graph
 from wmp_torch.inputs.node_features import read_features
-from wmp_torch.inputs.points.coordinates import Coordinates, dense_chunks, fit_coordinates, one_hot
+from wmp_torch.inputs.points.coordinates import Coordinates, fit_coordinates, map_dense_rows, one_hot
 from wmp_torch.inputs.points.nearest import nearest
 from wmp_torch.native.settings import plain_settings
 
@@ -97,6 +97,6 @@ def _fingerprints(x: Tensor) -> Tensor:
     draws = torch.Generator().manual_seed(0)
     factors = (torch.randint(2**62, (x.shape[1],), generator=draws, device="cpu") * 2 + 1).to(x.device)
     if not x.is_sparse:
-        return torch.cat([((rows + 0).view(torch.int32) * factors).sum(1) for rows in dense_chunks(x)])
+        return map_dense_rows(x, lambda rows: ((rows + 0).view(torch.int32) * factors).sum(1))
     (row, column), bits = x.indices(), (x.values() + 0).view(torch.int32)
     return factors.new_zeros(len(x)).index_add_(0, row, bits * factors[column])
