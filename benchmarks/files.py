@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wmp_torch.tables.named import read_network
+from wmp_torch.tables.networks import read_network
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.write import whole_file, write_table
 

@@ -13,7 +13,7 @@ from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.record import Record
 from wmp_torch.fit.scoring import decide, decide_again
 from wmp_torch.inputs.call import read_call
-from wmp_torch.inputs.known import labels_of_known
+from wmp_torch.inputs.known import with_known
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
 from wmp_torch.result.ranking import Ranking, ranking_of
@@ -35,6 +35,7 @@ def classify(
     delta: float | None = None,
     num_classes: int | None = None,
     class_shares: Any = None,
+    unknown: Any = None,
     model: BlockModel | None = None,
     depth: int | None = None,
     device: torch.device | str | None = None,
@@ -52,7 +53,8 @@ def classify(
             `HeteroData`, `labels` is {node type: labels}, and the result's rows are that type's nodes. None is
             `knn_graph(x)`.
         labels: trusted classes [n], with −1 or NaN for unknown; one-hot rows [n, k], with zeros for unknown; or class
-            names, as in a pandas column, which give the result `classes` and a `table`.
+            names, which give the result `classes` and a `table`. Other pandas objects are aligned to the index of a
+            Series, and the result has a `table` under it.
         mask: booleans or node indices. Labels outside it and `val_mask` have no effect.
         x: [n, d] features, dense or sparse, with NaN for missing; or a data frame of numbers, booleans, categories and
             dates. With `HeteroData`, a dict by node type.
@@ -63,7 +65,8 @@ def classify(
         guesses: noisy labels [n] or class probabilities [n, k]. They may be overruled.
         delta: the strength δ of `guesses`; fitted when left out.
         num_classes: for when the labels lack a class.
-        class_shares: [k], for when the labels were not drawn at random.
+        class_shares: [k], or a dict or Series by class, for when the labels were not drawn at random.
+        unknown: the names that mean "no label" beside a missing value; by default -1 and words such as "unknown".
         model: the block model; fitted when left out.
         depth: the number of steps; fitted when left out.
         device: where to work; by default where the graph is.
@@ -75,13 +78,17 @@ def classify(
     settings |= {"depth": depth, "backend": backend, "seed": seed}
     given = {"graph": graph, "labels": labels, "mask": mask, "val_mask": val_mask, "guesses": guesses, "x": x}
     given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
-    problem, rows, names = read_call(given, settings, device)
-    result = solve(problem) if rows is None else solve(problem).first_rows(rows)
-    if names is None:
+    call = read_call(given, settings, device, unknown)
+    result = solve(call.problem)
+    if call.rows is not None:
+        result = result.first_rows(call.rows)
+    if call.notes:
+        result = replace(result, notes=call.notes)
+    if call.index is None and call.classes is None:
         return result
-    from wmp_torch.result.table import predictions
+    from wmp_torch.result.table import with_predictions
 
-    return replace(result, table=predictions(*names, result, len(names[1]) == 2), classes=names[1].tolist())
+    return with_predictions(result, call.index, call.classes)
 
 
 @plain_settings
@@ -115,11 +122,16 @@ def rank(
         raise ValueError(f"share must lie between 0 and 1, got {share}")
     given = {"graph": graph, "mask": None, "val_mask": None, "guesses": None, "x": x}
     given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
-    given["labels"] = labels_of_known(given, known, negatives, num_nodes)
+    given, index = with_known(given, known, negatives, num_nodes)
     settings: dict[str, Any] = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth"))
-    problem, rows, _ = read_call(given, settings | {"backend": backend, "seed": seed, "class_range": (0, 1)}, device)
+    call = read_call(given, settings | {"backend": backend, "seed": seed, "class_range": (0, 1)}, device)
     with torch.no_grad():
-        return ranking_of(problem, share).first_rows(rows)
+        ranking = replace(ranking_of(call.problem, share).first_rows(call.rows), notes=call.notes)
+    if index is None:
+        return ranking
+    from wmp_torch.result.table import with_list
+
+    return with_list(ranking, index)
 
 
 def solve(problem: Problem) -> Result:

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 import torch
 from torch import Tensor
@@ -11,13 +12,17 @@ from torch import Tensor
 from wmp_torch.api import classify
 from wmp_torch.fit.columns.design import TREE_COLUMNS
 from wmp_torch.fit.student import TEACHERS, Student, teach
+from wmp_torch.inputs.aligned import align
+from wmp_torch.inputs.names import named_classes
 from wmp_torch.inputs.node_features import read_features
 from wmp_torch.inputs.points.knn import NEIGHBOURS, Cloud
+from wmp_torch.inputs.unknown import is_unknown, wrapped_minus_one
 from wmp_torch.native.settings import plain_settings
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import check_random_state
+    from sklearn.metrics import accuracy_score
+    from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 except ImportError as error:
@@ -27,13 +32,14 @@ __all__ = ["WMPClassifier"]
 
 
 class WMPClassifier(ClassifierMixin, BaseEstimator):
-    """Semi-supervised classification on the graph of nearest neighbours. In `y`, -1 marks an unknown class.
+    """Semi-supervised classification on the graph of nearest neighbours. In `y`, -1 or a gap is an unknown class.
 
     Args:
         kernel: "knn", or "precomputed" if `X` holds similarities: [n, n] in `fit`, and [new, n] afterwards.
         n_neighbors, metric: `k` and `metric` of `wmp.knn_graph`.
         device: where to fit; by default the CPU. The fitted estimator lies on the CPU.
         random_state: draws the held-out folds.
+        unknown: the values of `y` that mean "no label", as for `wmp.classify`.
 
     Attributes:
         classes_: [k], sorted.
@@ -49,24 +55,18 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         metric: str = "auto",
         device: Any = None,
         random_state: Any = 0,
+        unknown: Any = None,
     ) -> None:
         self.kernel, self.n_neighbors, self.metric = kernel, n_neighbors, metric
-        self.device, self.random_state = device, random_state
+        self.device, self.random_state, self.unknown = device, random_state, unknown
 
     @plain_settings
     def fit(self, X: Any, y: Any) -> Self:
         if self.kernel not in ("knn", "precomputed"):
             raise ValueError(f"kernel must be 'knn' or 'precomputed', got {self.kernel!r}")
-        X, y = validate_data(self, X, _with_none_unknown(y), **self._accepted)
-        known = np.array([value not in (-1, "-1") for value in y.tolist()])
-        if set(y.tolist()) == {-1, 1}:
-            warnings.warn(
-                "y holds only -1 and 1, so -1 is read as a class; for positives alone see wmp.rank", stacklevel=2
-            )
-            known[:] = True
-        named = (
-            np.array(y[known].tolist()) if y.dtype == object and not isinstance(y[known.argmax()], str) else y[known]
-        )
+        X, y = validate_data(self, X, _with_gaps_empty(_in_order_of(X, y)), **self._accepted)
+        known = self._find_known(y)
+        named = _in_own_type(y[known])
         check_classification_targets(named)
         self.classes_, codes = np.unique(named, return_inverse=True)
         if len(self.classes_) < 2:
@@ -76,6 +76,7 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         seed = state if isinstance(state, int) else check_random_state(state).randint(2**31)
         if self.kernel == "precomputed":
             check_non_negative(X, "WMPClassifier with a precomputed kernel")
+            _check_not_distances(X)
             result = classify(sp.csr_array(X), labels, device=self.device, seed=seed)
         else:
             cloud = Cloud.of(X, self.n_neighbors, self.metric, self.device)
@@ -99,6 +100,31 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         sums = np.asarray(X @ self.label_distributions_)
         sums[~sums.any(1)] = self.label_distributions_.mean(0)
         return sums / sums.sum(1, keepdims=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the points that have a label."""
+        y = column_or_1d(_with_gaps_empty(_in_order_of(X, y)))
+        predicted = self.predict(X)
+        check_consistent_length(predicted, y, sample_weight)
+        classes = set(self.classes_.tolist())
+        labels = [value for value in set(y.tolist()) if value in classes or not is_unknown(str(value), self.unknown)]
+        known = pd.Series(y).isin(labels).to_numpy()
+        if not known.any():
+            raise ValueError("y holds no label to score against: every entry is unknown")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return accuracy_score(_in_own_type(y[known]), predicted[known], sample_weight=weights)
+
+    def _find_known(self, y: np.ndarray) -> np.ndarray:
+        unknown = self.unknown
+        if unknown is None and y.dtype.kind == "u" and y.max() == np.iinfo(y.dtype).max:
+            raise wrapped_minus_one("y", str(y.dtype), y.max())
+        # scikit-learn requires every classifier to take these two as classes.
+        if unknown is None and set(y.tolist()) == {-1, 1}:
+            message = "y holds only -1 and 1, so -1 is read as a class; for positives alone see wmp.rank"
+            warnings.warn(message, stacklevel=3)
+            unknown = []
+        values = pd.Series(y.tolist())
+        return values.isin(named_classes(values, "y", unknown, [])).to_numpy()
 
     def _teach(self, X: Any, known: np.ndarray, rng: np.random.Generator) -> Student:
         """Labelled points are taken first, as they know most."""
@@ -140,10 +166,28 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _with_none_unknown(y: Any) -> Any:
-    """Among classes that are objects, as pandas' names are, a missing value is unknown too."""
-    if y is None or sp.issparse(y) or (values := np.asarray(y)).dtype != object:
-        return y
-    import pandas as pd
+def _in_order_of(X: Any, y: Any) -> Any:
+    return align({"X": X, "y": y}, has_graph=False).get("y", y)
 
-    return np.where(pd.isna(values), -1, values)
+
+def _with_gaps_empty(y: Any) -> Any:
+    """scikit-learn refuses missing values in `y`, so they become empty names."""
+    if y is None or sp.issparse(y) or not pd.isna(np.asarray(y)).any():
+        return y
+    values = np.asarray(y.astype(object) if hasattr(y, "astype") else y, object)
+    return np.where(pd.isna(values), "", values)
+
+
+def _in_own_type(labels: np.ndarray) -> np.ndarray:
+    """Numbers that stood among gaps or names are objects."""
+    are_numbers = labels.dtype == object and not any(isinstance(value, str) for value in labels)
+    return np.array(labels.tolist()) if are_numbers else labels
+
+
+def _check_not_distances(X: Any) -> None:
+    """No point is unlike itself, unless self-loops were left out, as they are in the sparse matrix of a graph."""
+    if not sp.issparse(X) and not X.diagonal().any() and 2 * np.count_nonzero(X) > X.size:
+        raise ValueError(
+            "X is full and has a zero diagonal, so it looks like distances, and similarities are needed: pass "
+            "np.exp(-(X / scale) ** 2), or if it holds similarities, scipy.sparse.csr_array(X)"
+        )

@@ -7,7 +7,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from wmp_torch.tables import named
+from wmp_torch.tables import networks
 from wmp_torch.tables.named import read_named
 from wmp_torch.tables.options import Options
 
@@ -39,7 +39,7 @@ PAJEK = """*network club\r
 
 
 def read_network(path, options):
-    return named.read_network(path, options)[0]
+    return networks.read_network(path, options)[0]
 
 
 def save(folder, name, text):

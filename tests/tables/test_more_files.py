@@ -16,7 +16,8 @@ import scipy.io
 import scipy.sparse as sp
 
 import wmp_torch as wmp
-from wmp_torch.tables.named import read_named, read_network
+from wmp_torch.tables.named import read_named
+from wmp_torch.tables.networks import read_network
 from wmp_torch.tables.options import Options
 
 PAIRS = ["ab", "bc", "ac", "cx", "xy", "yz", "xz"]

@@ -8,7 +8,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from wmp_torch.tables import named
+from wmp_torch.tables import networks
 from wmp_torch.tables.named import read_named
 from wmp_torch.tables.options import Options
 
@@ -21,7 +21,7 @@ def rows(table, separator=",", end="\n"):
 
 
 def read_network(path, options):
-    return named.read_network(path, options)[0]
+    return networks.read_network(path, options)[0]
 
 
 def save(folder, name, text):

@@ -114,12 +114,13 @@ def _table_arguments(parser: ArgumentParser, name: str, meaning: str) -> None:
         help="a later table, which overrules earlier ones; repeat it",
         **more,
     )
-    add("--features", type=Path, metavar="FILE", help="a table of node attributes: numbers and categories")
+    add("--features", type=Path, metavar="FILE", help="a table of node attributes: numbers, dates and categories")
     add(
         "--feature-columns",
         metavar="A,B",
         help="the attributes to use; without --features, from the first labels' table",
     )
+    add("--category-columns", metavar="A,B", help="attributes that are categories, though they look like numbers")
     add("--directed", action="store_true", help="an edge's direction is evidence")
     add("--bipartite", action=BooleanOptionalAction, help="whether the two ends are different kinds of node")
     add("--edge-type", metavar="COLUMN", help="the type of each edge")
@@ -144,6 +145,7 @@ def _table_arguments(parser: ArgumentParser, name: str, meaning: str) -> None:
     add("--edge-header", type=_yes_or_no, metavar="yes|no", help="whether the edges' first row names the columns")
     add("--label-header", type=_yes_or_no, metavar="yes|no", help="the same for labels and guesses")
     add("--delimiter", type=_delimiter, help="between cells: a character, 'tab', or 'space' for any white space")
+    add("--decimal", choices=(".", ","), metavar=".|,", help="the decimal mark, where 1,200 leaves that open")
     add("--exact", action="store_true", help="accept values that look like slips, such as the classes red and Red")
     add("--encoding", type=_encoding, default="utf-8", help="of text files (default: utf-8)")
 

@@ -34,11 +34,13 @@ class Features(NamedTuple):
         values: [n, d] float32 with NaN for a gap, dense or coalesced sparse. A category is its number, from 0.
         names: of the columns, if they came with any.
         categories: for some columns, by their numbers, the names of their categories.
+        notes: lines for the summary, on how they were read.
     """
 
     values: Tensor
     names: tuple[str, ...] | None = None
     categories: Mapping[int, tuple[str, ...]] = {}
+    notes: tuple[str, ...] = ()
 
     @property
     def category_counts(self) -> np.ndarray:

@@ -1,48 +1,82 @@
-"""The forms of a call that are rewritten before they are checked: points, `HeteroData`, and classes with names."""
+"""The forms of a call that are rewritten before they are checked: points, `HeteroData`, and pandas' names."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import torch
-
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph.formats import is_a
-from wmp_torch.inputs.checked import read_device, read_mask, read_problem
-from wmp_torch.inputs.hetero import flatten
-from wmp_torch.inputs.names import has_names, number_classes
+from wmp_torch.inputs import hetero
+from wmp_torch.inputs.aligned import align, index_of
+from wmp_torch.inputs.checked import read_device, read_problem
+from wmp_torch.inputs.names import has_names
 from wmp_torch.inputs.points import knn_graph
 
 _OF_EDGES = ("edge_weight", "directed", "edge_type", "node_type")
+# In the order in which one of them sets the order of the rows.
+_BY_NODE = ("labels", "guesses", "x", "mask", "val_mask", "node_type")
 
 
 class Call(NamedTuple):
     """
     Attributes:
         rows: how many of the first nodes the caller asked about, if not all.
-        names: the nodes' and the classes', as two pandas indexes, if the classes have names.
+        index: of the labels or guesses, if they came from pandas.
+        classes: a pandas index, if they have names.
+        notes: lines for the summary.
     """
 
     problem: Problem
     rows: int | None
-    names: tuple[Any, Any] | None
+    index: Any
+    classes: Any
+    notes: tuple[str, ...]
 
 
-def read_call(given: dict[str, Any], settings: dict[str, Any], device: Any) -> Call:
+def read_call(given: dict[str, Any], settings: dict[str, Any], device: Any, unknown: Any = None) -> Call:
     """`given` holds the arguments that describe nodes and edges."""
-    rows = names = None
-    if given["graph"] is None:
-        given = given | _of_points(given, settings, device)
-    if is_a(given["graph"], "torch_geometric.data", "HeteroData"):
-        given, rows = flatten(given["graph"], given)
-    elif named := {name: given[name] for name in ("labels", "guesses") if has_names(given[name])}:
-        given, settings, names = _numbered(given, settings, named)
+    given, settings = dict(given), dict(settings)
+    target = hetero.labelled_type(given["graph"], given["labels"]) if hetero.is_hetero(given["graph"]) else None
+    if target is not None:
+        given |= hetero.of_labelled_type(given, target)
+    else:
+        given |= align({name: given[name] for name in _BY_NODE}, has_graph=given["graph"] is not None)
+    index = index_of(given["guesses"] if given["labels"] is None else given["labels"])
+    notes: list[str] = []
+    classes = _read_classes(given, settings, unknown, notes)
+
+    rows = None
+    if target is not None:
+        rows = len(given["labels"])
+        given = hetero.flatten(given, target)
+    elif given["graph"] is None:
+        given |= _of_points(given, settings, device)
     edges = {name: given.pop(name) for name in _OF_EDGES}
-    return Call(read_problem(**given, device=device, edges=edges, **settings), rows, names)
+    problem = read_problem(**given, device=device, edges=edges, **settings)
+    notes += () if problem.x is None else problem.x.notes
+    return Call(problem, rows, index, classes, tuple(notes))
+
+
+def _read_classes(given: dict[str, Any], settings: dict[str, Any], unknown: Any, notes: list[str]) -> Any:
+    """Number the classes in `given` and `settings`, and return any names. pandas is imported only if need be."""
+    if has_names(given["labels"]) or has_names(given["guesses"]):
+        from wmp_torch.inputs.classes import number_classes
+
+        return number_classes(given, settings, unknown, notes)
+    if unknown is not None:
+        raise ValueError("unknown is for classes that have names; among class numbers, mark an unknown one with -1")
+    shares = settings["class_shares"]
+    if isinstance(shares, Mapping) or index_of(shares) is not None or is_a(given["guesses"], "pandas", "DataFrame"):
+        from wmp_torch.inputs.classes import order_by_number
+
+        order_by_number(given, settings)
+    return None
 
 
 def _of_points(given: dict[str, Any], settings: dict[str, Any], device: Any) -> dict[str, Any]:
     if given["x"] is None:
         raise ValueError("there is neither a graph nor points: pass a graph, or x to link each row to its nearest")
+    if given["labels"] is None and given["guesses"] is None:
+        raise ValueError("points need labels too: pass labels, guesses or both, with one row for each point")
     for name in _OF_EDGES:
         if given[name] is not None and given[name] is not False:
             raise ValueError(f"{name} describes a graph, and none was given: leave it out")
@@ -51,30 +85,3 @@ def _of_points(given: dict[str, Any], settings: dict[str, Any], device: Any) -> 
     if (stated := len(given["guesses"] if given["labels"] is None else given["labels"])) != graph.num_nodes:
         raise ValueError(f"x has {graph.num_nodes} rows and the labels have {stated}: pass one for each point")
     return {"graph": graph, "x": given["x"] if learnable else None}
-
-
-def _numbered(given: dict[str, Any], settings: dict[str, Any], named: dict[str, Any]) -> tuple[Any, Any, Any]:
-    import pandas as pd
-
-    first, shown = next(iter(named.values())), None
-    for name in {"labels", "guesses"} - set(named):
-        if given[name] is not None and (name == "labels" or getattr(given[name], "ndim", 1) == 1):
-            raise ValueError(f"{next(iter(named))} holds names and {name} holds numbers: name the classes in both")
-    if "labels" in named and given["mask"] is not None:
-        masks = (name for name in ("mask", "val_mask") if given[name] is not None)
-        shown = (
-            torch.stack([read_mask(given[name], name, len(first), torch.device("cpu")) for name in masks])
-            .any(0)
-            .numpy()
-        )
-    classes, numbers = number_classes(named, shown)
-    if is_a(table := given["guesses"], "pandas", "DataFrame"):
-        if missing := [name for name in classes if name not in table.columns]:
-            raise ValueError(f"guesses has no column for the class {missing[0]!r}")
-        numbers["guesses"] = table[classes].to_numpy()
-    if isinstance(shares := settings["class_shares"], Mapping):
-        settings = settings | {"class_shares": [shares.get(name, 0) for name in classes]}
-    if settings["num_classes"] not in (None, len(classes)):
-        raise ValueError(f"num_classes is {settings['num_classes']}, but {len(classes)} classes are named")
-    nodes = first.index if isinstance(first, pd.Series) else pd.RangeIndex(len(first))
-    return given | numbers, settings, (nodes.to_flat_index(), pd.Index(classes, tupleize_cols=False))

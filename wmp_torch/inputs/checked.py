@@ -15,6 +15,7 @@ from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor, listed_arcs, stated_size
 from wmp_torch.inputs.node_features import read_features
+from wmp_torch.inputs.unknown import wrapped_minus_one
 
 MAX_CLASSES = 1024
 MAX_DEPTH = 10_000
@@ -205,10 +206,7 @@ def _read_classes(values: Tensor, selected: Tensor | None, name: str) -> Labelle
     if values.ndim == 2:
         values = _from_one_hot(values, selected)
     if values.dtype == torch.uint8 and (values if selected is None else values[selected]).eq(255).any():
-        raise ValueError(
-            f"{name} is uint8 and holds 255, which is what -1 becomes in that type: pass signed integers, with -1 for "
-            "unknown"
-        )
+        raise wrapped_minus_one(name, "uint8", 255)
     if values.dtype in (torch.bool, torch.uint8):
         values = values.long()
     known = (values != -1) & (values == values) if values.is_floating_point() else values != -1

@@ -1,5 +1,6 @@
 """PyG's `HeteroData` as one graph with types. The labelled type's nodes come first."""
 
+import warnings
 from itertools import accumulate
 from typing import Any
 
@@ -7,56 +8,102 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.problem import Features
-from wmp_torch.graph.formats import as_tensor
+from wmp_torch.graph.formats import as_tensor, as_torch_sparse, is_a
+from wmp_torch.inputs.aligned import align
 from wmp_torch.inputs.node_features import read_features, sparse
 
-_BY_NODE = ("labels", "mask", "val_mask", "guesses")
+_BY_NODE = ("labels", "guesses", "mask", "val_mask")
+EdgeType = tuple[str, str, str]
 
 
-def flatten(data: Any, given: dict[str, Any]) -> tuple[dict[str, Any], int]:
-    """The arguments of `classify` for the whole graph, and how many of its first nodes are of the labelled type."""
-    labels, known = (
-        given["labels"],
-        list(dict.fromkeys([*data.node_types, *(end for key in data.edge_types for end in key[::2])])),
-    )
-    if not isinstance(labels, dict) or len(labels) != 1 or not set(labels) <= set(known):
-        raise ValueError(f"with HeteroData, labels is a dict with one of its node types as key: {known}")
+def is_hetero(graph: Any) -> bool:
+    return is_a(graph, "torch_geometric.data", "HeteroData")
+
+
+def labelled_type(data: Any, labels: Any, name: str = "labels") -> str:
+    if not isinstance(labels, dict) or len(labels) != 1 or not set(labels) <= set(_node_types(data)):
+        raise ValueError(f"with HeteroData, {name} is a dict with one of its node types as key: {_node_types(data)}")
+    return next(iter(labels))
+
+
+def of_labelled_type(given: dict[str, Any], target: str) -> dict[str, Any]:
+    """The labels and masks out of their dicts, and these and `x` in the order of the nodes."""
+    x = given["x"]
+    types = _node_types(given["graph"])
+    if x is not None and (not isinstance(x, dict) or not set(x) <= set(types)):
+        raise ValueError(f"with HeteroData, x is a dict by node type, such as data.x_dict, with keys among {types}")
+    own = {name: given[name][target] if isinstance(given[name], dict) else given[name] for name in _BY_NODE}
+    features = {}
+    for kind, values in (x or {}).items():
+        name = f"x[{kind!r}]"
+        beside = own if kind == target else {}
+        features[kind] = align(beside | {name: values}, has_graph=True).get(name, values)
+    return own | align(own, has_graph=True) | {"x": features or None}
+
+
+def flatten(given: dict[str, Any], target: str) -> dict[str, Any]:
+    """The arguments of `classify` for the whole graph."""
+    data = given["graph"]
     for name in ("edge_weight", "edge_type", "node_type"):
         if given[name] is not None:
             raise ValueError(f"HeteroData brings its own weights and types: leave out {name}")
-    (target,) = labels
-    types = [target, *(kind for kind in known if kind != target)]
-    own = {name: given[name][target] if isinstance(given[name], dict) else given[name] for name in _BY_NODE}
-    sizes = {target: len(own["labels"])} | {kind: count_nodes(data, kind) for kind in types[1:]}
-    first, total = dict(zip(types, accumulate(sizes.values(), initial=0), strict=False)), sum(sizes.values())
+    sizes = {target: len(given["labels"])}
+    sizes |= {kind: count_nodes(data, kind) for kind in _node_types(data) if kind != target}
+    if (size := count_nodes(data, target)) > sizes[target]:
+        raise ValueError(
+            f"the graph has {size} nodes of type {target!r}, but labels has {sizes[target]} rows: "
+            "pass one for each node, with -1 where it is unknown"
+        )
+    first = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
 
-    stores = {key: data[key] for key in data.edge_types}
-    for key, store in stores.items():
-        for ends, kind in zip(store.edge_index, key[::2], strict=True):
+    parts, weights = [], []
+    for key in data.edge_types:
+        edge_index, weight = _edges(data, key)
+        for ends, kind in zip(edge_index, key[::2], strict=True):
             if len(ends) and not 0 <= ends.min() <= ends.max() < sizes[kind]:
                 raise ValueError(f"an edge of type {key} has an id outside the {sizes[kind]} nodes of type {kind!r}")
-    parts = [
-        store.edge_index + store.edge_index.new_tensor([[first[key[0]]], [first[key[2]]]])
-        for key, store in stores.items()
-    ]
+        parts.append(edge_index + edge_index.new_tensor([[first[key[0]]], [first[key[2]]]]))
+        weights.append(weight)
     edges = torch.cat(parts, dim=1) if parts else torch.zeros(2, 0, dtype=torch.int64)
-    weights = [store.get("edge_weight", edges.new_ones(store.edge_index.shape[1])).float() for store in stores.values()]
     flat = {
         "graph": edges,
         "directed": True,
         "edge_type": torch.repeat_interleave(torch.tensor([part.shape[1] for part in parts], dtype=torch.int64)),
-        "edge_weight": torch.cat(weights) if any("edge_weight" in store for store in stores.values()) else None,
+        "edge_weight": _joined_weights(parts, weights),
         "node_type": torch.repeat_interleave(torch.tensor(list(sizes.values()))),
         "x": None if given["x"] is None else _block_diagonal(given["x"], sizes, first, edges.device),
     }
-    return flat | {name: _padded(own[name], name, sizes[target], total) for name in _BY_NODE}, sizes[target]
+    return flat | {name: _padded(given[name], name, sizes[target], sum(sizes.values())) for name in _BY_NODE}
 
 
 def count_nodes(data: Any, kind: str) -> int:
-    if kind in data.node_types and (stated := data[kind].num_nodes):
-        return stated
-    ends = [data[key].edge_index[end] for key in data.edge_types for end in (0, 1) if key[2 * end] == kind]
+    with warnings.catch_warnings(action="ignore"):  # that PyG cannot tell the number
+        if kind in data.node_types and (stated := data[kind].num_nodes):
+            return stated
+    ends = [_edges(data, key)[0][end] for key in data.edge_types for end in (0, 1) if key[2 * end] == kind]
     return max((int(ids.max()) + 1 for ids in ends if len(ids)), default=0)
+
+
+def _node_types(data: Any) -> list[str]:
+    return list(dict.fromkeys([*data.node_types, *(end for key in data.edge_types for end in key[::2])]))
+
+
+def _edges(data: Any, key: EdgeType) -> tuple[Tensor, Tensor | None]:
+    """The edge index and any weights."""
+    store = data[key]
+    if "edge_index" in store:
+        return store.edge_index, store.get("edge_weight")
+    if "adj_t" not in store:
+        raise ValueError(f"the edges of type {key} have neither edge_index nor adj_t")
+    entries = as_torch_sparse(store.adj_t).detach().to_sparse_coo().coalesce()
+    return entries.indices().flip(0), entries.values()
+
+
+def _joined_weights(parts: list[Tensor], weights: list[Tensor | None]) -> Tensor | None:
+    if all(weight is None for weight in weights):
+        return None
+    filled = [part.new_ones(part.shape[1]) if own is None else own for part, own in zip(parts, weights, strict=True)]
+    return torch.cat([weight.float() for weight in filled])
 
 
 def _padded(values: Any, name: str, size: int, total: int) -> Tensor | None:
@@ -71,22 +118,17 @@ def _padded(values: Any, name: str, size: int, total: int) -> Tensor | None:
     return torch.cat([values, values.new_full((total - size, *values.shape[1:]), -1)])
 
 
-def _block_diagonal(x: Any, sizes: dict[str, int], first: dict[str, int], device: torch.device) -> Features | None:
+def _block_diagonal(x: Any, sizes: dict[str, int], first: dict[str, int], device: torch.device) -> Features:
     """Each type has columns of its own, in which the other types' values are missing."""
-    if not isinstance(x, dict) or not set(x) <= set(sizes):
-        raise ValueError(
-            f"with HeteroData, x is a dict by node type, such as data.x_dict, with keys among {list(sizes)}"
-        )
     features = {kind: read_features(x[kind], sizes[kind], device, f"x[{kind!r}]") for kind in x}
-    if not features:
-        return None
     names: list[str] = []
     categories: dict[int, tuple[str, ...]] = {}
     for kind, part in features.items():
         categories |= {len(names) + column: levels for column, levels in part.categories.items()}
         names += [f"{kind}: {part.name(column)}" for column in range(part.values.shape[1])]
     blocks = {kind: part.values for kind, part in features.items()}
-    return Features(_joined(blocks, sizes, first, device), tuple(names), categories)
+    notes = tuple(note for part in features.values() for note in part.notes)
+    return Features(_joined(blocks, sizes, first, device), tuple(names), categories, notes)
 
 
 def _joined(blocks: dict[str, Tensor], sizes: dict[str, int], first: dict[str, int], device: torch.device) -> Tensor:

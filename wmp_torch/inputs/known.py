@@ -6,21 +6,34 @@ from typing import Any
 import torch
 
 from wmp_torch.graph import Graph
-from wmp_torch.graph.formats import MAX_NODES, as_tensor, is_a, read_arcs, stated_size
+from wmp_torch.graph.formats import MAX_NODES, as_tensor, read_arcs, stated_size
+from wmp_torch.inputs.aligned import align, index_of
 from wmp_torch.inputs.checked import read_mask
-from wmp_torch.inputs.hetero import count_nodes
+from wmp_torch.inputs.hetero import count_nodes, is_hetero, labelled_type
 from wmp_torch.native import memory
 
 
-def labels_of_known(given: dict[str, Any], known: Any, negatives: Any, num_nodes: int | None) -> Any:
+def with_known(given: dict[str, Any], known: Any, negatives: Any, num_nodes: int | None) -> tuple[dict[str, Any], Any]:
+    """`given` with labels, and in their order; and the index of `known`, if that is a pandas Series of flags."""
     graph = given["graph"]
-    if not is_a(graph, "torch_geometric.data", "HeteroData"):
-        return _labels(known, negatives, _size(given, known) if num_nodes is None else operator.index(num_nodes))
-    if not isinstance(known, dict) or len(known) != 1:
-        raise ValueError(f"with HeteroData, known is a dict with one of its node types as key: {graph.node_types}")
-    ((kind, nodes),) = known.items()
-    negatives = negatives[kind] if isinstance(negatives, dict) else negatives
-    return {kind: _labels(nodes, negatives, num_nodes or count_nodes(graph, kind))}
+    kind = labelled_type(graph, known, "known") if is_hetero(graph) else None
+    if kind is not None:
+        known = known[kind]
+        negatives = negatives[kind] if isinstance(negatives, dict) else negatives
+    by_type = kind is not None and isinstance(given["x"], dict)
+    x = given["x"].get(kind) if by_type else given["x"]
+    rows = {"known": known, "x": x, "negatives": negatives, "node_type": given["node_type"]}
+    aligned = align(rows, has_graph=graph is not None)
+    rows |= aligned
+
+    given = given | {"node_type": rows["node_type"]}
+    if "x" in aligned:
+        given["x"] = given["x"] | {kind: rows["x"]} if by_type else rows["x"]
+    if num_nodes is None:
+        num_nodes = _size(given, known) if kind is None else count_nodes(graph, kind)
+    labels = _labels(known, rows["negatives"], operator.index(num_nodes))
+    given["labels"] = labels if kind is None else {kind: labels}
+    return given, index_of(aligned.get("known"))
 
 
 def _size(given: dict[str, Any], known: Any) -> int:

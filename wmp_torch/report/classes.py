@@ -19,7 +19,7 @@ MOST_CLASSES = 50
 def describe_classes(result: Result) -> Row:
     proba, pred = _array(result.proba), _array(result.pred)
     classes = [str(name) for name in result.classes or range(proba.shape[1])]
-    nodes = np.arange(len(pred)) if result.table is None else result.table["node"].array
+    nodes = np.arange(len(pred)) if result.ids is None else result.ids.array
     given, inferred = _array(result.given), _array(result.reached & ~result.given)
     sizes = np.bincount(pred[given | inferred], minlength=len(classes))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES])

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,8 @@ class Result:
         reached: [n] bool. Where it is False no evidence arrived, and `proba` is the class shares.
         graph: the prepared graph, which further calls can use.
         nodes: from `distributed.classify`, the ids of this rank's rows.
-        table, classes: from `classify_table`, the predictions under the user's ids, and the name of each column.
+        table: the predictions as a data frame, from `classify_table` or for labels that are names or a pandas Series.
+        ids, classes: from `classify_table` or for named classes, the name of each row and each column of `proba`.
         notes: further lines of the summary.
     """
 
@@ -43,6 +43,7 @@ class Result:
     record: Record
     nodes: Tensor | None = None
     table: Any = None
+    ids: Any = None
     classes: Any = None
     notes: tuple[str, ...] = ()
 
@@ -79,13 +80,13 @@ class Result:
     def explain(self, node: Any, top: int | None = 10) -> Explanation:
         """What decided between the two likeliest classes of `node`: the sources, and the `top` labels or all.
 
-        Results that have a `table` take and give the user's own ids.
+        Results that have `ids` take and give the user's own ids.
         """
         return self.explain_each([node], top)[0]
 
     def explain_each(self, nodes: Iterable[Any], top: int | None = 10) -> list[Explanation]:
         """`explain` for many nodes, in far less time than one by one."""
-        return self.explain_rows(rows_of(nodes, self._ids, len(self.pred)), top)
+        return self.explain_rows(rows_of(nodes, self.ids, len(self.pred)), top)
 
     @plain_settings
     def explain_rows(self, rows: np.ndarray, top: int | None, label: int | None = None) -> list[Explanation]:
@@ -108,15 +109,15 @@ class Result:
             else Explanation([], {"class shares": 1.0})
             for row, own_label, own, by_fit in zip(rows.tolist(), pred.tolist(), given, fitted, strict=True)
         ]
-        return with_names(explanations, self._ids, self.classes)
+        return with_names(explanations, self.ids, self.classes)
 
     def suggest(self, count: int) -> Any:
         """The `count` nodes whose labels would help most, spread over the graph, the best first.
 
-        They come as a tensor of rows, or as a list of the user's own ids where the result has a `table`.
+        They come as a tensor of rows, or as a list of the user's own ids where the result has `ids`.
         """
         rows = self.suggest_rows(count)
-        return rows if self.table is None else self._ids[rows.tolist()].tolist()
+        return rows if self.ids is None else self.ids[rows.tolist()].tolist()
 
     @plain_settings
     def suggest_rows(self, count: int) -> Tensor:
@@ -134,10 +135,6 @@ class Result:
     def _require_whole(self, method: str) -> None:
         if self.graph.num_nodes != self.graph.all_nodes:
             raise ValueError(f"{method} needs the whole graph on one device, and this result is one rank's part")
-
-    @cached_property
-    def _ids(self) -> Any:
-        return None if self.table is None else self.table.set_index("node").index
 
     @plain_settings
     def __repr__(self) -> str:

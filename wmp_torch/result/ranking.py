@@ -82,7 +82,8 @@ class Ranking:
         rank: [n] int64, each node's place in the list from 1, or 0 if it is not in it.
         proba: [n] float32 if the share of positives was given, and else None.
         heldout: None if no positive could be held out.
-        table: from `rank_table`, the list under the user's ids, sorted by rank. `ids` names the rows of the tensors.
+        table: the list under the user's ids, sorted by rank, from `rank_table` or for a pandas Series of flags.
+        ids: from `rank_table`, the name of each row of the tensors.
     """
 
     score: Tensor

@@ -1,10 +1,13 @@
 """A result as a data frame, under the user's ids and class names."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from wmp_torch.inputs.names import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.result import Result
+from wmp_torch.result.ranking import Ranking
 
 
 def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class: bool) -> pd.DataFrame:
@@ -21,3 +24,33 @@ def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class:
     if every_class:
         columns |= {f"{PROBABILITY_PREFIX}{name}": proba[:, j] for j, name in enumerate(classes)}
     return pd.DataFrame(columns)
+
+
+def ranked_list(nodes: pd.Index, ranking: Ranking) -> pd.DataFrame:
+    order = ranking.order.cpu().numpy()
+    columns = {"rank": np.arange(1, len(order) + 1), "node": nodes[order], "score": ranking.score.cpu().numpy()[order]}
+    if ranking.proba is not None:
+        columns["probability"] = ranking.proba.cpu().numpy()[order]
+    return pd.DataFrame(columns)
+
+
+def with_predictions(result: Result, index: pd.Index | None, classes: pd.Index | None) -> Result:
+    """With a table under the labels' `index`. Where `classes` have names, the methods go by ids and names too."""
+    index = pd.RangeIndex(len(result.pred)) if index is None else index
+    nodes = index.to_flat_index()
+    names = pd.RangeIndex(result.proba.shape[1]) if classes is None else classes
+    table = _under(index, predictions(nodes, names, result, every_class=len(names) == 2))
+    if classes is None:
+        return replace(result, table=table)
+    return replace(result, table=table, ids=nodes, classes=classes.tolist())
+
+
+def with_list(ranking: Ranking, index: pd.Index) -> Ranking:
+    table = ranked_list(index.to_flat_index(), ranking)
+    return replace(ranking, table=_under(index[ranking.order.cpu().numpy()], table))
+
+
+def _under(index: pd.Index, table: pd.DataFrame) -> pd.DataFrame:
+    # pandas refuses to group or merge by a name that both the index and a column have.
+    names = [None if name in table.columns else name for name in index.names]
+    return table.set_axis(index.set_names(names))

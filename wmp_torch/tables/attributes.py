@@ -1,53 +1,94 @@
-"""Node attributes as features."""
+"""A table of node attributes as features, with a row for each node."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from wmp_torch.inputs.names import UNKNOWN
-from wmp_torch.tables.options import Options, listed
-from wmp_torch.tables.sheet import Sheet, show
+from wmp_torch.inputs.columns import ColumnReader
+from wmp_torch.inputs.messages import CellError, show
+from wmp_torch.tables.column import positions
+from wmp_torch.tables.ids import Ids
+from wmp_torch.tables.labels import Labels
+from wmp_torch.tables.options import Options, column_list
+from wmp_torch.tables.sheet import Sheet
 
-# Where this share of a column's cells are numbers, the others are slips.
-_MOSTLY = 0.9
+_LARGEST = float(np.finfo(np.float32).max)
 
 
-def read_attributes(sheet: Sheet, options: Options, taken: list[int], answers: list[str]) -> pd.DataFrame:
-    """Numbers and categories, from the columns asked for, or from all that are not `taken`.
+def read_attributes(
+    sheet: Sheet, ids: Ids, nodes: np.ndarray, num_nodes: int, labels: Sequence[Labels], options: Options
+) -> tuple[pd.DataFrame, list[str]]:
+    """Numbers and categories, and lines for the summary. Row i of `sheet` is the node `nodes[i]`, or −1 for none."""
+    reader = ColumnReader(sheet.decimals, options.exact)
+    categories = [sheet.find(name, "--category-columns") for name in column_list(options.category_columns, sheet.names)]
+    blocks = {at: _read(sheet, at, reader, at in categories) for at in _choose_columns(sheet, ids, labels, options)}
+    used = [at for at, block in blocks.items() if any(values.notna().any() for values in block)]
+    if not used:
+        raise sheet.error("no column holds numbers, dates, or categories that repeat, to use as features")
+    values = pd.concat([values for at in used for values in blocks[at]], axis=1)
 
-    A column whose name is among `answers` holds the labels, and is never a feature.
-    """
-    asked = (
-        options.feature_columns.split(",")
-        if isinstance(options.feature_columns, str) and options.feature_columns not in sheet.names
-        else listed(options.feature_columns)
-    )
-    taken = [*taken, *(i for i, name in enumerate(sheet.names) if name.casefold() in map(str.casefold, answers))]
-    columns = [sheet.find(name, "--feature-columns") for name in asked]
-    if wrong := [i for i in columns if i in taken]:
+    # Ids that are no nodes go to the spare place at the end.
+    last_row = np.full(num_nodes + 1, -1)
+    last_row[nodes] = np.arange(len(nodes))
+    count = (last_row[:-1] >= 0).sum()
+    if count < (nodes >= 0).sum():
+        contents = pd.util.hash_pandas_object(values, index=False).to_numpy()
+        if (clash := (nodes >= 0) & (contents[last_row[nodes]] != contents)).any():
+            node = show(ids.column.cell(clash.argmax()))
+            raise sheet.error(f"the node {node} has other features in a later row; keep one", clash.argmax())
+    unused = [at for at in blocks if at not in used]
+    summary = f"features from {sheet.describe(used)}, for {count:,} nodes"
+    summary += f"; no value repeats in {sheet.describe(unused)}" if unused else ""
+    notes = [f"{sheet.origin}: {note}" for note in (summary, *reader.notes)]
+    return values.reindex(last_row[:-1]).reset_index(drop=True), notes
+
+
+def _choose_columns(sheet: Sheet, ids: Ids, labels: Sequence[Labels], options: Options) -> list[int]:
+    """Those asked for, or else all. The ids and the labels are never features."""
+    taken = [ids.position, *(at for table in labels for at in _label_columns(sheet, ids, table))]
+    asked = [sheet.find(name, "--feature-columns") for name in column_list(options.feature_columns, sheet.names)]
+    if wrong := [at for at in asked if at in taken]:
         raise sheet.error(f"{sheet.describe(wrong)} holds the ids or the labels, and cannot be a feature")
-    blocks = {i: _encode(sheet, i) for i in columns or range(len(sheet.names)) if i not in taken and sheet.names[i]}
-    if not (used := [i for i, block in blocks.items() if block.notna().any()]):
-        raise sheet.error("no column holds numbers, or categories that repeat, to use as features")
-    unused = [i for i in blocks if i not in used]
-    sheet.note(
-        f"features from {sheet.describe(used)}" + (f"; no value repeats in {sheet.describe(unused)}" if unused else "")
-    )
-    return pd.concat([blocks[i].rename(sheet.names[i]) for i in used], axis=1)
+    return asked or [at for at in sheet.data_columns() if at not in taken]
 
 
-def _encode(sheet: Sheet, position: int) -> pd.Series:
-    """An empty cell is missing, and so is a category that occurs only once."""
-    values = sheet.floats(position)
-    values, numeric = np.where(np.isinf(values), np.nan, values), np.isfinite(values)
-    if not numeric.all():
+def _label_columns(sheet: Sheet, ids: Ids, table: Labels) -> list[int]:
+    """The columns of `sheet` that hold the classes of `table`: by name, or without a header by their cells."""
+    if table.sheet is sheet or not table.columns:
+        return table.columns
+    if sheet.has_header and table.sheet.has_header:
+        return sheet.present([table.sheet.names[at] for at in table.columns])
+    if sheet.has_header or table.probabilities is not None:
+        return []
+    label_rows = np.full(len(table.ids.column.text) + 1, -1)
+    label_rows[table.ids.column.codes[table.rows]] = table.rows
+    label_rows = label_rows[positions(ids.column.text, table.ids.column.text)[ids.column.codes]]
+    ours = sheet.take(np.flatnonzero(label_rows >= 0))
+    classes = table.sheet[table.columns[0]].take(label_rows[label_rows >= 0])
+    return [at for at in sheet.data_columns() if len(classes) and not ours[at].differs(classes).any()]
+
+
+def _read(sheet: Sheet, position: int, reader: ColumnReader, as_category: bool) -> list[pd.Series]:
+    name, cells = sheet.names[position], sheet.cells[position]
+    if as_category:
         column = sheet[position]
-        empty = column.matches(f"^(NA|-|None|)$|{UNKNOWN}" if numeric.any() else "^$")[column.codes]
-        if not numeric.any() or numeric.sum() < _MOSTLY * (~empty).sum():
-            counts = np.bincount(column.codes[~empty], minlength=len(column.text))
-            cells = pd.Categorical.from_codes(column.codes, column.text.to_pandas())
-            return pd.Series(cells.set_categories(cells.categories[counts > 1].sort_values()))
-        if (slips := ~numeric & ~empty).any():
-            cause = f"{show(column.cell(slips.argmax()))} in {sheet.describe([position])} is not a number like the rest"
-            raise sheet.error(cause, slips.argmax())
-    largest = np.finfo(np.float32).max
-    return pd.Series(values.clip(-largest, largest))
+        columns = [(name, reader.categories(column.text, column.codes, name))]
+    else:
+        cells = pd.Series(pd.arrays.ArrowExtensionArray(cells)) if isinstance(cells, pa.ChunkedArray) else cells
+        try:
+            columns = reader.read(cells.reset_index(drop=True), name)
+        except CellError as error:
+            advice = "correct it, or name the column with --category-columns if it holds categories"
+            raise sheet.cell_error(position, error, f"in {sheet.describe([position])},", advice) from None
+    return [_bounded(values).rename(title) for title, values in columns]
+
+
+def _bounded(values: pd.Series) -> pd.Series:
+    """A category that occurs once is a gap, and so is an infinite number."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        counts = values.value_counts(sort=False)
+        return values if values.cat.ordered else values.cat.set_categories(values.cat.categories[counts > 1])
+    numbers = values.to_numpy(np.float64, na_value=np.nan)
+    return pd.Series(np.where(np.isinf(numbers), np.nan, numbers.clip(-_LARGEST, _LARGEST)))

@@ -11,7 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NUMBER = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+from wmp_torch.inputs.spelling import flags, matches
+from wmp_torch.inputs.unknown import NUMBER
+
 LONG_COLUMN = 3_000_000
 
 
@@ -63,11 +65,15 @@ class Column:
 
     def matches(self, pattern: str) -> np.ndarray:
         """For each distinct value, whether the regular expression is found in it."""
-        return flags(pc.match_substring_regex(self.text, pattern))
+        return matches(self.text, pattern)
 
     def among(self, values: Sequence[str]) -> np.ndarray:
         """For each cell, whether it is one of `values`."""
         return flags(pc.is_in(self.text, pa.array(values, pa.string())))[self.codes]
+
+    def differs(self, other: Column) -> np.ndarray:
+        """For each cell, whether that of `other` is spelt otherwise."""
+        return positions(other.text, self.text)[other.codes] != self.codes
 
     def take(self, rows: np.ndarray) -> Column:
         return Column(self.codes[rows], self.text, self.originals).compact()
@@ -86,10 +92,6 @@ class Column:
         return pd.Index(self.text.to_pandas()) if self.originals is None else self.originals
 
 
-def flags(booleans: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return booleans.to_numpy(zero_copy_only=False)
-
-
 def canonical(text: pa.Array) -> pa.Array:
     """One spelling for an accent, whether it was saved as one character or as two."""
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else pc.utf8_normalize(text, "NFD")
@@ -105,8 +107,11 @@ def positions(text: pa.Array, among: pa.Array) -> np.ndarray:
 
 
 def count_among(column: Column, others: Sequence[Column]) -> int:
-    """How many of a column's distinct values the `others` have."""
-    return sum(int((positions(column.text, other.text) >= 0).sum()) for other in others)
+    """How many of a column's distinct values any of the `others` has."""
+    found = np.zeros(len(column.text), bool)
+    for other in others:
+        found |= positions(column.text, other.text) >= 0
+    return int(found.sum())
 
 
 def union(columns: Sequence[Column]) -> tuple[Column, list[np.ndarray]]:

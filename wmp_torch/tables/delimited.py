@@ -3,55 +3,66 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from wmp_torch.tables.column import NUMBER
-from wmp_torch.tables.header import Expected, Rows, count_titles, has_header
-from wmp_torch.tables.lookalikes import CELL_ERROR
+from wmp_torch.inputs.messages import listing
+from wmp_torch.inputs.numerals import COMMA_FIRST, POINT_FIRST
+from wmp_torch.tables.comments import without_comments
+from wmp_torch.tables.dialect import SAMPLE_ROWS, cells_of, find_delimiter, is_quoted, long_cells, records, usual_width
+from wmp_torch.tables.header import Expected, count_titles, has_header
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.paths import LONGEST_LINE
-from wmp_torch.tables.sheet import Sheet, listing
+from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.vocabulary import HEADER_WORD, is_named
 
-# A mark with a space after it. "#python" may be an id, and is judged by its company.
-COMMENT = r"[ \t]*(?:[#%]+(?:\s|$)|[#%]{2}|```)"
-_SIGNS = b"#", b"%", b"`"
-SAMPLE_ROWS, MOST_COLUMNS = 500, 4096
-PREDICTIONS = b"node,label,probability,source"
+MOST_COLUMNS = 4096
+
+
+class _Body(NamedTuple):
+    """The rows of the usual width as `columns`, with their `numbers`, and the other rows by number."""
+
+    columns: list[pa.ChunkedArray]
+    numbers: np.ndarray
+    ragged: dict[int, list[str]]
 
 
 def read_delimited(data: bytes, origin: str, expected: Expected, mark: str | None = None) -> Sheet:
     """From UTF-8 `data` whose cells `mark` separates."""
-    try:
-        return _read(data, origin, expected, mark or expected.options.delimiter or _find_delimiter(data, origin))
-    except (csv.Error, pa.ArrowInvalid) as error:
-        raise ValueError(f"{origin}: cannot be read as a table; is a quote left open? ({error})") from None
+    with long_cells():
+        mark = mark or expected.options.delimiter or find_delimiter(data, origin)
+        if len(mark.encode()) != 1 or mark in '"\r\n\0':
+            raise ValueError(f"--delimiter is one plain character, such as ';' or a tab, got {mark!r}")
+        is_bipartite = re.match(rb"% *bip\b", data) is not None
+        data, comment = without_comments(_single_spaced(data) if mark == " " else data, mark, expected)
+        try:
+            sheet = _read(data, origin, expected, mark, comment, is_quoted(data, origin, mark))
+        except (csv.Error, pa.ArrowInvalid) as error:
+            is_quoted(data, origin, mark, every_row=True)
+            raise ValueError(f"{origin}: cannot be read as a table; is a quote left open? ({error})") from None
+    sheet.is_bipartite = is_bipartite
+    # Spreadsheets separate by semicolons where decimals have a comma.
+    sheet.decimals = COMMA_FIRST if mark == ";" else POINT_FIRST
+    return sheet
 
 
-def _read(data: bytes, origin: str, expected: Expected, mark: str) -> Sheet:
-    if len(mark.encode()) != 1 or mark in '"\r\n\0':
-        raise ValueError(f"--delimiter is one plain character, such as ';' or a tab, got {mark!r}")
-    is_bipartite = re.match(rb"% *bip\b", data) is not None
-    if mark == " ":
-        data = data.replace(b"\t", b" ")
-        while b"  " in data:
-            data = data.replace(b"  ", b" ")
-        data = data.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
-    data, comment = _without_comments(data, mark, expected)
-    quoted = _has_quoted_cells(data, origin, mark)
+def _single_spaced(data: bytes) -> bytes:
+    data = data.replace(b"\t", b" ")
+    while b"  " in data:
+        data = data.replace(b"  ", b" ")
+    return data.replace(b"\n ", b"\n").replace(b" \n", b"\n").removeprefix(b" ")
+
+
+def _read(data: bytes, origin: str, expected: Expected, mark: str, comment: str, quoted: bool) -> Sheet:
     if not (top := _top(data, mark, quoted)):
         raise ValueError(f"{origin}: the file has no rows")
     lines, ends, rows = map(list, zip(*top, strict=True))
-    width = max(_usual_width(rows)[0], 1)
+    width = max(usual_width(rows)[0], 1)
     spaced = mark == "\t" and not any(" " in "".join(row) for row in rows[1:] if len(row) == width)
 
     def respaced(row: list[str]) -> list[str]:
@@ -83,115 +94,34 @@ def _read(data: bytes, origin: str, expected: Expected, mark: str) -> Sheet:
     if max(width, len(names)) > MOST_COLUMNS:
         raise ValueError(f"{origin}: it has more than {MOST_COLUMNS:,} columns, which is the limit")
     skipped = start + header
-    columns, numbers, ragged = _split(data, ends[skipped - 1] if skipped else 0, mark, quoted, width)
-    sheet = Sheet(origin, names + [""] * (width - len(names)), columns, numbers, header or in_comment)
-    sheet.is_bipartite = is_bipartite
+    offset = ends[skipped - 1] if skipped else 0
+    body = _split(data, offset, mark, quoted, width)
+    if quoted and _may_have_open_quote(data, offset, body) and not is_quoted(data, origin, mark, every_row=True):
+        return _read(data, origin, expected, mark, comment, quoted=False)
+    sheet = Sheet(origin, names + [""] * (width - len(names)), body.columns, body.numbers, header or in_comment)
     if titles:
         sheet.note(f"skipped above the table: {listing(titles, 3)}")
-    sheet = _with_ragged(sheet, {number: respaced(row) for number, row in ragged.items()}, expected)
-    return _with_row_names(sheet, mark) if len(names) == width - 1 else sheet
+    sheet = _with_ragged(sheet, {number: respaced(row) for number, row in body.ragged.items()}, expected)
+    is_header_short = len(names) == width - 1 and len(body.ragged) < len(body.numbers)
+    return _with_row_names(sheet, mark) if is_header_short else sheet
 
 
-def _records(lines: Iterable[str], mark: str, quoted: bool) -> Any:
-    return csv.reader(
-        lines, delimiter=mark, skipinitialspace=mark != " ", quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    )
-
-
-def _cells(text: str, mark: str, quoted: bool) -> Rows:
-    return [[cell.strip() for cell in row] for row in _records(io.StringIO(text), mark, quoted)]
-
-
-def _usual_width(rows: Rows) -> tuple[int, int]:
-    """The commonest number of cells above one, and how many rows have it. A tie goes to the later rows."""
-    widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
-    return widths.most_common(1)[0] if widths else (0, 0)
-
-
-def _sample(data: bytes) -> list[str]:
-    """The first lines that are no comments. If they are lone ids, as unlabelled nodes may be, the first fuller ones."""
-    lines = (line.decode() for line in io.BytesIO(data) if line.strip(b" \t,;\n"))
-    lines = (line for line in lines if not re.match(COMMENT, line))
-    sample, is_full = list(islice(lines, SAMPLE_ROWS)), re.compile(r"[,;|\t]|\S +\S").search
-    return sample + ([] if any(map(is_full, sample[1:])) else list(islice(filter(is_full, lines), 20)))
-
-
-def _find_delimiter(data: bytes, origin: str) -> str:
-    """The one that splits most rows alike."""
-    lines = _sample(data)
-    text, votes, words = "".join(lines), dict.fromkeys("\t;,|", 0), [line.split() for line in lines]
-    for mark in votes:
-        with suppress(csv.Error):
-            votes[mark] = _usual_width(_cells(text, mark, mark in ",;") if mark in text else [])[1]
-    best, by_spaces = max(votes, key=lambda mark: votes[mark]), _usual_width(words)[1]
-    numbers = all(re.match(NUMBER, word) for row in words[1:] for word in row) and re.search(
-        r"\S +\S", "".join(lines[1:])
-    )
-    if not votes[best]:
-        return " " if by_spaces else ","
-    if 2 * votes[best] < by_spaces or (best == "\t" and (numbers or votes[best] < by_spaces == len(lines))):
-        return " "
-    rivals = [mark for mark in ";,|" if votes[mark] == votes[best]]
-    if best != "\t" and len(rivals) > 1 and (rivals != [";", ","] or re.search(r"\D,|,\D", text)):
-        raise ValueError(f"{origin}: {listing(rivals)} could each separate its cells; say which with --delimiter")
-    return best
-
-
-def _without_comments(data: bytes, mark: str, expected: Expected) -> tuple[bytes, str]:
-    """With empty lines in their place, and the text of the last comment above the table."""
-    if data[:40].replace(b"\t", b",").startswith(PREDICTIONS) or not any(sign in data for sign in _SIGNS):
-        return data, ""
-    rows = [line.strip().split(mark) for line in _sample(data) if not line.startswith(("#", "%"))]
-    numbered, width, above = (
-        bool(rows[1:]) and all(re.match(NUMBER, row[0]) for row in rows[1:]),
-        _usual_width(rows)[0],
-        [],
-    )
-
-    def kept(found: re.Match[bytes]) -> bytes:
-        line = (found[1] or b"").decode()
-        cells = [cell.strip() for cell in line.split(mark)]
-        at_top = found.start() < 1 << 20 and not re.search(rb"(?m)^[ \t]*[^#%\s]", data[: found.start()])
-        wordy = at_top and len(cells) > 1 and all(is_named(cell, HEADER_WORD) for cell in cells[:2])
-        is_comment = re.match(COMMENT, line) or numbered or wordy or len(cells) < width
-        if not line or not is_comment or re.fullmatch(CELL_ERROR, cells[0]) or expected.is_known(cells[0]):
-            return found[0]
-        above.extend([text] if at_top and (text := line.strip("#% \t")) else [])
-        return b""
-
-    # Most files have their comments at the top, and the rest need not be searched.
-    stop = len(data) if b'"' in data else data.find(b"\n", max(map(data.rfind, _SIGNS)))
-    quotes = rb'(?<![^\n%s])"[^"]*"|' % re.escape(mark.encode()) if mark in ",;" else b""
-    data = b"".join([re.sub(rb"(?m)%s^([ \t]*(?:[#%%]|```).*)" % quotes, kept, data[:stop]), memoryview(data)[stop:]])
-    return data, above[-1] if above else ""
-
-
-def _has_quoted_cells(data: bytes, origin: str, mark: str) -> bool:
-    """Programs that separate by tabs, bars or spaces often do not quote, and then a quote is part of its cell."""
-    if b'"' not in data:
-        return False
-    edge = re.escape(mark.encode()) + rb"\n"
-    valid = re.match(rb'(?:[^"]++|(?<=[^%s])"|"(?:[^"]++|"")*+"(?= *[%s]))*+' % (edge, edge), data)
-    assert valid is not None
-    if valid.end() < len(data) and mark in ",;":
-        row = data.count(b"\n", 0, valid.end()) + 1
-        raise ValueError(f"{origin}, row {row}: a quote is opened here, and does not close at the end of a cell")
-    return valid.end() == len(data)
+def _may_have_open_quote(data: bytes, offset: int, body: _Body) -> bool:
+    """It swallows a separator or the end of a line. If neither is missing, no further row need be checked."""
+    last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
+    return len(body.numbers) < data.count(b"\n", offset) or last_line.count(b'"') % 2 == 1
 
 
 def _top(data: bytes, mark: str, quoted: bool) -> list[tuple[int, int, list[str]]]:
     """The first rows that hold anything, each with the number of its line and the byte after it."""
-    reader = _records(map(bytes.decode, stream := io.BytesIO(data)), mark, quoted)
+    reader = records(map(bytes.decode, stream := io.BytesIO(data)), mark, quoted)
     rows = ((reader.line_num, stream.tell(), [cell.strip() for cell in row]) for row in reader if "".join(row).strip())
     top = list(islice(rows, SAMPLE_ROWS))
     lone = all(len(row) == 1 for *_, row in top[1:]) and data.find(mark.encode(), stream.tell()) >= 0
     return top + list(islice((found for found in rows if len(found[2]) > 1), 20 * lone))
 
 
-def _split(
-    data: bytes, offset: int, mark: str, quoted: bool, width: int
-) -> tuple[list, np.ndarray, dict[int, list[str]]]:
-    """The rows of this `width` as columns, their numbers, and the other rows by number."""
+def _split(data: bytes, offset: int, mark: str, quoted: bool, width: int) -> _Body:
     ragged, names, above = {}, [str(place) for place in range(width)], data.count(b"\n", 0, offset)
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
@@ -224,7 +154,8 @@ def _split(
         ]
         columns = [pc.utf8_trim(cells, " \t\u00a0") for cells in columns]
     numbers = np.delete(numbers, np.array(list(ragged)) - above - 1) if ragged else numbers
-    return columns, numbers, {number: (_cells(text, mark, quoted) or [[""]])[0] for number, text in ragged.items()}
+    others = {number: (cells_of(text, mark, quoted) or [[""]])[0] for number, text in ragged.items()}
+    return _Body(columns, numbers, others)
 
 
 def _with_ragged(sheet: Sheet, ragged: dict[int, list[str]], expected: Expected) -> Sheet:

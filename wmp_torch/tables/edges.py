@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from wmp_torch.inputs.messages import listing, show
+from wmp_torch.inputs.unknown import NUMBER
 from wmp_torch.tables import lookalikes
-from wmp_torch.tables.column import NUMBER, Column, positions, union
+from wmp_torch.tables.column import Column, positions, union
 from wmp_torch.tables.options import Options
-from wmp_torch.tables.sheet import Sheet, listing, show
-from wmp_torch.tables.vocabulary import END, KIND, SOURCE, TARGET, WEIGHT, is_named, kind_of
+from wmp_torch.tables.placeholders import without_placeholders
+from wmp_torch.tables.sheet import Sheet
+from wmp_torch.tables.vocabulary import END, KIND, SOURCE, TARGET, WEIGHT, id_space, is_named, kind_of
 
 _ENDS = "name an edge's two ends with --source and --target"
 
@@ -45,29 +48,16 @@ def network_of_sheet(sheet: Sheet, options: Options, split_if_apart: bool = Fals
         raise sheet.error("there are no edges")
     ends, weight_at = find_columns(sheet, options)
     with ThreadPoolExecutor(2) as pool:
-        columns = list(pool.map(sheet.__getitem__, ends))
+        list(pool.map(sheet.__getitem__, ends))
+    sheet = without_placeholders(sheet, ends, options)
     for position, what in zip(ends, ("source", "target"), strict=True):
         sheet.require_filled(position, what)
     if not options.exact:
         lookalikes.check_ends(sheet, ends)
-    names = [sheet.names[end] for end in ends]
-    kinds, roles = [kind_of(name) for name in names], any(is_named(name, f"{SOURCE}|{TARGET}") for name in names)
-    suggested = sheet.has_header and not roles and kinds[0] != kinds[1] and all(is_named(name, KIND) for name in names)
-    split = sheet.is_bipartite if options.bipartite is None else options.bipartite
-    if suggested and options.bipartite is None:
-        if (shared := positions(columns[0].text, columns[1].text) >= 0).any():
-            example = show(columns[0].text[shared.argmax()].as_py())
-            advice = "pass --bipartite if so, or --no-bipartite if that is one node"
-            raise sheet.error(f"{listing(names)} may be two kinds of node, and both have the id {example}; {advice}")
-        split = split_if_apart
+    kinds = _find_kinds(sheet, ends, options, split_if_apart)
+    split = len(kinds) == 2
+    columns = [sheet[end] for end in ends]
     groups = [[column] for column in columns] if split else [columns]
-    kinds = (
-        [""]
-        if not split
-        else kinds
-        if sheet.has_header and all(kinds) and kinds[0] != kinds[1]
-        else ["source", "target"]
-    )
     nodes, cells = zip(*map(union, groups), strict=True)
     edge_index = np.stack([part for parts in cells for part in parts])
     edge_index[1] += len(nodes[0]) * split
@@ -76,6 +66,28 @@ def network_of_sheet(sheet: Sheet, options: Options, split_if_apart: bool = Fals
     if not options.exact and (odd := lookalikes.describe_odd_ids(network.nodes.text)):
         sheet.note(odd)
     return network
+
+
+def _find_kinds(sheet: Sheet, ends: tuple[int, int], options: Options, split_if_apart: bool) -> list[str]:
+    """The kind of each end, or one for both."""
+    names = [sheet.names[end] for end in ends]
+    kinds = [kind_of(name) for name in names]
+    differ = sheet.has_header and all(kinds) and kinds[0] != kinds[1]
+    are_roles = any(is_named(name, f"{SOURCE}|{TARGET}") for name in names)
+    if options.bipartite is not None:
+        split = options.bipartite
+    elif differ and not are_roles and all(is_named(name, KIND) for name in names):
+        source, target = (sheet[end].text for end in ends)
+        if (shared := positions(source, target) >= 0).any():
+            example = show(source[shared.argmax()].as_py())
+            advice = "pass --bipartite if so, or --no-bipartite if that is one node"
+            raise sheet.error(f"{listing(names)} may be two kinds of node, and both have the id {example}; {advice}")
+        split = split_if_apart
+    else:
+        split = sheet.is_bipartite or (differ and all(map(id_space, names)))
+    if not split:
+        return [""]
+    return kinds if differ else ["source", "target"]
 
 
 def describe_edges(

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmp_torch.tables.column import NUMBER
+from wmp_torch.inputs.unknown import NUMBER
 
 _FORMULA = r"[=+\-@\t\r]"
 

@@ -4,10 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wmp_torch.tables.column import NUMBER
+from wmp_torch.inputs.unknown import NUMBER
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.vocabulary import HEADER_WORD, LABEL, NODE, SOURCE, TARGET, is_named
 
+# The jobs of a table. In a list, ids alone say enough.
+LISTS = ("known", "negatives")
+ROLES = ("edges", "labels", "validation", "guesses", "features", *LISTS)
 MOST_TITLE_ROWS = 12
 Rows = list[list[str]]
 
@@ -25,8 +28,14 @@ class Expected:
         return self.role == "edges"
 
     @property
+    def is_list(self) -> bool:
+        return self.role in LISTS
+
+    @property
     def header(self) -> bool | None:
-        return self.options.edge_header if self.is_edges else self.role == "features" or self.options.label_header
+        if self.role == "features":
+            return self.options.label_header or None
+        return self.options.edge_header if self.is_edges else self.options.label_header
 
 
 def names_both_columns(cells: list[str]) -> bool:
@@ -44,7 +53,8 @@ def count_titles(rows: Rows, width: int, expected: Expected) -> int:
     if place and all(is_named(cell, HEADER_WORD) for cell in rows[place - 1][:2]):
         return place - 1
     for title, row in enumerate(rows[:place]):
-        if len(row) in (width, width - 1) and (sum(map(bool, row)) > 1 or width == 1):
+        # A title fills its first cell alone. pandas leaves that one empty, above its index.
+        if len(row) in (width, width - 1) and (any(row[1:]) or width == 1):
             return title
     return place
 
@@ -59,6 +69,8 @@ def has_header(rows: Rows, comes_again: Callable[[str], bool], expected: Expecte
     if names_both_columns(first) or not first[0] or asked & set(map(str.casefold, first)):
         return True
     ids = first[: 1 + expected.is_edges]
+    if expected.role == "features":
+        return not _is_row_of_features(first, below, expected)
     if any(_recurs(cell, below) or comes_again(cell) or expected.is_known(cell) for cell in ids):
         return False
     if any(is_named(cell, HEADER_WORD) and not comes_again(cell) for cell in first):
@@ -71,6 +83,13 @@ def has_header(rows: Rows, comes_again: Callable[[str], bool], expected: Expecte
     if not expected.is_edges:  # an id that has no edge, with a class that no other node has, is a header
         return not (alike and any(map(comes_again, first)))
     return None if alike and len(first) > 1 else bool(below) and not alike
+
+
+def _is_row_of_features(first: list[str], below: Rows, expected: Expected) -> bool:
+    """pandas names the columns of an array 0, 1, 2 and so on."""
+    is_numbering = len(first) > 2 and first == [str(place) for place in range(len(first))]
+    has_numbers = any(re.match(NUMBER, cell) for cell in first[1:])
+    return not is_numbering and (expected.is_known(first[0]) or (has_numbers and _recurs(first[0], below)))
 
 
 def _recurs(cell: str, below: Rows) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wmp_torch.inputs.unknown import listed
 from wmp_torch.tables.named import NamedInput, read_named, read_ranked
-from wmp_torch.tables.options import Options, listed
+from wmp_torch.tables.options import Options
 
 if TYPE_CHECKING:
     from wmp_torch.graph import Graph
@@ -82,7 +83,7 @@ def classify_table(
     if result.given.all():
         notes.append("every node already has a label, so there is nothing to predict; see the held-out scores")
     table = predictions(job.nodes, job.classes, result, probabilities or len(job.classes) == 2)
-    result = replace(result, table=table, classes=job.classes.tolist(), notes=tuple(notes))
+    result = replace(result, table=table, ids=job.nodes, classes=job.classes.tolist(), notes=tuple(notes))
     if reasons:
         rare, rows = shortlist(result, _count(reasons))
         table["reasons"] = pd.Series(
@@ -128,22 +129,14 @@ def rank_table(
     say(f"ranking {len(job.nodes):,} nodes")
     from wmp_torch.api import rank
     from wmp_torch.result.reasons import in_words
+    from wmp_torch.result.table import ranked_list
 
     evidence: dict[str, Any] = {"negatives": job.labels == 0, "share": share, "x": job.x}
     ranking = rank(_graph(job, options), job.labels == 1, device=device, backend=backend, seed=seed, **evidence)
     ranking = replace(ranking.first_rows(len(job.nodes)), ids=job.nodes, notes=tuple(job.notes))
-    order = ranking.order.cpu().numpy()
-    columns = {
-        "rank": np.arange(1, len(order) + 1),
-        "node": job.nodes[order],
-        "score": ranking.score.cpu().numpy()[order],
-    }
-    table = pd.DataFrame(
-        columns | ({} if ranking.proba is None else {"probability": ranking.proba.cpu().numpy()[order]})
-    )
-    table["reasons"] = pd.Series(
-        [in_words(one, False) for one in ranking.explain_rows(order[: _count(reasons)], 3)], dtype="string"
-    )
+    table = ranked_list(job.nodes, ranking)
+    explanations = ranking.explain_rows(ranking.order[: _count(reasons)].cpu().numpy(), 3)
+    table["reasons"] = pd.Series([in_words(one, False) for one in explanations], dtype="string")
     return replace(ranking, table=table.assign(label=pd.Series(dtype="string")))
 
 

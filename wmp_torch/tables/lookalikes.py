@@ -1,14 +1,15 @@
 """Values that differ as text, where a person or a spreadsheet probably meant the same thing."""
 
 import re
-import unicodedata
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmp_torch.tables.column import Column, flags
-from wmp_torch.tables.sheet import Sheet, show
+from wmp_torch.inputs.messages import show
+from wmp_torch.inputs.spelling import flags, folded
+from wmp_torch.tables.column import Column, canonical
+from wmp_torch.tables.sheet import Sheet
 
 CELL_ERROR = r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|N/A)"
 WHOLE = r"^-?\d+$"
@@ -39,18 +40,17 @@ def check_ends(sheet: Sheet, ends: tuple[int, int]) -> None:
             raise sheet.error(f"{cause}, so none would match; {ADVICE}", 0)
 
 
-def folded(name: str) -> str:
-    return re.sub(r"(?<=\d)\.0$|\.$", "", unicodedata.normalize("NFKC", name).casefold())
-
-
 def check_classes(sheet: Sheet, classes: Column, rows: np.ndarray | None) -> None:
     """`rows` are the rows that the cells of `classes` came from, or None if they came from the header."""
-    seen: dict[str, str] = {}
-    for name in classes.text.to_pylist():
-        twin = seen.setdefault(folded(name), name)
+    seen: dict[str, tuple[str, str]] = {}
+    names, keys, spellings = (
+        text.to_pylist() for text in (classes.text, folded(classes.text), canonical(classes.text))
+    )
+    for name, key, spelling in zip(names, keys, spellings, strict=True):
+        twin, its_spelling = seen.setdefault(key, (name, spelling))
         if re.fullmatch(CELL_ERROR, name):
             cause = f"the class {show(name)} is a spreadsheet's error"
-        elif unicodedata.normalize("NFD", twin) != unicodedata.normalize("NFD", name):
+        elif its_spelling != spelling:
             cause = f"the classes {show(name)} and {show(twin)} look like one"
         else:
             continue

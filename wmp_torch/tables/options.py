@@ -1,8 +1,10 @@
 """How tables are read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from wmp_torch.inputs.unknown import listed
 
 ColumnName = str | int | None
 
@@ -19,9 +21,11 @@ class Options:
         id_attribute: the node attribute that names the nodes of a graph file.
         id_column, label_column, guess_column: columns of the other tables; `label_column` may be a node attribute.
         feature_columns: of `features`, or without that of the labels' table or the graph's attributes.
+        category_columns: features that are categories, though they look like numbers or dates.
         unknown: the values that mean "no label", beside an empty cell.
         edge_header, label_header: whether a text table's first row holds column names.
         delimiter, encoding: of text files. The delimiter " " is any run of white space.
+        decimal: "." or ",", where numbers like 1,200 leave that open.
         exact: accept values that look like slips: the classes "red" and "Red", or an id like 1.23E+18.
     """
 
@@ -37,15 +41,33 @@ class Options:
     label_column: ColumnName = None
     guess_column: ColumnName = None
     feature_columns: Sequence[str | int] | str | None = None
+    category_columns: Sequence[str | int] | str | None = None
     unknown: Sequence[object] | str | None = None
     edge_header: bool | None = None
     label_header: bool | None = None
     delimiter: str | None = None
     encoding: str = "utf-8"
+    decimal: str | None = None
     exact: bool = False
 
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal is '.' or ',', got {self.decimal!r}")
 
-def listed(values: Any) -> list:
-    if values is None:
-        return []
-    return list(values) if hasattr(values, "__iter__") and not isinstance(values, str) else [values]
+
+def column_list(columns: Any, names: Sequence[str]) -> list[Any]:
+    """An option's columns. Commas separate them, unless one of the table's `names` holds them."""
+    return columns.split(",") if isinstance(columns, str) and columns not in names else listed(columns)
+
+
+def named_columns(options: Options, names: Sequence[str]) -> list[Any]:
+    """The columns that the user gave a job other than that of the ids."""
+    several = column_list(options.feature_columns, names) + column_list(options.category_columns, names)
+    return [name for name in (options.label_column, options.guess_column, *several) if name is not None]
+
+
+def for_table(options: Options, fields: Sequence[str], names: Sequence[str], all_names: Sequence[str]) -> Options:
+    """Of several tables, each takes those of the columns named in `fields` that it has, unless none has them."""
+    elsewhere = set(map(str.casefold, all_names)) - set(map(str.casefold, names))
+    changes: dict[str, Any] = {field: None for field in fields if str(getattr(options, field)).casefold() in elsewhere}
+    return replace(options, **changes)

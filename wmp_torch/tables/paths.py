@@ -1,5 +1,8 @@
 """A user's file as bytes, within limits, and its format by its name."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,6 +28,17 @@ def check_expansion(path: Path, expanded: int, packed: int) -> None:
         raise ValueError(
             f"{path}: it expands to over {MOST_EXPANSION} times its size, which is the limit; unpack it first"
         )
+
+
+@contextmanager
+def parsing(path: Path | str, kind: str) -> Iterator[None]:
+    """A library that meets a damaged file may raise anything."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        cause = str(error).removeprefix(f"{path}: ")[:300] or type(error).__name__
+        raise ValueError(f"{path}: cannot be read as {kind}: {cause}") from None
 
 
 def read_bytes(path: Path) -> bytes:

@@ -11,13 +11,22 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmp_torch.tables.column import NUMBER, Column, flags
-from wmp_torch.tables.vocabulary import is_named
+from wmp_torch.inputs.messages import CellError, DecimalMarkError, listing, show
+from wmp_torch.inputs.names import SOURCES
+from wmp_torch.inputs.numerals import POINT_FIRST, Numerals, plain_numbers
+from wmp_torch.inputs.spelling import flags
+from wmp_torch.tables.column import Column
+from wmp_torch.tables.vocabulary import INDEX, is_named
 
 
 @dataclass
 class Sheet:
-    """`cells` holds each column as Arrow's text or as a pandas Series. It becomes a `Column` when it is asked for."""
+    """
+    Attributes:
+        cells: each column as Arrow's text or as a pandas Series. It becomes a `Column` when it is asked for.
+        role: the table's job, such as "labels".
+        decimals: the marks that a decimal may have, the usual one first.
+    """
 
     origin: str
     names: list[str]
@@ -26,6 +35,8 @@ class Sheet:
     has_header: bool = True
     row_word: str = "row"
     is_bipartite: bool = False
+    role: str = ""
+    decimals: str = POINT_FIRST
     notes: list[str] = field(default_factory=list)
     _columns: dict[int, Column] = field(default_factory=dict, init=False)
 
@@ -49,12 +60,35 @@ class Sheet:
         where = self.origin if row is None else f"{self.origin}, {self.row_word} {self.rows[row]}"
         return ValueError(f"{where}: {cause}")
 
+    def cell_error(self, position: int, error: CellError, what: str, advice: str) -> ValueError:
+        if isinstance(error, DecimalMarkError):
+            advice = "say which with --decimal . or --decimal ,"
+        column = self[position]
+        rows = np.flatnonzero(flags(pc.equal(pc.utf8_trim_whitespace(column.text), error.cell.strip()))[column.codes])
+        return self.error(f"{what} {error}; {advice}", rows[0] if len(rows) else None)
+
     def note(self, text: str) -> None:
         self.notes.append(f"{self.origin}: {text}")
 
     def named(self, pattern: str) -> list[int]:
         """Positions of the columns whose plain name fits the pattern."""
         return [i for i, name in enumerate(self.names) if self.has_header and is_named(name, pattern)]
+
+    def present(self, names: Iterable[object]) -> list[int]:
+        """Positions of the columns that have one of these names, in any case."""
+        wanted = {str(name).casefold() for name in names}
+        return [at for at, name in enumerate(self.names) if name.casefold() in wanted]
+
+    def data_columns(self) -> list[int]:
+        """All but those without a name, and a data frame's index."""
+        is_index = [not name or (at == 0 and is_named(name, INDEX)) for at, name in enumerate(self.names)]
+        return [at for at in range(len(self.names)) if not is_index[at]]
+
+    @property
+    def is_predictions(self) -> bool:
+        return any(
+            self[at].among([*SOURCES, ""]).all() and self[at].among(SOURCES).any() for at in self.named("source")
+        )
 
     def find(self, name: object, option: str) -> int:
         """The position of a column that the user gave by name, or by number from 1."""
@@ -68,43 +102,39 @@ class Sheet:
         raise self.error(f"{option} names {wanted!r}, but the columns are {listing(self.names)}")
 
     def list_columns(self, positions: Iterable[int]) -> str:
-        names = listing([self.names[i] or str(i + 1) for i in positions])
+        names = listing(
+            [self.names[i] or ("(index)" if isinstance(self.cells[i], pd.Series) else str(i + 1)) for i in positions]
+        )
         return names if self.has_header else names.replace("'", "")
 
     def describe(self, positions: Sequence[int]) -> str:
         return f"column{'s' * (len(positions) > 1)} {self.list_columns(positions)}"
 
+    def require_rows(self) -> None:
+        if not len(self.rows):
+            alone = f", only the column names {listing(self.names, 4)}; list one id on each line"
+            raise self.error("the table has no rows" + alone * (self.has_header and len(self.data_columns()) > 2))
+
     def require_filled(self, position: int, what: str) -> None:
         if pc.index(self[position].text, "").as_py() >= 0:
             raise self.error(f"the {what} is empty", self[position].among([""]).argmax())
 
-    def floats(self, position: int) -> np.ndarray:
-        """NaN where a cell is no number. 2,5 and 1.250,5 have a decimal comma; 2,500 alone might not."""
-        if isinstance(cells := self.cells[position], pd.Series) and cells.dtype.kind in "iufb":
+    def floats(self, position: int, what: str = "value") -> np.ndarray:
+        """NaN where a cell is no number."""
+        cells = self.cells[position]
+        if isinstance(cells, pd.Series) and cells.dtype.kind in "iufb":
             return cells.to_numpy(float, na_value=np.nan)
-        column = self[position]
-        text, comma = column.text, column.matches(r"^[-+]?(\d+|\d{1,3}(\.\d{3})+),\d+$")
-        points = column.matches(r"\.") & ~column.matches(r"^[-+]?\d{1,3}(\.\d{3})+(,\d+)?$")
-        if (comma & ~column.matches(r"^[-+]?[1-9]\d{0,2},\d{3}$")).any() and not points.any():
-            text = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
-        return (
-            pc.if_else(pc.match_substring_regex(text, NUMBER), text, "nan").cast(pa.float64()).to_numpy()[column.codes]
-        )
+        if not isinstance(cells, pd.Series) and (numbers := plain_numbers(cells, self.decimals)) is not None:
+            return numbers
+        try:
+            return Numerals.of(self[position].text, self.decimals).values()[self[position].codes]
+        except CellError as error:
+            raise self.cell_error(position, error, f"the {what}", "write plain numbers") from None
 
     def numbers(self, position: int, what: str, advice: str = "", signed: bool = False) -> np.ndarray:
         """A column of finite numbers, not negative unless they are `signed`."""
-        values = self.floats(position)
+        values = self.floats(position, what)
         if (bad := ~np.isfinite(values) | ((values < 0) & (not signed))).any():
             cell, least = show(self[position].cell(bad.argmax())), "" if signed else " from 0 up"
             raise self.error(f"the {what} {cell} is not a number{least}, like 1250.5{advice}", bad.argmax())
         return values
-
-
-def show(value: str) -> str:
-    """A user's value, short and safe for one line of a terminal."""
-    return repr(value if len(value) <= 60 else value[:57] + "...")
-
-
-def listing(values: list[str], most: int = 12) -> str:
-    shown = ", ".join(map(show, values[:most]))
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

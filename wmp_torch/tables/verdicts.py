@@ -1,57 +1,98 @@
 """The tables of a ranking: lists of known nodes, or tables that say yes or no of each."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from wmp_torch.tables.column import Column
-from wmp_torch.tables.labels import Labels, find_ids, plausible_labels, read_labels
-from wmp_torch.tables.lookalikes import folded
+from wmp_torch.inputs.messages import listing, show
+from wmp_torch.inputs.spelling import folded, matches
+from wmp_torch.inputs.unknown import is_unknown
+from wmp_torch.tables.column import Column, positions
+from wmp_torch.tables.ids import Ids
+from wmp_torch.tables.labels import Labels, read_labels
 from wmp_torch.tables.options import Options
-from wmp_torch.tables.sheet import Sheet, listing
+from wmp_torch.tables.sheet import Sheet
+from wmp_torch.tables.vocabulary import LABEL
 
 CLASSES = pa.array(["negative", "positive"])
-YES = r"\+?1|y|yes|t|true|x|positive|bad|fraud|illicit|spam|confirmed"
-NO = r"0|n|no|f|false|negative|good|ok|cleared|clean|licit|legit(imate)?"
+_BAD = "positive|bad|fraud|illicit|spam|confirmed"
+_YES = rf"^(\+?1|y|yes|t|true|x|{_BAD})$"
+_NO = r"^(0|n|no|f|false|negative|good|ok|cleared|clean|licit|legit(imate)?)$"
+_VERDICT = f"{LABEL}|verdicts?|decisions?|(is)?({_BAD})"
+_ALL_POSITIVE = "pass --all-positive if every row is one"
 
 
-def read_verdicts(
-    sheet: Sheet, options: Options, nodes: list[Column], positive: Sequence[str] | bool, listed_as: int = 1
-) -> Labels:
-    """A list without verdicts is of the class `listed_as`. `positive` holds the values that mean yes, or is True."""
-    id_at, ids = find_ids(sheet, options, nodes)
-    others = [i for i, name in enumerate(sheet.names) if i != id_at and name]
-    verdicts = [
-        i for i in others if sheet[i].matches(f"(?i)^({YES}|{NO}|)(\\.0)?$").all() and sheet[i].matches(".").any()
-    ]
-    if (
-        not listed_as
-        or positive is True
-        or not (others and (options.label_column or positive or verdicts or plausible_labels(sheet, others)))
-    ):
-        sheet.note(f"{len(ids):,} known {CLASSES[listed_as]}s from {sheet.describe([id_at])}")
-        return Labels(sheet, ids, np.arange(len(ids)), Column(np.full(len(ids), listed_as), CLASSES), [id_at])
-    found = plausible_labels(sheet, others) or verdicts
-    if options.label_column is None and len(found) > 1:
-        advice = "choose with --label-column, or pass --all-positive if every row is one"
-        raise sheet.error(f"any of {sheet.list_columns(found)} could say which nodes are positive; {advice}")
-    name = options.label_column or (
-        str(found[0] + 1) if found and not sheet.has_header else sheet.names[found[0]] if found else None
-    )
-    return as_verdicts(read_labels(sheet, ids, id_at, replace(options, label_column=name), 2**62), positive)
+def read_list(sheet: Sheet, ids: Ids, label: int) -> Labels:
+    """Every row is of the class `label`, whatever else it holds."""
+    column = ids.column
+    if len(column) > 2 and column.matches("(?i)^(0|1|true|false)$").all():
+        raise sheet.error(
+            f"its {len(column):,} values are all 0 or 1, so they are flags and not ids; list the nodes' ids"
+        )
+    unused = [at for at in sheet.data_columns() if at != ids.position]
+    used = f"{len(column):,} known {CLASSES[label]}s from {sheet.describe([ids.position or 0])}"
+    sheet.note(used + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
+    return Labels(sheet, ids, np.arange(len(column)), Column(np.full(len(column), label), CLASSES), [])
+
+
+def read_verdicts(sheet: Sheet, ids: Ids, options: Options, positive: Sequence[str] | bool, is_first: bool) -> Labels:
+    """`positive` holds the values that mean yes. True makes a list of the first table, and any without verdicts."""
+    others = [at for at in sheet.data_columns() if at != ids.position]
+    found = [at for at in sheet.named(_VERDICT) if at in others]
+    if options.label_column is not None:
+        found = [sheet.find(options.label_column, "--label-column")]
+    if positive is True and (is_first or not found):
+        return read_list(sheet, ids, 1)
+    marks = [] if isinstance(positive, bool) else positive
+    if marks and options.label_column is None:
+        holders = [at for at in others if _among(sheet[at].text, marks).any()]
+        if is_first and others and not holders:
+            raise sheet.error(f"no cell holds {listing(marks)}, which --positive names; correct it, or {_ALL_POSITIVE}")
+        found = [at for at in found if at in holders] or holders or found
+    if len(found) > 1:
+        cause = f"any of {sheet.list_columns(found)} could say which nodes are positive"
+        raise sheet.error(f"{cause}; choose with --label-column, or {_ALL_POSITIVE}")
+    if found:
+        return as_verdicts(read_labels(sheet, ids, found[0], options), marks)
+    for position in others:
+        _check_not_verdicts(sheet, position)
+    return read_list(sheet, ids, 1)
 
 
 def as_verdicts(table: Labels, positive: Sequence[str] | bool) -> Labels:
-    values = table.classes.text.to_pylist()
-    yes, no = (np.array([bool(re.fullmatch(words, folded(value))) for value in values]) for words in (YES, NO))
-    if isinstance(positive, bool) or not positive:
-        if not (yes | no).all() and len(values) > 1 and not positive:
-            advice = "name the positives' with --positive, or pass --all-positive if every row is one"
-            raise table.sheet.error(f"its classes are {listing(values)}; {advice}")
-        yes = ~no | bool(positive)
-    else:
-        yes = np.isin(list(map(folded, values)), list(map(folded, positive))) | (yes & (yes | no).all())
+    """Where a table holds a value that `positive` names, its other values mean no, but for the word yes."""
+    text = table.classes.text
+    yes, no = matches(folded(text), _YES), matches(folded(text), _NO)
+    if positive is True:
+        yes[:] = True
+    elif positive and (named := _among(text, positive)).any():
+        yes = named if (named & (yes | no)).any() else named | _among(text, ["yes"])
+    elif not (understood := yes | no).all():
+        row = table.rows[(~understood)[table.classes.codes].argmax()]
+        cause = f"cannot tell if {listing(text.filter(~understood).to_pylist())} means yes or no"
+        raise table.sheet.error(
+            f"{cause}; write yes or no, name the positives' with --positive, or {_ALL_POSITIVE}", row
+        )
     return replace(table, classes=Column(yes[table.classes.codes].astype(np.int32), CLASSES))
+
+
+def _among(text: pa.Array, values: Sequence[str]) -> np.ndarray:
+    return positions(folded(text), folded(pa.array(values, pa.string()))) >= 0
+
+
+def _check_not_verdicts(sheet: Sheet, position: int) -> None:
+    """A column that splits the rows in two, or has words like "cleared", would make positives of what it denies."""
+    column = sheet[position]
+    words = folded(column.text)
+    yes, no = matches(words, _YES), matches(words, _NO)
+    if yes.all():
+        return
+    filled = np.array([not is_unknown(cell) for cell in column.text[:10].to_pylist()])
+    few = len(words) <= len(filled) and filled.sum() <= 2 and len(words) > 1
+    splits = few and (len(words) < len(column) or (yes | no).any())
+    if splits or ((yes | no) & matches(words, r"^\pL\pL")).any():
+        row = (~yes)[column.codes].argmax()
+        cause = f"{sheet.describe([position])} has {show(column.cell(row))}, and may say which nodes are positive"
+        raise sheet.error(f"{cause}; name it with --label-column or its yes with --positive, or {_ALL_POSITIVE}", row)

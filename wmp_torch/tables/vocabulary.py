@@ -9,14 +9,16 @@ END = ".+[12]|(node|vertex|user|id)[ab]"
 WEIGHT = "(edge)?weights?"
 NODE = "id|(node|vertex)s?(id|name)?|name"
 LABEL = "(node|class)?labels?|class(es)?"
-# Two ends that are named like this, and differently, may be two kinds of node.
-KIND = (
-    ".+id|user|item|account|device|customer|product|merchant|card|movie|actor|author|paper|gene|disease|drug|ip|phone"
+_THINGS = (
+    "user|item|account|device|customer|product|merchant|card|movie|actor|author|paper|gene|disease|drug|ip|phone"
     "|email|address|tag|group"
 )
+# Two ends that are named like this, and differently, may be two kinds of node.
+KIND = f".+id|{_THINGS}"
+# What pandas calls an index without a name, once that is a column.
+INDEX = "|index|unnamed0|level0"
 
 # Likely in a header, but not enough to tell a column's job.
-MAYBE_NODE = ".*id|user(name)?|key|index|account"
 HEADER_WORD = "|".join(
     [SOURCE, TARGET, WEIGHT, NODE, LABEL, "(node|vertex|user|id|v|col|column)[12ab]"]
     + ["(user|account|item|paper|device)s?(id|name)?|category|group|community|cluster|type|value|guess|parent|index"]
@@ -32,6 +34,18 @@ def is_named(name: str, pattern: str) -> bool:
     return re.fullmatch(pattern, plain(name)) is not None
 
 
+def is_named_as_id(name: str) -> bool:
+    """As node, account, userid, newId and cell_id are, and paid is not."""
+    ends_in_id = re.search(r"[\W_](?i:id)$|[a-z]I[Dd]$|:ID\b", name) is not None
+    return ends_in_id or is_named(name, f"{NODE}|key|user(name)?|account|({_THINGS})s?id")
+
+
+def id_space(name: str) -> str | None:
+    """The kind of node that one of Neo4j's headers states, as :START_ID(Person) does."""
+    found = re.search(r"[:_]ID\((.+)\)$", name)
+    return found[1] if found else None
+
+
 def kind_of(name: str) -> str:
     """What account_id, Accounts and account2 have in common."""
-    return re.sub(r"s?(id|name)?\d*$", "", plain(name))
+    return re.sub(r"s?(id|name)?\d*$", "", plain(id_space(name) or name))

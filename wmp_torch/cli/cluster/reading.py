@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from wmp_torch.cli.cluster.shards import Shards
 from wmp_torch.distributed.ranks import Ranks
 from wmp_torch.inputs.checked import MAX_CLASSES
+from wmp_torch.tables.classes import common_classes
 from wmp_torch.tables.edges import find_columns, network_of_sheet
-from wmp_torch.tables.labels import Labels, common_classes, read_table
+from wmp_torch.tables.ids import likely_ids
+from wmp_torch.tables.labels import Labels, read_table
 from wmp_torch.tables.named import by_class
 from wmp_torch.tables.options import Options
-from wmp_torch.tables.vocabulary import MAYBE_NODE, NODE
 
 _SPARE_IDS = 1_000_000
 
@@ -32,8 +33,8 @@ def read_share(args: Namespace, ranks: Ranks, notes: list[str]) -> tuple[dict[st
     read = {role: _read_table(path, options, ranks, notes, role) for role, path in paths.items() if path}
     tables = {role: table for role, (table, _) in read.items()}
     with ranks.together():
-        labels = [tables["labels"]] if args.labels else []
-        classes, codes, shares = common_classes(labels, tables.get("guesses"), args.class_shares, args.exact)
+        labels, guesses = ([tables[role]] if role in tables else [] for role in paths)
+        classes, codes, shares = common_classes(labels, guesses, args.class_shares, options)
         shards = Shards(args.edges, ranks.rank, ranks.size)
         head, edge_index = shards.head, np.empty((2, len(shards.mine)), np.int32)
         ends, weight_at = find_columns(head, options)
@@ -69,7 +70,7 @@ def _read_table(path: Path, options: Options, ranks: Ranks, notes: list[str], ro
         shards = Shards(path, ranks.rank, ranks.size)
         head, name = shards.head, options.id_column
         # No rank knows all of the graph's ids, so they cannot settle a doubt between columns.
-        found = [head.find(name, "--id-column")] if name else head.named(NODE) or head.named(MAYBE_NODE) or [0]
+        found = [head.find(name, "--id-column")] if name else likely_ids(head)
         if len(found) > 1:
             raise head.error(f"any of {head.list_columns(found)} could hold the ids; choose with --id-column")
         nodes, mine = shards.ids(head.names[found[0]]), pa.table({name: shards.values(name) for name in head.names})
@@ -86,10 +87,10 @@ def _read_table(path: Path, options: Options, ranks: Ranks, notes: list[str], ro
         sheet.rows = 1 + np.concatenate(
             [np.arange(shards.mine.start, shards.mine.stop), *(np.array(numbers, int) for _, numbers in others)]
         )
-        table = read_table(sheet, replace(options, id_column=head.names[found[0]]), [], role == "labels")
+        table = read_table(sheet, replace(options, id_column=head.names[found[0]]), None, role == "labels")
     count = sum(ranks.share(int((table.rows < len(nodes)).sum())))
     notes += [
         *sheet.notes[:-1],
-        f"{path}: {count:,} {role} from {sheet.describe([at for at in table.used if at != found[0]])}",
+        f"{path}: {count:,} {role} from {sheet.describe(table.columns)}",
     ]
     return table, nodes

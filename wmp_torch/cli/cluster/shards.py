@@ -47,7 +47,7 @@ class Shards:
         return self.sheet(rows)
 
     def sheet(self, rows: pa.Table) -> Sheet:
-        return frame_sheet(rows.to_pandas(ignore_metadata=True, types_mapper=arrow_types), str(self.path), True, 1)
+        return frame_sheet(rows.to_pandas(ignore_metadata=True, types_mapper=arrow_types), str(self.path), False, 1)
 
     def ids(self, column: str, out: np.ndarray | None = None) -> np.ndarray:
         """This rank's cells of a column of node ids, as int32."""

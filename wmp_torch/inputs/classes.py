@@ -1,0 +1,74 @@
+"""A call's labels, guesses and shares, where they go by the classes' names, as numbers in one order."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import torch
+
+from wmp_torch.inputs.checked import read_mask
+from wmp_torch.inputs.names import class_mismatch, has_names, named_classes, shares_in_order, sort_classes
+from wmp_torch.inputs.unknown import is_unknown
+
+
+def number_classes(given: dict[str, Any], settings: dict[str, Any], unknown: Any, notes: list[str]) -> pd.Index:
+    """Put numbers in place of the names in `given` and `settings`, and return the classes."""
+    columns = _named_columns(given)
+    found = {name: named_classes(values, name, unknown, notes) for name, values in columns.items()}
+    shares = _by_class(settings["class_shares"])
+    classes = [value for values in found.values() for value in values]
+    classes += [name for name in shares or () if name in classes or not is_unknown(str(name), unknown)]
+    first = next(iter(columns.values()))
+    classes = sort_classes(classes, getattr(first.dtype, "categories", []))
+
+    if settings["num_classes"] not in (None, len(classes)):
+        raise ValueError(f"num_classes is {settings['num_classes']}, but {len(classes)} classes are named")
+    if (
+        len(found) == 2
+        and settings["num_classes"] is None
+        and (cause := class_mismatch(found["labels"], found["guesses"]))
+    ):
+        raise ValueError(f"guesses: {cause}; rename them, or pass num_classes={len(classes)} if they all differ")
+    if isinstance(table := given["guesses"], pd.DataFrame):
+        if cause := class_mismatch(classes, table.columns.tolist(), exhaustive=True):
+            raise ValueError(f"guesses: {cause}; it needs a column for each class")
+        given["guesses"] = table[classes].to_numpy()
+    if shares is not None:
+        settings["class_shares"] = shares_in_order(shares, classes, "class_shares")
+    index = pd.Index(classes, dtype=object, tupleize_cols=False)
+    for name, values in columns.items():
+        is_class = values.isin(found[name])
+        given[name] = index.get_indexer(values.astype(object).where(is_class))
+    return pd.Index(classes, tupleize_cols=False)
+
+
+def order_by_number(given: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Where classes are numbers, shares and columns of probabilities may still come in any order, under those."""
+    shares = _by_class(settings["class_shares"])
+    if shares is not None:
+        numbered = [name for name in shares if not is_unknown(str(name))]
+        settings["class_shares"] = shares_in_order(shares, range(len(numbered)), "class_shares")
+    table = given["guesses"]
+    if isinstance(table, pd.DataFrame) and set(table.columns) == set(range(table.shape[1])):
+        given["guesses"] = table.sort_index(axis=1)
+
+
+def _named_columns(given: dict[str, Any]) -> dict[str, pd.Series]:
+    """Labels outside the masks are left out."""
+    named = {name: pd.Series(given[name]) for name in ("labels", "guesses") if has_names(given[name])}
+    for name in {"labels", "guesses"} - set(named):
+        if given[name] is not None and (name == "labels" or getattr(given[name], "ndim", 1) == 1):
+            raise ValueError(f"{next(iter(named))} holds names and {name} holds numbers: name the classes in both")
+    if "labels" in named and given["mask"] is not None:
+        size = len(named["labels"])
+        masks = [name for name in ("mask", "val_mask") if given[name] is not None]
+        shown = torch.stack([read_mask(given[name], name, size, torch.device("cpu")) for name in masks]).any(0)
+        named["labels"] = named["labels"].where(shown.numpy())
+    return named
+
+
+def _by_class(shares: Any) -> dict[Any, Any] | None:
+    """None for shares that go by position, as those of a Series with pandas' default index do."""
+    if isinstance(shares, pd.Series) and not shares.index.equals(pd.RangeIndex(len(shares))):
+        return shares.to_dict()
+    return dict(shares) if isinstance(shares, Mapping) else None

@@ -1,0 +1,196 @@
+"""Which column of a table holds the graph's nodes, and of which kind they are."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wmp_torch.inputs.messages import show
+from wmp_torch.inputs.unknown import NUMBER
+from wmp_torch.tables import formulas, lookalikes
+from wmp_torch.tables.column import Column, count_among
+from wmp_torch.tables.header import LISTS
+from wmp_torch.tables.options import Options, named_columns
+from wmp_torch.tables.sheet import Sheet
+from wmp_torch.tables.vocabulary import LABEL, NODE, is_named, is_named_as_id, kind_of
+
+_WHOLE = r"^(-?\d+)?$"
+_HEAD_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """A graph's ids by kind, as a column for each file of edges. The kind of ends that name none is ""."""
+
+    origin: str
+    kinds: dict[str, list[Column]]
+
+    def count(self, ids: Column, kind: str | None = None) -> int:
+        """How many of the distinct `ids` are nodes: of any kind, or of this one or none."""
+        return count_among(ids, self.columns(kind))
+
+    def columns(self, kind: str | None = None) -> list[Column]:
+        return [nodes for name, parts in self.kinds.items() if kind is None or name in (kind, "") for nodes in parts]
+
+    def has(self, cell: str) -> bool:
+        return self.count(Column.of_text([cell])) > 0
+
+    def kind_named(self, name: str) -> str | None:
+        """The kind that a column is named for, as device_id is."""
+        return kind if (kind := kind_of(name)) and kind in self.kinds else None
+
+
+class Ids(NamedTuple):
+    """`position` is None where no column holds the ids, and `kind` where the column is named for none."""
+
+    position: int | None
+    column: Column
+    kind: str | None = None
+
+
+def find_ids(sheet: Sheet, options: Options, nodes: Nodes | None, labelled: str | None = None) -> Ids:
+    """`labelled` is the kind of node that has labels, if settled. Without `nodes`, an option names the column."""
+    sheet.require_rows()
+    if options.id_column is not None:
+        position = sheet.find(options.id_column, "--id-column")
+    else:
+        assert nodes is not None
+        position = _Search(sheet, options, nodes, labelled).choose()
+    sheet.require_filled(position, "id")
+    ids = _unescaped(sheet, position, nodes)
+    is_total = len(ids) > 2 and re.fullmatch(r"(?i)((grand )?totals?|sum):?", ids.cell(-1))
+    if is_total and not (nodes and nodes.has(ids.cell(-1))):
+        raise sheet.error(f"{show(ids.cell(-1))} is a row of totals and not a node; delete it", -1)
+    if not options.exact:
+        lookalikes.check_ids(sheet, position)
+    return Ids(position, ids, nodes.kind_named(sheet.names[position]) if nodes and sheet.has_header else None)
+
+
+def mismatch(ids: Column, nodes: Column) -> str:
+    return f"ids here look like {show(ids.cell(0))} and there like {show(nodes.cell(0))}"
+
+
+def likely_ids(sheet: Sheet) -> list[int]:
+    """With no graph to compare them with: the columns that are named as ids, or else the first."""
+    return sheet.named(NODE) or _named_as_ids(sheet) or sheet.data_columns()[:1] or [0]
+
+
+def _named_as_ids(sheet: Sheet) -> list[int]:
+    return [at for at, name in enumerate(sheet.names) if sheet.has_header and is_named_as_id(name)]
+
+
+def _unescaped(sheet: Sheet, position: int, nodes: Nodes | None) -> Column:
+    """Without the apostrophes that keep a spreadsheet from running an id, where they are not part of it."""
+    ids = sheet[position]
+    restored = replace(ids, text=formulas.unescape(ids.text)) if ids.originals is None else ids
+    if restored.text == ids.text:
+        return ids
+    gain = nodes.count(restored) - nodes.count(ids) if nodes else 0
+    return restored if gain > 0 or (gain == 0 and sheet.is_predictions) else ids
+
+
+class _Search:
+    """Text that names nodes does not do so by chance. Whole numbers may: counts, classes and row numbers often do."""
+
+    def __init__(self, sheet: Sheet, options: Options, nodes: Nodes, labelled: str | None) -> None:
+        self.sheet, self.nodes, self.labelled = sheet, nodes, labelled
+        values = sheet.named(LABEL) + sheet.present(named_columns(options, sheet.names))
+        self.free = [at for at in range(len(sheet.names)) if at not in values] or [0]
+        self.kinds = {at: nodes.kind_named(sheet.names[at]) if sheet.has_header else None for at in self.free}
+        self.named = [at for at in self.free if self.kinds[at] or at in _named_as_ids(sheet)]
+        self.data = [at for at in sheet.data_columns() if at in self.free]
+        self.head = sheet.take(np.arange(min(len(sheet.rows), _HEAD_ROWS)))
+        self._found: dict[int, int] = {}
+
+    def found(self, at: int) -> int:
+        if at not in self._found:
+            self._found[at] = self.nodes.count(_unescaped(self.sheet, at, self.nodes), self.kinds[at])
+        return self._found[at]
+
+    def fits(self, at: int) -> bool:
+        """Whether most rows each name another node."""
+        return 2 * self.found(at) > len(self.sheet.rows)
+
+    def choose(self) -> int:
+        holders = [at for at in self.named if self.found(at)]
+        if not any(map(self.fits, holders)):
+            texts = [at for at in self.free if at not in self.named and self._is_text(at)]
+            holders += [at for at in texts if self.found(at)]
+        if holders:
+            return self._only(self._best(holders))
+        return self._only([] if self.named else self._among_numbers())
+
+    def _best(self, holders: list[int]) -> list[int]:
+        """By kind, then by far more nodes, then by name."""
+        holders = [at for at in holders if self.labelled is None or self.kinds[at] in (self.labelled, None)] or holders
+        most = max(map(self.found, holders))
+        holders = [at for at in holders if 2 * self.found(at) > most]
+        plain = [at for at in holders if self.kinds[at] or is_named(self.sheet.names[at], NODE)]
+        return plain or [at for at in holders if at in self.named] or holders
+
+    def _among_numbers(self) -> list[int]:
+        """The index, the first column, and any other whose values are all different and mostly nodes."""
+        sheet, rows = self.sheet, len(self.sheet.rows)
+        indexes = [at for at in self.free if at not in self.data]
+        if indexes and len(sheet.data_columns()) == 1 and sheet.role not in LISTS:
+            return [at for at in indexes if self.found(at)]
+        first, others = self.data[:1], self.data[1:]
+        holders = [at for at in indexes + first if self.found(at) and not self._is_row_numbers(at)]
+        if not holders and any(map(self._looks_like_ids, first)):
+            return []
+        # Without a header, a table begins with its ids. A list may hold them side by side.
+        if sheet.has_header or sheet.role in LISTS or not holders:
+            least = max([rows // 2 + 1, *map(self.found, holders)])
+            holders += [at for at in others if self._is_distinct(at) and self.found(at) >= least]
+        holders += [at for at in indexes if self._is_row_numbers(at) and self._is_complete(at)]
+        return [at for at in holders if self.fits(at)] if any(map(self._is_complete, holders)) else holders
+
+    def _is_text(self, at: int) -> bool:
+        return not self.head[at].matches(f"^$|{NUMBER}").all()
+
+    def _looks_like_ids(self, at: int) -> bool:
+        head = self.head[at]
+        return (self._is_text(at) or self._is_whole(at)) and 2 * len(head.text) > len(head)
+
+    def _is_distinct(self, at: int) -> bool:
+        head = self.head[at]
+        return len(head.text) == len(head) and self._is_whole(at)
+
+    def _is_whole(self, at: int) -> bool:
+        return bool(self.head[at].matches(_WHOLE).all())
+
+    def _is_row_numbers(self, at: int) -> bool:
+        if at in self.data or not self.sheet[at].matches(r"^\d{1,18}$").all():
+            return False
+        numbers = self.sheet[at].text.cast("int64").to_numpy()[self.sheet[at].codes]
+        return bool(numbers[0] <= 1 and (np.diff(numbers) == 1).all())
+
+    def _is_complete(self, at: int) -> bool:
+        """Whether it lists every node of a kind."""
+        return self.fits(at) and self.found(at) >= min(len(nodes.text) for nodes in self.nodes.columns(self.labelled))
+
+    def _only(self, holders: Sequence[int]) -> int:
+        if not holders:
+            raise self._none_found()
+        first = self.sheet[holders[0]]
+        for other in holders[1:]:
+            if len(differ := np.flatnonzero(first.differs(self.sheet[other]))):
+                cells = " and ".join(show(self.sheet[at].cell(differ[0])) for at in (holders[0], other))
+                advice = (
+                    "list one id on each line, or " if self.sheet.role in LISTS and not self.sheet.has_header else ""
+                )
+                cause = f"{self.sheet.describe([holders[0], other])} both hold nodes, here {cells}"
+                raise self.sheet.error(f"{cause}; {advice}name the ids 'node', or choose with --id-column", differ[0])
+        return holders[-1]
+
+    def _none_found(self) -> ValueError:
+        at = (self.named or self.data or self.free)[0]
+        lookalikes.check_ids(self.sheet, at)
+        examples = mismatch(self.sheet[at], self.nodes.columns(self.kinds[at] or self.labelled)[0])
+        advice = f"; if they are not in {self.sheet.describe([at])}, name theirs 'node' or pass --id-column"
+        cause = (
+            f"no {'id of it' if self.sheet.role == 'features' else 'labelled id'} is in {self.nodes.origin}: {examples}"
+        )
+        return self.sheet.error(cause + advice * (len(self.sheet.names) > 1))
