@@ -146,8 +146,8 @@ def test_a_frame_s_storage_does_not_matter(backend):
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        ([[1], [2], [3]], r"x\['a'\] holds mixed"),
-        ([1, "b", 2], r"x\['a'\] holds mixed"),
+        ([[1], [2, 3], [3]], r"x\['a'\]: '\[2, 3\]' is not a vector"),
+        ([1, "b", 2], r"x\['a'\]: 'b' is not a number"),
         ([0, np.inf, 1], r"x\[1, 'a'\]"),
     ],
 )

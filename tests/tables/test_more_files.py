@@ -34,15 +34,6 @@ def graphml(body, keys=""):
     return f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">{keys}{graph}</graphml>'
 
 
-@pytest.fixture
-def save(tmp_path):
-    def write(name, text):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
 def edges_in(path, **options):
     (network,) = read_network(path, Options(**options))
     names = np.concatenate([nodes.text.take(nodes.codes).to_pylist() for nodes in network.kinds.values()])
@@ -103,6 +94,32 @@ READ = {
         '*Vertices 6\n*Arcs :1 "x"\n' + each("{u} {v}", NUMBERS[:3]) + '*Arcs :2 "y"\n' + each("{u} {v}", NUMBERS[3:]),
         expected(NUMBERS),
     ),
+    "Pajek's two-mode matrix": ("g.net", "*Vertices 5 2\n*Matrix\n1 1 0\n0 1 1\n", expected(["13", "14", "24", "25"])),
+    "a comment after neighbours": ("e.adjlist", "a b C# # first row\nd e #\n", expected(["ab", ("a", "C#"), "de"])),
+    "a default for nodes and edges": (
+        "g.graphml",
+        graphml(
+            '<node id="a"/><node id="b"/><edge source="a" target="b"/>',
+            '<key id="w" attr.name="weight"><default>4</default></key>',
+        ),
+        [("a", "b", 4)],
+    ),
+    "mixed directions": (
+        "g.graphml",
+        graphml('<edge source="a" target="b" directed="true"/><edge source="b" target="c"/>'),
+        expected(["ab", "bc", "cb"]),
+    ),
+    "GEXF 1.3": (
+        "g.gexf",
+        '<gexf xmlns="http://gexf.net/1.3" version="1.3"><graph><nodes><node id="a"/><node id="b"/></nodes>'
+        '<edges><edge source="a" target="b" weight="2"/></edges></graph></gexf>',
+        [("a", "b", 2)],
+    ),
+    "decimal commas, no header": ("e.csv", "a;b;2,5\nb;c;1.250,5\n", [("a", "b", 2.5), ("b", "c", 1250.5)]),
+    "decimal commas, numbered": ("e.csv", "1;2;2,5\n2;3;1.250,5\n", [("1", "2", 2.5), ("2", "3", 1250.5)]),
+    "decimal commas and tabs": ("e.tsv", "1\t2\t2,5\n2\t3\t1.250,5\n", [("1", "2", 2.5), ("2", "3", 1250.5)]),
+    "decimal commas and spaces": ("e.txt", "1 2 2,5\n2 3 1.250,5\n", [("1", "2", 2.5), ("2", "3", 1250.5)]),
+    "a long quoted cell": ("e.csv", f'from,to,note\na,b,"{"x, " * 100_000}"\n', expected(["ab"])),
     "Pajek's lists": ("g.net", "*Vertices 6\n*Edgeslist\n1 2 3\n2 3\n3 4\n4 5 6\n5 6\n", expected(NUMBERS)),
 } | {
     f"Matrix Market ends in {end!r}": (
@@ -139,6 +156,13 @@ REFUSED = {
     "a matrix with names": ("e.csv", ",a,b,c\na,0,1,1\nb,1,0,1\nc,1,1,0\n", "adjacency matrix"),
     "a bare decimal comma": ("e.csv", "from,to,weight\na,b,2,5\nb,c,1,5\n", "decimal comma"),
     "two separators": ("e.txt", "a,b;c\nd,e;f\n", "--delimiter"),
+    "two decimal marks": ("e.csv", "from;to;weight\na;b;2,5\nb;c;1,250.5\nc;a;3,5\n", "row 3: the weight '1,250.5'"),
+    "a multiline adjacency list": (
+        "e.adjlist",
+        lambda: "\n".join(nx.generate_multiline_adjlist(nx.path_graph(3))),
+        "multiline adjacency list",
+    ),
+    "a hashtag or a comment": ("e.adjlist", "a b #c\n", "'#c' could be a node or a comment"),
     "a hyperedge": ("g.graphml", graphml('<node id="a"/><hyperedge><endpoint node="a"/></hyperedge>'), "hyperedge"),
     "a second graph": ("g.graphml", graphml('<node id="a"/></graph><graph><node id="b"/>'), "holds 2"),
     "NUL bytes": ("g.mtx", MTX + "1\0 2\n", "NUL"),
@@ -199,6 +223,13 @@ def test_labels_that_are_read(save, text):
         ("Id,Label,party\na,Al,red\nb,,red\nc,Cy,red\nz,Zed,blue\n", "among 'party'"),
         ("account_id,country,is_fraud\na,DE,yes\nb,FR,\nc,DE,\nz,FR,yes\n", "'country', 'is_fraud'"),
         ("a red\nb red\nc red blue\nz blue\n", "row 3.*a node has one label"),
+        ("a red blue\nb red\nc red green blue\nz blue\n", "a node has one label"),
+        ("a red blue\nb red green\nc red green\nz blue\n", "a node has one label"),
+        ("a red,blue\nb red\nc red,green\nz blue\n", "a node has one label"),
+        ("id,label\na,red,blue\nb,red\nz,blue\n", "a node has one label"),
+        ("id,label\na,red,blue\nb,red,green\nz,blue\n", "a node has one label"),
+        ("id,label\na,red,blue\nb,red,green\nz,blue,red\n", "a node has one label"),
+        ("id,label\na,red;blue\nb,red\nz,blue\n", "a node has one label"),
         ("a\nb\nz\n", "wmp rank"),
     ],
 )
@@ -220,6 +251,8 @@ def test_one_label_on_each_line(save, first):
     [
         (LABELS, "id,guess\nb,Red\ny,Blue\n"),
         ("id,label\na,0.0\nz,1.0\n", "id,guess\nb,0\ny,1\n"),
+        (LABELS, "id,model,model\n,red,blue\nb,.9,.1\ny,.2,.8\n"),
+        (LABELS, "id,first,second\nclass,red,blue\nb,.9,.1\ny,.2,.8\n"),
         (LABELS, "id,RED,BLUE\nb,.9,.1\ny,.2,.8\n"),
         (LABELS, "id,blue,remarks,red\nb,.1,sure,.9\ny,.8,,.2\n"),
     ],
@@ -233,8 +266,7 @@ def test_guesses_get_the_labels_classes(save, labels, guesses):
     [
         ("id,p_blue\nb,.1\ny,.9\n", "each class needs such a column"),
         ("id,guess\nb,rot\ny,blau\n", "'blue', 'red' is not among"),
-        ("id,model,model\n,red,blue\nb,.9,.1\ny,.2,.8\n", "row 2"),
-        ("id,first,second\nclass,red,blue\nb,.9,.1\ny,.2,.8\n", "one header row"),
+        ("b,.9,.1\ny,.2,.8\n", "one header row"),
     ],
 )
 def test_guesses_of_other_classes_are_refused(save, guesses, message):

@@ -162,6 +162,12 @@ def test_the_first_quote_far_down_a_tsv(edges_of, written, meant):
     assert pairs(edges_of(rows([*table, (written, "hub"), *table], "\t"))) == sorted([*table, (meant, "hub"), *table])
 
 
+@pytest.mark.parametrize("fault", ['"a","b\n"c","d"\n', '"a,"b"\n"c","d"\n', '"a","b\n'])
+def test_a_quote_left_open_far_down_a_quoted_file(edges_of, fault):
+    with pytest.raises(ValueError, match="row 25002: a quote is opened"):
+        edges_of('"source","target"\n' + '"x","y"\n' * 25_000 + fault)
+
+
 def test_hashtags_are_ids_and_not_comments(edges_of, labels_of):
     table = [("#ai", "#ml"), ("#ml", "ann"), ("#go", "ann")]
     assert pairs(edges_of("# a comment\n" + rows(table))) == sorted(table)

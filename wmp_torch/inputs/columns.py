@@ -91,7 +91,7 @@ class ColumnReader:
         respelt = np.flatnonzero((spelling != np.arange(len(text))) & is_filled)
         if len(respelt):
             odd, usual = (show(text[at].as_py()) for at in (respelt[0], spelling[respelt[0]]))
-            self.notes.append(f"in {show(name)}, {odd} counts as {usual}; {counts[respelt].sum():,} cells are so read")
+            self.notes.append(f"in {show(name)}, {odd} counts as {usual}; such cells: {counts[respelt].sum():,}")
         names = text.take(np.unique(spelling[is_filled])).sort()
         numbers = pc.index_in(text.take(spelling), names).fill_null(-1).to_numpy()
         return pd.Series(pd.Categorical.from_codes(numbers[codes], names.to_pandas()))

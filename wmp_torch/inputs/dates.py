@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from wmp_torch.inputs.messages import CellError
 from wmp_torch.inputs.spelling import matches
@@ -17,6 +16,7 @@ _YEAR_FIRST = rf"^\d{{4}}[-/.]\d\d?[-/.]\d\d?{_TIME}|^(19|20)\d\d-(0[1-9]|1[0-2]
 _YEAR_LAST = rf"^(\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d){_TIME}"
 _WORDED = rf"^([A-Z][a-z]+,? )?(\d\d?[-. ]+{_MONTH}[-., ]+\d+|{_MONTH}[-. ]+(\d\d?,? )?\d{{4}}){_TIME}"
 _CLOCK = r"^\d\d?:\d\d(:\d\d(\.\d+)?)?$"
+_EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 DATE = "|".join([_YEAR_FIRST, _YEAR_LAST, _WORDED, _CLOCK])
 
 
@@ -34,9 +34,10 @@ def read_dates(text: pa.Array) -> pd.Index:
         return _parse(_only(text, _YEAR_FIRST), "ISO8601")
     if matches(first, _WORDED)[0]:
         return _parse(_only(_only(text, _WORDED), r"\d{4}"), "mixed")
-    with warnings.catch_warnings(action="ignore"):  # that a day over 12 overrules the order asked for
-        forms = [guess_datetime_format(first[0].as_py(), dayfirst) for dayfirst in (False, True)]
-    one, other = (_parse(_only(text, _YEAR_LAST), form or "%Y-%m-%d") for form in forms)
+    parts = pc.extract_regex(text, r"^(?P<day>\d\d?[-/.]\d\d?[-/.]\d{4})[ T,]*(?P<time>.*)")
+    days = pc.replace_substring_regex(pc.struct_field(parts, "day"), "[/.]", "-")
+    times = _parse(pc.utf8_replace_slice(pc.struct_field(parts, "time"), 0, 0, "1970-01-01 "), "mixed") - _EPOCH
+    one, other = (_parse(days, form) + times for form in ("%m-%d-%Y", "%d-%m-%Y"))
     if one.notna().sum() != other.notna().sum():
         return max(one, other, key=lambda dates: dates.notna().sum())
     if len(differ := np.flatnonzero(one.notna() & (one != other))):

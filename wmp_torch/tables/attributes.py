@@ -41,6 +41,8 @@ def read_attributes(
     unused = [at for at in blocks if at not in used]
     summary = f"features from {sheet.describe(used)}, for {count:,} nodes"
     summary += f"; no value repeats in {sheet.describe(unused)}" if unused else ""
+    if (strays := nodes < 0).any():
+        summary += f"; {strays.sum():,} rows are of no node, such as {show(ids.column.cell(strays.argmax()))}"
     notes = [f"{sheet.origin}: {note}" for note in (summary, *reader.notes)]
     return values.reindex(last_row[:-1]).reset_index(drop=True), notes
 

@@ -19,7 +19,7 @@ from wmp_torch.tables.header import Expected, count_titles, has_header
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.paths import LONGEST_LINE
 from wmp_torch.tables.sheet import Sheet
-from wmp_torch.tables.vocabulary import HEADER_WORD, is_named
+from wmp_torch.tables.vocabulary import HEADER_WORD, is_named, is_named_as_id
 
 MOST_COLUMNS = 4096
 
@@ -35,7 +35,7 @@ class _Body(NamedTuple):
 def read_delimited(data: bytes, origin: str, expected: Expected, mark: str | None = None) -> Sheet:
     """From UTF-8 `data` whose cells `mark` separates."""
     with long_cells():
-        mark = mark or expected.options.delimiter or find_delimiter(data, origin)
+        mark = mark or expected.options.delimiter or find_delimiter(data, origin, expected.is_known)
         if len(mark.encode()) != 1 or mark in '"\r\n\0':
             raise ValueError(f"--delimiter is one plain character, such as ';' or a tab, got {mark!r}")
         is_bipartite = re.match(rb"% *bip\b", data) is not None
@@ -103,7 +103,7 @@ def _read(data: bytes, origin: str, expected: Expected, mark: str, comment: str,
         sheet.note(f"skipped above the table: {listing(titles, 3)}")
     sheet = _with_ragged(sheet, {number: respaced(row) for number, row in body.ragged.items()}, expected)
     is_header_short = len(names) == width - 1 and len(body.ragged) < len(body.numbers)
-    return _with_row_names(sheet, mark) if is_header_short else sheet
+    return _with_row_names(sheet, mark, expected) if is_header_short else sheet
 
 
 def _may_have_open_quote(data: bytes, offset: int, body: _Body) -> bool:
@@ -189,7 +189,7 @@ def _with_ragged(sheet: Sheet, ragged: dict[int, list[str]], expected: Expected)
     return sheet if kept.all() else sheet.take(np.flatnonzero(kept))
 
 
-def _with_row_names(sheet: Sheet, mark: str) -> Sheet:
+def _with_row_names(sheet: Sheet, mark: str, expected: Expected) -> Sheet:
     """The header is one cell short. R leaves the rows' names out of it, and those are all different."""
     if len(sheet[0].text) < len(sheet.rows) or sheet[-1].among([""]).all():
         return sheet
@@ -199,5 +199,8 @@ def _with_row_names(sheet: Sheet, mark: str) -> Sheet:
         and all(sheet[at].matches(r"^[\d.]+$").all() for at in (-2, -1))
     ):
         raise sheet.error("rows have one cell more than the header: name every column, or quote decimal commas", 0)
+    first, second = (expected.is_known(sheet[at].cell(0)) for at in (0, 1))
+    if first and not second and not expected.is_edges and is_named_as_id(sheet.names[0]):
+        raise sheet.error("rows have one cell more than the header: name every column; a node has one label", 0)
     sheet.names = ["", *sheet.names[:-1]]
     return sheet

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
@@ -53,25 +53,40 @@ def sample_lines(data: bytes) -> list[str]:
     return sample + ([] if any(map(is_full, sample[1:])) else list(islice(filter(is_full, lines), 20)))
 
 
-def find_delimiter(data: bytes, origin: str) -> str:
+def find_delimiter(data: bytes, origin: str, is_node: Callable[[str], bool]) -> str:
     """The one that splits most rows alike."""
     lines = sample_lines(data)
-    text, votes, words = "".join(lines), dict.fromkeys("\t;,|", 0), [line.split() for line in lines]
+    text = "".join(lines)
+    votes = dict.fromkeys("\t;,|", 0)
     for mark in votes:
         with suppress(csv.Error):
             votes[mark] = usual_width(cells_of(text, mark, mark in ",;") if mark in text else [])[1]
-    best, by_spaces = max(votes, key=lambda mark: votes[mark]), usual_width(words)[1]
-    numbers = all(re.match(NUMBER, word) for row in words[1:] for word in row) and re.search(
-        r"\S +\S", "".join(lines[1:])
-    )
-    if not votes[best]:
-        return " " if by_spaces else ","
-    if 2 * votes[best] < by_spaces or (best == "\t" and (numbers or votes[best] < by_spaces == len(lines))):
+    best = max(votes, key=votes.__getitem__)
+    if _is_spaced(lines, best, votes[best], is_node):
         return " "
+    if not votes[best]:
+        return ","
     rivals = [mark for mark in ";,|" if votes[mark] == votes[best]]
     if best != "\t" and len(rivals) > 1 and (rivals != [";", ","] or re.search(r"\D,|,\D", text)):
         raise ValueError(f"{origin}: {listing(rivals)} could each separate its cells; say which with --delimiter")
     return best
+
+
+def _is_spaced(lines: list[str], mark: str, votes: int, is_node: Callable[[str], bool]) -> bool:
+    """Whether white space separates the cells, though `mark` splits `votes` of the lines alike."""
+    words = [line.split() for line in lines]
+    by_spaces = usual_width(words)[1]
+    if 2 * votes < by_spaces or not votes:
+        return by_spaces > 0
+    if mark == "\t":
+        are_numbers = all(re.match(NUMBER, word) for row in words[1:] for word in row)
+        return (are_numbers and bool(re.search(r"\S +\S", "".join(lines[1:])))) or votes < by_spaces == len(lines)
+    if by_spaces < votes:
+        return False
+    if all(re.fullmatch(r"[-+]?[\d.]+,\d+", word) for row in words for word in row if mark in word):
+        return True
+    line = next(line for line in reversed(lines) if mark in line)
+    return is_node(line.split()[0]) and not is_node(line.split(mark)[0].strip())
 
 
 def is_quoted(data: bytes, origin: str, mark: str, every_row: bool = False) -> bool:

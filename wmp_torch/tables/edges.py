@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wmp_torch.inputs.columns import ColumnReader
 from wmp_torch.inputs.messages import listing, show
 from wmp_torch.inputs.unknown import NUMBER
 from wmp_torch.tables import lookalikes
@@ -103,13 +104,21 @@ def describe_edges(
         network.weights = abs(sheet.numbers(weight_at, "weight", advice, signed=weight_at == sign_at))
     if sign_at is not None or type_at is not None:
         signs = 0 if sign_at is None else sheet.numbers(sign_at, "sign", signed=True) < 0
-        network.types = np.add(signs, 0 if type_at is None else 2 * union([sheet[type_at]])[1][0])
+        network.types = np.add(signs, 0 if type_at is None else 2 * _read_types(sheet, type_at, options, network.notes))
     roles = {"weighted by": weight_at, "with signs from": sign_at, "with types from": type_at}
     used = f"{len(sheet.rows):,} edges" + (f" from {sheet.describe(ends)}" if ends else "")
     used += "".join(f", {role} {sheet.describe([at])}" for role, at in roles.items() if at is not None)
     used += f", between {listing(list(network.kinds))} nodes" if len(network.kinds) > 1 else ""
     unused = [i for i, name in enumerate(sheet.names) if name and i not in (*ends, *roles.values())]
     network.notes.append(f"{sheet.origin}: {used}" + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
+
+
+def _read_types(sheet: Sheet, position: int, options: Options, notes: list[str]) -> np.ndarray:
+    """They are categories, and an empty cell is one too."""
+    reader, column = ColumnReader(exact=options.exact), sheet[position]
+    types = reader.categories(column.text, column.codes, sheet.names[position])
+    notes += [f"{sheet.origin}: {note}" for note in reader.notes]
+    return types.cat.codes.to_numpy(np.int32) + 1
 
 
 def find_weight(sheet: Sheet, options: Options) -> int | None:

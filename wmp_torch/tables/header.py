@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wmp_torch.inputs.unknown import NUMBER
+from wmp_torch.inputs.unknown import NUMBER, is_unknown
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.vocabulary import HEADER_WORD, LABEL, NODE, SOURCE, TARGET, is_named
 
@@ -50,13 +50,27 @@ def count_titles(rows: Rows, width: int, expected: Expected) -> int:
             return place
         if _recurs(row[0], rows[place + 1 :]) or (not expected.is_edges and expected.is_known(row[0])):
             break
-    if place and all(is_named(cell, HEADER_WORD) for cell in rows[place - 1][:2]):
+    if place and _is_header_below_titles(rows[place - 1], rows[place:]):
         return place - 1
     for title, row in enumerate(rows[:place]):
         # A title fills its first cell alone. pandas leaves that one empty, above its index.
         if len(row) in (width, width - 1) and (any(row[1:]) or width == 1):
             return title
     return place
+
+
+def _is_header_below_titles(row: list[str], below: Rows) -> bool:
+    """By its words, or because each column of numbers has a name there."""
+    if all(is_named(cell, HEADER_WORD) for cell in row[:2]) or any(is_named(cell, LABEL) for cell in row[1:]):
+        return True
+    above_numbers = [cell for place, cell in enumerate(row) if _holds_numbers(place, below)]
+    are_names = all(cell and not is_unknown(cell) and not re.search(r"\d", cell) for cell in above_numbers)
+    return len(row) == len(below[0]) and bool(above_numbers) and are_names
+
+
+def _holds_numbers(place: int, rows: Rows) -> bool:
+    cells = [row[place] for row in rows if place < len(row) and row[place]]
+    return bool(cells) and all(re.match(NUMBER, cell) for cell in cells)
 
 
 def has_header(rows: Rows, comes_again: Callable[[str], bool], expected: Expected) -> bool | None:
@@ -76,8 +90,7 @@ def has_header(rows: Rows, comes_again: Callable[[str], bool], expected: Expecte
     if any(is_named(cell, HEADER_WORD) and not comes_again(cell) for cell in first):
         return True
     for place, cell in enumerate(first):
-        cells = [row[place] for row in below if place < len(row) and row[place]]
-        if cell and cells and all(re.match(NUMBER, other) for other in cells):
+        if cell and _holds_numbers(place, below):
             return not re.match(NUMBER, cell)
     alike = set(map(_shape, ids)) <= {_shape(cell) for row in below for cell in row[: len(ids)]}
     if not expected.is_edges:  # an id that has no edge, with a class that no other node has, is a header

@@ -63,6 +63,7 @@ def find_ids(sheet: Sheet, options: Options, nodes: Nodes | None, labelled: str 
     is_total = len(ids) > 2 and re.fullmatch(r"(?i)((grand )?totals?|sum):?", ids.cell(-1))
     if is_total and not (nodes and nodes.has(ids.cell(-1))):
         raise sheet.error(f"{show(ids.cell(-1))} is a row of totals and not a node; delete it", -1)
+    _check_not_flags(sheet, position)
     if not options.exact:
         lookalikes.check_ids(sheet, position)
     return Ids(position, ids, nodes.kind_named(sheet.names[position]) if nodes and sheet.has_header else None)
@@ -79,6 +80,12 @@ def likely_ids(sheet: Sheet) -> list[int]:
 
 def _named_as_ids(sheet: Sheet) -> list[int]:
     return [at for at, name in enumerate(sheet.names) if sheet.has_header and is_named_as_id(name)]
+
+
+def _check_not_flags(sheet: Sheet, position: int) -> None:
+    ids = sheet[position]
+    if sheet.role in LISTS and len(ids) > 2 >= len(ids.text) and ids.matches("(?i)^(0|1|true|false)$").all():
+        raise sheet.error(f"its {len(ids):,} values are all 0 or 1, so they are flags and not ids; list the nodes' ids")
 
 
 def _unescaped(sheet: Sheet, position: int, nodes: Nodes | None) -> Column:
@@ -98,7 +105,7 @@ class _Search:
         self.sheet, self.nodes, self.labelled = sheet, nodes, labelled
         values = sheet.named(LABEL) + sheet.present(named_columns(options, sheet.names))
         self.free = [at for at in range(len(sheet.names)) if at not in values] or [0]
-        self.kinds = {at: nodes.kind_named(sheet.names[at]) if sheet.has_header else None for at in self.free}
+        self.kinds = [nodes.kind_named(name) if sheet.has_header else None for name in sheet.names]
         self.named = [at for at in self.free if self.kinds[at] or at in _named_as_ids(sheet)]
         self.data = [at for at in sheet.data_columns() if at in self.free]
         self.head = sheet.take(np.arange(min(len(sheet.rows), _HEAD_ROWS)))
@@ -118,6 +125,8 @@ class _Search:
         if not any(map(self.fits, holders)):
             texts = [at for at in self.free if at not in self.named and self._is_text(at)]
             holders += [at for at in texts if self.found(at)]
+        # Gephi's column of titles is named Label.
+        holders = holders or [at for at in self.sheet.named(LABEL) if self._is_text(at) and self.fits(at)]
         if holders:
             return self._only(self._best(holders))
         return self._only([] if self.named else self._among_numbers())
@@ -187,6 +196,7 @@ class _Search:
 
     def _none_found(self) -> ValueError:
         at = (self.named or self.data or self.free)[0]
+        _check_not_flags(self.sheet, at)
         lookalikes.check_ids(self.sheet, at)
         examples = mismatch(self.sheet[at], self.nodes.columns(self.kinds[at] or self.labelled)[0])
         advice = f"; if they are not in {self.sheet.describe([at])}, name theirs 'node' or pass --id-column"

@@ -124,7 +124,7 @@ def _read_probabilities(sheet: Sheet, ids: Ids) -> Labels | None:
     """Guesses with one column for each class, or None if the table is not of that kind."""
     others = [at for at in sheet.data_columns() if at != ids.position]
     prefixed = [i for i in others if sheet.names[i].startswith(PROBABILITY_PREFIX)]
-    if len(prefixed) < 2 and sheet.named(f"{LABEL}|guess"):
+    if len(prefixed) < 2 and set(sheet.named(f"{LABEL}|guess")) & set(others):
         return None
     values = {i: sheet.floats(i) for i in prefixed or others}
     numeric, small = ([i for i in values if (values[i] <= most).mean() >= 0.5] for most in (np.inf, 1))

@@ -46,12 +46,15 @@ def check_classes(sheet: Sheet, classes: Column, rows: np.ndarray | None) -> Non
     names, keys, spellings = (
         text.to_pylist() for text in (classes.text, folded(classes.text), canonical(classes.text))
     )
+    alone = set(names)
     for name, key, spelling in zip(names, keys, spellings, strict=True):
         twin, its_spelling = seen.setdefault(key, (name, spelling))
         if re.fullmatch(CELL_ERROR, name):
             cause = f"the class {show(name)} is a spreadsheet's error"
         elif its_spelling != spelling:
             cause = f"the classes {show(name)} and {show(twin)} look like one"
+        elif len(parts := re.split(r"\s*[,;|]\s*", name)) > 1 and alone.issuperset(parts):
+            cause = f"{show(name)} looks like several classes, and a node has one label"
         else:
             continue
         raise sheet.error(f"{cause}; {ADVICE}", None if rows is None else rows[classes.among([name]).argmax()])

@@ -81,10 +81,9 @@ def read_ranked(
     """The labels are 1 for positives and 0 for negatives."""
     sources = {"known": several(known, of_ids=True), "negatives": several(negatives, of_ids=True)}
     tables = JobTables(edges, sources | {"features": _one(features)}, options)
-    verdicts = [
-        read_verdicts(sheet, tables.ids(sheet, own), own, positive, is_first=place == 0)
-        for place, (sheet, own) in enumerate(tables.each("known"))
-    ]
+    verdicts: list[Labels] = []
+    for sheet, own in tables.each("known"):
+        verdicts.append(read_verdicts(sheet, tables.ids(sheet, own), own, positive, next(iter(verdicts), None)))
     verdicts = verdicts or [as_verdicts(tables.own_labels(), positive)]
     verdicts += [read_list(sheet, tables.ids(sheet, own), 0) for sheet, own in tables.each("negatives")]
     classes = Classes(pd.Index(CLASSES.to_pylist()), [table.classes.codes for table in verdicts], None)

@@ -112,7 +112,7 @@ class Sheet:
 
     def require_rows(self) -> None:
         if not len(self.rows):
-            alone = f", only the column names {listing(self.names, 4)}; list one id on each line"
+            alone = f" but one, which was taken for column names: {listing(self.names, 4)}; give each node a line"
             raise self.error("the table has no rows" + alone * (self.has_header and len(self.data_columns()) > 2))
 
     def require_filled(self, position: int, what: str) -> None:

@@ -27,49 +27,53 @@ _ALL_POSITIVE = "pass --all-positive if every row is one"
 def read_list(sheet: Sheet, ids: Ids, label: int) -> Labels:
     """Every row is of the class `label`, whatever else it holds."""
     column = ids.column
-    if len(column) > 2 and column.matches("(?i)^(0|1|true|false)$").all():
-        raise sheet.error(
-            f"its {len(column):,} values are all 0 or 1, so they are flags and not ids; list the nodes' ids"
-        )
     unused = [at for at in sheet.data_columns() if at != ids.position]
     used = f"{len(column):,} known {CLASSES[label]}s from {sheet.describe([ids.position or 0])}"
     sheet.note(used + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
     return Labels(sheet, ids, np.arange(len(column)), Column(np.full(len(column), label), CLASSES), [])
 
 
-def read_verdicts(sheet: Sheet, ids: Ids, options: Options, positive: Sequence[str] | bool, is_first: bool) -> Labels:
-    """`positive` holds the values that mean yes. True makes a list of the first table, and any without verdicts."""
+def read_verdicts(
+    sheet: Sheet, ids: Ids, options: Options, positive: Sequence[str] | bool, first: Labels | None = None
+) -> Labels:
+    """`first` is the job's first table, if this is a later one.
+
+    `positive` holds the values that mean yes. True makes a list of the first table, and of any without verdicts.
+    """
     others = [at for at in sheet.data_columns() if at != ids.position]
     found = [at for at in sheet.named(_VERDICT) if at in others]
     if options.label_column is not None:
         found = [sheet.find(options.label_column, "--label-column")]
-    if positive is True and (is_first or not found):
+    if positive is True and (first is None or not found):
         return read_list(sheet, ids, 1)
     marks = [] if isinstance(positive, bool) else positive
     if marks and options.label_column is None:
         holders = [at for at in others if _among(sheet[at].text, marks).any()]
-        if is_first and others and not holders:
+        if first is None and others and not holders:
             raise sheet.error(f"no cell holds {listing(marks)}, which --positive names; correct it, or {_ALL_POSITIVE}")
         found = [at for at in found if at in holders] or holders or found
     if len(found) > 1:
         cause = f"any of {sheet.list_columns(found)} could say which nodes are positive"
         raise sheet.error(f"{cause}; choose with --label-column, or {_ALL_POSITIVE}")
     if found:
-        return as_verdicts(read_labels(sheet, ids, found[0], options), marks)
+        return as_verdicts(read_labels(sheet, ids, found[0], options), marks, first)
     for position in others:
         _check_not_verdicts(sheet, position)
     return read_list(sheet, ids, 1)
 
 
-def as_verdicts(table: Labels, positive: Sequence[str] | bool) -> Labels:
-    """Where a table holds a value that `positive` names, its other values mean no, but for the word yes."""
+def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | None = None) -> Labels:
+    """Where `positive` names values, the other values of the first table mean no, in later tables too."""
     text = table.classes.text
     yes, no = matches(folded(text), _YES), matches(folded(text), _NO)
     if positive is True:
         yes[:] = True
-    elif positive and (named := _among(text, positive)).any():
-        yes = named if (named & (yes | no)).any() else named | _among(text, ["yes"])
-    elif not (understood := yes | no).all():
+    elif positive:
+        first = first or table
+        seen = _among(text, [cell for at in first.columns for cell in first.sheet[at].text.to_pylist()])
+        no |= seen
+        yes = _among(text, positive) | (yes & ~seen)
+    if not (understood := yes | no).all():
         row = table.rows[(~understood)[table.classes.codes].argmax()]
         cause = f"cannot tell if {listing(text.filter(~understood).to_pylist())} means yes or no"
         raise table.sheet.error(

@@ -1,0 +1,113 @@
+"""The tables of a ranking, on the path g0 to g19."""
+
+import numpy as np
+import pytest
+
+from wmp_torch.tables.named import read_ranked
+from wmp_torch.tables.options import Options
+
+PATH = [(f"g{i}", f"g{i + 1}") for i in range(19)]
+REVIEW = "rank,node,score,reasons,label\n1,g7,2.5,,{}\n2,g8,1.5,,{}\n3,g9,0.5,,\n"
+
+
+@pytest.fixture
+def verdicts(save):
+    """The numbers of the positives and of the negatives."""
+
+    def read(*texts, positive=False, **options):
+        paths = [save(f"known{place}.csv", text) for place, text in enumerate(texts)]
+        job = read_ranked(PATH, paths, None, positive, Options(**options))
+        return tuple(sorted(int(node[1:]) for node in job.nodes[job.labels == label]) for label in (1, 0))
+
+    return read
+
+
+def table(name, *cells):
+    return f"gene,{name}\n" + "".join(f"g{place},{cell}\n" for place, cell in enumerate(cells, 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g1\ng2\ng3\ng4\n",
+        "account\ng1\tsee the remarks\ng2\ng3\ng4\n",
+        "Details,Values\ngene,score\ng1,7\ng2,8\ng3,9\ng4,5\n",
+        table("chromosome", "1", "X", "7", "7"),
+        table("score", 0.5, 0.25, 0, 1),
+        table("source", "OMIM", "ClinVar", "HGMD", "OMIM"),
+        table("checked", "yes", "yes", "Yes", "yes"),
+    ],
+)
+def test_every_row_of_a_list_is_a_positive(verdicts, text):
+    assert verdicts(text) == ([1, 2, 3, 4], [])
+
+
+@pytest.mark.parametrize("name", ["label", "Verdict", "is_fraud", "class"])
+@pytest.mark.parametrize("yes, no", [("yes", "no"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("fraud", "cleared")])
+def test_a_column_that_is_named_as_a_verdict_is_one(verdicts, name, yes, no):
+    assert verdicts(table(name, yes, no, "", yes)) == ([1, 4], [2])
+
+
+@pytest.mark.parametrize(
+    "cells, negatives",
+    [
+        (("1", "0", "0", "1"), [2, 3]),
+        (("x", "", "", "x"), []),
+        (("fraud", "not fraud", "pending", "fraud"), [2, 3]),
+        (("odd", "normal", "normal", "odd"), [2, 3]),
+    ],
+)
+def test_another_column_that_may_be_a_verdict_is_asked_about(verdicts, cells, negatives):
+    text = table("flag", *cells)
+    with pytest.raises(ValueError, match="known0.csv, row .: column 'flag' has .*--label-column.*--all-positive"):
+        verdicts(text)
+    assert verdicts(text, positive=True) == ([1, 2, 3, 4], [])
+    assert verdicts(text, positive=[cells[0]]) == ([1, 4], negatives)
+
+
+def test_verdicts_without_a_header_are_asked_about(verdicts):
+    with pytest.raises(ValueError, match="row 2: column 2 has 'no'"):
+        verdicts("g1,yes\ng2,no\n")
+    assert verdicts("g1,yes\ng2,no\n", label_column=2) == ([1], [2])
+
+
+@pytest.mark.parametrize("cells", [("not fraud", "not fraud"), ("yes", "not fraud")])
+def test_a_word_that_is_neither_yes_nor_no_is_asked_about(verdicts, cells):
+    with pytest.raises(ValueError, match="known1.csv, row .: cannot tell if 'not fraud' means yes or no"):
+        verdicts("g1\ng2\n", REVIEW.format(*cells))
+
+
+def test_options_for_the_first_table_leave_a_reviewed_list_as_it_is(verdicts):
+    first, review = table("flag", "mule", "other", "mule"), REVIEW.format("yes", "no")
+    assert verdicts(first, review, positive=True) == ([1, 2, 3, 7], [8])
+    assert verdicts(first, review, positive=["mule"]) == ([1, 3, 7], [2, 8])
+    assert verdicts(first, review, positive=["mule"], label_column="flag", id_column="gene") == ([1, 3, 7], [2, 8])
+    assert verdicts(first, REVIEW.format("yes", "other"), positive=["mule"]) == ([1, 3, 7], [2, 8])
+    assert verdicts(first, REVIEW.format("mule", "yes"), positive=["mule"]) == ([1, 3, 7, 8], [2])
+
+
+def test_the_positive_that_is_named_may_be_0(verdicts):
+    assert verdicts(table("label", 0, 1, 0), positive=["0"]) == ([1, 3], [2])
+
+
+def test_a_positive_that_no_cell_holds_is_an_error(verdicts):
+    with pytest.raises(ValueError, match="no cell holds 'mlue'"):
+        verdicts(table("flag", "mule", "other"), positive=["mlue"])
+
+
+@pytest.mark.parametrize("text", ["g1, g2, g3, g4\n", "g1 g2 g3\ng4 g5 g6\n", "MY_SET\tna\tg1\tg2\tg3\n"])
+def test_several_ids_on_a_line_are_refused(verdicts, text):
+    with pytest.raises(ValueError, match="known0.csv.* line"):
+        verdicts(text)
+
+
+@pytest.mark.parametrize("known", [[0, 1, 0, 0, 1], np.array([True, False, False, True, False])])
+def test_flags_are_not_the_ids_0_and_1(known):
+    with pytest.raises(ValueError, match="flags and not ids"):
+        read_ranked([(i, i + 1) for i in range(4)], known, None, False, Options())
+
+
+def test_a_zero_for_every_other_node_is_explained():
+    known = {f"g{i}": int(i < 3) for i in range(20)}
+    with pytest.raises(ValueError, match="0 or no marks a known negative"):
+        read_ranked(PATH, known, None, False, Options())
