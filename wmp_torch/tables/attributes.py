@@ -23,7 +23,8 @@ def read_attributes(
     """Numbers and categories, and lines for the summary. Row i of `sheet` is the node `nodes[i]`, or −1 for none."""
     reader = ColumnReader(sheet.decimals, options.exact)
     categories = [sheet.find(name, "--category-columns") for name in column_list(options.category_columns, sheet.names)]
-    blocks = {at: _read(sheet, at, reader, at in categories) for at in _choose_columns(sheet, ids, labels, options)}
+    answers = sorted({at for table in labels for at in _label_columns(sheet, ids, table)} - {ids.position})
+    blocks = {at: _read(sheet, at, reader, at in categories) for at in _choose_columns(sheet, ids, answers, options)}
     used = [at for at, block in blocks.items() if any(values.notna().any() for values in block)]
     if not used:
         raise sheet.error("no column holds numbers, dates, or categories that repeat, to use as features")
@@ -41,15 +42,16 @@ def read_attributes(
     unused = [at for at in blocks if at not in used]
     summary = f"features from {sheet.describe(used)}, for {count:,} nodes"
     summary += f"; no value repeats in {sheet.describe(unused)}" if unused else ""
+    summary += f"; not the labels in {sheet.describe(answers)}" if answers else ""
     if (strays := nodes < 0).any():
         summary += f"; {strays.sum():,} rows are of no node, such as {show(ids.column.cell(strays.argmax()))}"
     notes = [f"{sheet.origin}: {note}" for note in (summary, *reader.notes)]
     return values.reindex(last_row[:-1]).reset_index(drop=True), notes
 
 
-def _choose_columns(sheet: Sheet, ids: Ids, labels: Sequence[Labels], options: Options) -> list[int]:
+def _choose_columns(sheet: Sheet, ids: Ids, answers: list[int], options: Options) -> list[int]:
     """Those asked for, or else all. The ids and the labels are never features."""
-    taken = [ids.position, *(at for table in labels for at in _label_columns(sheet, ids, table))]
+    taken = [ids.position, *answers]
     asked = [sheet.find(name, "--feature-columns") for name in column_list(options.feature_columns, sheet.names)]
     if wrong := [at for at in asked if at in taken]:
         raise sheet.error(f"{sheet.describe(wrong)} holds the ids or the labels, and cannot be a feature")
@@ -57,12 +59,12 @@ def _choose_columns(sheet: Sheet, ids: Ids, labels: Sequence[Labels], options: O
 
 
 def _label_columns(sheet: Sheet, ids: Ids, table: Labels) -> list[int]:
-    """The columns of `sheet` that hold the classes of `table`: by name, or without a header by their cells."""
+    """The columns of `sheet` that hold the classes of `table`: by name, or if either has no header by their cells."""
     if table.sheet is sheet or not table.columns:
         return table.columns
     if sheet.has_header and table.sheet.has_header:
         return sheet.present([table.sheet.names[at] for at in table.columns])
-    if sheet.has_header or table.probabilities is not None:
+    if table.probabilities is not None:
         return []
     label_rows = np.full(len(table.ids.column.text) + 1, -1)
     label_rows[table.ids.column.codes[table.rows]] = table.rows

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 
 from wmp_torch.inputs.messages import show
 from wmp_torch.inputs.unknown import NUMBER
@@ -99,19 +101,22 @@ def _unescaped(sheet: Sheet, position: int, nodes: Nodes | None) -> Column:
 
 
 class _Search:
-    """Text that names nodes does not do so by chance. Whole numbers may: counts, classes and row numbers often do."""
+    """Text does not name nodes by chance. Whole numbers may: counts, classes and row numbers often do."""
 
     def __init__(self, sheet: Sheet, options: Options, nodes: Nodes, labelled: str | None) -> None:
         self.sheet, self.nodes, self.labelled = sheet, nodes, labelled
-        values = sheet.named(LABEL) + sheet.present(named_columns(options, sheet.names))
-        self.free = [at for at in range(len(sheet.names)) if at not in values] or [0]
+        taken = sheet.named(LABEL) + sheet.present(named_columns(options, sheet.names))
+        self.free = [at for at in range(len(sheet.names)) if at not in taken] or [0]
         self.kinds = [nodes.kind_named(name) if sheet.has_header else None for name in sheet.names]
-        self.named = [at for at in self.free if self.kinds[at] or at in _named_as_ids(sheet)]
-        self.data = [at for at in sheet.data_columns() if at in self.free]
+        self.named = sorted({*_named_as_ids(sheet), *(at for at in self.free if self.kinds[at])} - set(taken))
+        self.data = sheet.data_columns()
+        self.indexes = sorted(set(self.free) - set(self.data))
+        # Wide tables are judged by their first rows.
         self.head = sheet.take(np.arange(min(len(sheet.rows), _HEAD_ROWS)))
         self._found: dict[int, int] = {}
 
     def found(self, at: int) -> int:
+        """How many different nodes a column holds."""
         if at not in self._found:
             self._found[at] = self.nodes.count(_unescaped(self.sheet, at, self.nodes), self.kinds[at])
         return self._found[at]
@@ -121,64 +126,93 @@ class _Search:
         return 2 * self.found(at) > len(self.sheet.rows)
 
     def choose(self) -> int:
-        holders = [at for at in self.named if self.found(at)]
-        if not any(map(self.fits, holders)):
-            texts = [at for at in self.free if at not in self.named and self._is_text(at)]
-            holders += [at for at in texts if self.found(at)]
+        named = [at for at in self.named if self.found(at)]
+        if any(map(self.fits, named)):
+            return self._only(self._best(named))
+        sure = [at for at in self.free if at not in self.named and self._is_beyond_chance(at)]
         # Gephi's column of titles is named Label.
-        holders = holders or [at for at in self.sheet.named(LABEL) if self._is_text(at) and self.fits(at)]
-        if holders:
-            return self._only(self._best(holders))
-        return self._only([] if self.named else self._among_numbers())
+        titles = (at for at in self.sheet.named(LABEL) if self._is_text(at) and self.fits(at))
+        if sure := sure or ([] if named else list(titles)):
+            return self._only(self._best(named + sure))
+        # A column that is named as ids and mostly repeats may only refer to something else, as group_id does.
+        if any(self._looks_like_ids(at) or self._is_plainly_named(at) for at in self.named):
+            return self._only(self._best(named))
+        return self._only(sorted({*named, *self._among_numbers()}))
 
     def _best(self, holders: list[int]) -> list[int]:
         """By kind, then by far more nodes, then by name."""
         holders = [at for at in holders if self.labelled is None or self.kinds[at] in (self.labelled, None)] or holders
-        most = max(map(self.found, holders))
+        most = max(map(self.found, holders), default=0)
         holders = [at for at in holders if 2 * self.found(at) > most]
-        plain = [at for at in holders if self.kinds[at] or is_named(self.sheet.names[at], NODE)]
-        return plain or [at for at in holders if at in self.named] or holders
+        named = [at for at in holders if at in self.named]
+        return list(filter(self._is_plainly_named, named)) or named or holders
 
     def _among_numbers(self) -> list[int]:
         """The index, the first column, and any other whose values are all different and mostly nodes."""
-        sheet, rows = self.sheet, len(self.sheet.rows)
-        indexes = [at for at in self.free if at not in self.data]
-        if indexes and len(sheet.data_columns()) == 1 and sheet.role not in LISTS:
-            return [at for at in indexes if self.found(at)]
-        first, others = self.data[:1], self.data[1:]
-        holders = [at for at in indexes + first if self.found(at) and not self._is_row_numbers(at)]
+        indexes = [at for at in self.indexes if self.found(at)]
+        if self.indexes and len(self.data) == 1 and self.sheet.role not in LISTS:
+            return indexes
+        first = [at for at in self.data[:1] if at in self.free]
+        holders = [at for at in first if self.found(at)]
         if not holders and any(map(self._looks_like_ids, first)):
-            return []
+            return [at for at in indexes if not self._rises(at)]
         # Without a header, a table begins with its ids. A list may hold them side by side.
-        if sheet.has_header or sheet.role in LISTS or not holders:
-            least = max([rows // 2 + 1, *map(self.found, holders)])
-            holders += [at for at in others if self._is_distinct(at) and self.found(at) >= least]
-        holders += [at for at in indexes if self._is_row_numbers(at) and self._is_complete(at)]
-        return [at for at in holders if self.fits(at)] if any(map(self._is_complete, holders)) else holders
+        if self.sheet.has_header or self.sheet.role in LISTS or not holders:
+            least = max(map(self.found, holders), default=0)
+            others = [at for at in self.data[1:] if at in self.free and self._is_distinct(at)]
+            holders += [at for at in others if self.fits(at) and self.found(at) >= least]
+        holders += [at for at in indexes if holders or self._is_complete(at) or not self._is_row_numbers(at)]
+        holders = [at for at in holders if not any(self._gives_way(at, other) for other in holders if other != at)]
+        return list(filter(self.fits, holders)) if any(map(self._is_complete, holders)) else holders
 
-    def _is_text(self, at: int) -> bool:
-        return not self.head[at].matches(f"^$|{NUMBER}").all()
+    def _gives_way(self, at: int, other: int) -> bool:
+        """An index that only rises is row numbers, or what a filter left of them. Different numbers beat it."""
+        if at not in self.indexes or not self._rises(at) or not self._is_distinct(other):
+            return False
+        if self._is_complete(at):
+            return self.found(other) >= self.found(at) and not self._is_row_numbers(other)
+        return self.fits(other) and (self._is_row_numbers(at) or not self._is_row_numbers(other))
 
-    def _looks_like_ids(self, at: int) -> bool:
-        head = self.head[at]
-        return (self._is_text(at) or self._is_whole(at)) and 2 * len(head.text) > len(head)
-
-    def _is_distinct(self, at: int) -> bool:
-        head = self.head[at]
-        return len(head.text) == len(head) and self._is_whole(at)
-
-    def _is_whole(self, at: int) -> bool:
-        return bool(self.head[at].matches(_WHOLE).all())
+    def _rises(self, at: int) -> bool:
+        return bool((np.diff(self._numbers(at)) > 0).all())
 
     def _is_row_numbers(self, at: int) -> bool:
-        if at in self.data or not self.sheet[at].matches(r"^\d{1,18}$").all():
+        numbers = self._numbers(at)
+        return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
+
+    def _is_beyond_chance(self, at: int) -> bool:
+        """Text that holds a node, or numbers that are mostly nodes while the numbers after them are not."""
+        if self._is_text(at):
+            return self.found(at) > 0
+        if not self._looks_like_ids(at) or not self.fits(at):
             return False
-        numbers = self.sheet[at].text.cast("int64").to_numpy()[self.sheet[at].codes]
-        return bool(numbers[0] <= 1 and (np.diff(numbers) == 1).all())
+        following = Column.of_values(pd.Index(self._numbers(at) + 1))
+        return len(following.text) > 2 and 4 * self.nodes.count(following) < len(following.text)
 
     def _is_complete(self, at: int) -> bool:
         """Whether it lists every node of a kind."""
         return self.fits(at) and self.found(at) >= min(len(nodes.text) for nodes in self.nodes.columns(self.labelled))
+
+    def _is_plainly_named(self, at: int) -> bool:
+        return self.kinds[at] is not None or is_named(self.sheet.names[at], NODE)
+
+    def _looks_like_ids(self, at: int) -> bool:
+        """Text or whole numbers, mostly different."""
+        return 2 * len(self.head[at].text) > len(self.head[at]) and (self._is_text(at) or self._is_whole(at))
+
+    def _is_distinct(self, at: int) -> bool:
+        return len(self.head[at].text) == len(self.head[at]) and self._is_whole(at)
+
+    def _is_text(self, at: int) -> bool:
+        return not self.head[at].matches(f"^$|{NUMBER}").all()
+
+    def _is_whole(self, at: int) -> bool:
+        return bool(self.head[at].matches(_WHOLE).all())
+
+    def _numbers(self, at: int) -> np.ndarray:
+        """Of the first rows, with −1 for any cell that is no small whole number."""
+        head = self.head[at]
+        return pc.if_else(head.matches(r"^\d{1,18}$"), head.text, "-1").cast("int64").to_numpy()[head.codes]
 
     def _only(self, holders: Sequence[int]) -> int:
         if not holders:
@@ -192,10 +226,10 @@ class _Search:
                 )
                 cause = f"{self.sheet.describe([holders[0], other])} both hold nodes, here {cells}"
                 raise self.sheet.error(f"{cause}; {advice}name the ids 'node', or choose with --id-column", differ[0])
-        return holders[-1]
+        return next((at for at in holders if at in self.data), holders[0])
 
     def _none_found(self) -> ValueError:
-        at = (self.named or self.data or self.free)[0]
+        at = (self.named or [at for at in self.data if at in self.free] or self.free)[0]
         _check_not_flags(self.sheet, at)
         lookalikes.check_ids(self.sheet, at)
         examples = mismatch(self.sheet[at], self.nodes.columns(self.kinds[at] or self.labelled)[0])

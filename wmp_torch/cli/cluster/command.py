@@ -22,7 +22,7 @@ from wmp_torch.tables.paths import format_suffix
 from wmp_torch.tables.write import whole_file, write_table
 
 _ONE_PROCESS = ["report", "reasons", "more_edges", "more_labels", "validation", "features", "feature_columns"]
-_ONE_PROCESS += ["bipartite", "edge_type", "sign"]
+_ONE_PROCESS += ["category_columns", "bipartite", "edge_type", "sign"]
 
 
 def run(args: Namespace) -> None:
