@@ -24,7 +24,7 @@ def column(*cells, sep=","):
 def test_cells_are_read_as_in_a_data_frame(save):
     text = 'id,balance,joined,city\nc,"$5,432.10",2024-01-02,Lyon\nb,.,1970-01-03,LYON\na,$7,,Lyon\nz,$1,,Graz\n'
     job = read(save("f.csv", text))
-    np.testing.assert_array_equal(job.x["balance"][:4], [7, np.nan, 5432.1, np.nan])
+    np.testing.assert_array_equal(job.x["balance"][:4], np.float32([7, np.nan, 5432.1, np.nan]))
     np.testing.assert_array_equal(job.x["joined"][:3], [np.nan, 2, 19724])
     assert job.x["city"][:3].tolist() == ["Lyon"] * 3
     assert "for 3 nodes; 1 rows are of no node, such as 'z'" in job.notes[-2]
@@ -48,7 +48,7 @@ def test_a_mark_that_could_be_either_is_asked_about(save, text):
     path, mark = save("f.csv", text), "." if ";" in text else ","
     with pytest.raises(ValueError, match="f.csv, row 2: in column 'value', '1.200' could be .*--decimal"):
         read(path)
-    assert read(path, decimal=mark).x["value"][:3].tolist() == [1.2, 7, 2.5]
+    assert read(path, decimal=mark).x["value"][:3].tolist() == pytest.approx([1.2, 7, 2.5])
     assert read(path, decimal=".,".replace(mark, "")).x["value"][:3].tolist() == [1200, 7, 2500]
 
 

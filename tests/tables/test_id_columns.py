@@ -129,8 +129,9 @@ def test_an_id_column_that_no_table_has_is_an_error():
         positives(pd.DataFrame({"id": SOME}), id_column="who")
 
 
-def test_features_go_to_the_kind_that_their_ids_are_named_for():
-    devices = pd.DataFrame({"device_id": NODES[:20][::-1], "value": NODES[:20][::-1] + 0.5})
+@pytest.mark.parametrize("more", [{}, {"account_id": NODES[:20] % 15}])
+def test_features_go_to_the_kind_that_their_ids_are_named_for(more):
+    devices = pd.DataFrame(more | {"device_id": NODES[:20][::-1], "value": NODES[:20][::-1] + 0.5})
     x = values_of(devices, PAIRS, {0: "red", 1: "blue", 99: "red"}, bipartite=True)
     assert x["value"][:41].isna().all()
     assert x["value"][41:].tolist() == (NODES[:20] + 0.5).tolist()

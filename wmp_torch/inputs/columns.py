@@ -10,8 +10,8 @@ from pandas.api import types
 
 from wmp_torch.inputs.dates import DATE, read_dates
 from wmp_torch.inputs.messages import CellError, show
-from wmp_torch.inputs.numerals import POINT_FIRST, Numerals, plain_numbers
-from wmp_torch.inputs.spelling import folded, matches
+from wmp_torch.inputs.numerals import POINT_FIRST, mostly_numbers, plain_numbers
+from wmp_torch.inputs.spelling import folded, matches, to_arrow
 from wmp_torch.inputs.unknown import PERHAPS_UNKNOWN, UNKNOWN
 
 _DAY = pd.Timedelta(days=1)
@@ -43,17 +43,16 @@ class ColumnReader:
             return [(name, values)]
         if isinstance(values.dtype, pd.PeriodDtype):
             values = values.dt.to_timestamp()
-        filled = values if types.is_numeric_dtype(values) else values.dropna()
-        kind = types.infer_dtype(filled) if len(filled) else "empty"
+        kind = _kind_of(values)
         if kind in _NUMBERS:
             return [(name, values)]
         if kind in ("datetime64", "datetime", "date"):
             return _of_times(values, name)
         if kind in ("timedelta64", "timedelta"):
             return [(name, pd.to_timedelta(values) / _DAY)]
-        if types.is_list_like(filled.iloc[0]):
+        if kind != "string" and types.is_list_like(values.dropna().iloc[0]):
             return _of_vectors(values, name)
-        typed = self._of_text(pa.chunked_array([pa.array(values.astype("string"))]).fill_null(""), name)
+        typed = self._of_text(to_arrow(values.astype("string")).fill_null(""), name)
         return self.read(typed, name)
 
     def _of_text(self, cells: pa.ChunkedArray, name: str) -> pd.Series:
@@ -67,11 +66,9 @@ class ColumnReader:
         is_gap = matches(trimmed, _GAP)
         half = counts[~is_gap].sum() / 2
 
-        # Taking numbers apart is slow, and most text has no digit.
-        numerals = Numerals.of(text, self.decimals) if counts[matches(text, r"\p{Nd}")].sum() > half else None
         if counts[matches(trimmed, DATE)].sum() > half:
             values, what = read_dates(trimmed), "a date like 2024-01-31"
-        elif numerals is not None and numerals.count_alike(counts) > half:
+        elif (numerals := mostly_numbers(text, counts, half, self.decimals)) is not None:
             values, what = pd.Index(numerals.values()), "a number like the rest"
         else:
             return self.categories(text, codes, name)
@@ -88,18 +85,27 @@ class ColumnReader:
         _, leaders = np.unique(groups[by_count], return_index=True)
         spelling = by_count[leaders][groups]
         is_filled = matches(keys, "(?s).")
-        respelt = np.flatnonzero((spelling != np.arange(len(text))) & is_filled)
+        is_usual = spelling == np.arange(len(text))
+        respelt = np.flatnonzero(is_filled & ~is_usual)
         if len(respelt):
             odd, usual = (show(text[at].as_py()) for at in (respelt[0], spelling[respelt[0]]))
             self.notes.append(f"in {show(name)}, {odd} counts as {usual}; such cells: {counts[respelt].sum():,}")
-        names = text.take(np.unique(spelling[is_filled])).sort()
+        names = text.filter(is_filled & is_usual).sort()
         numbers = pc.index_in(text.take(spelling), names).fill_null(-1).to_numpy()
         return pd.Series(pd.Categorical.from_codes(numbers[codes], names.to_pandas()))
 
 
+def _kind_of(values: pd.Series) -> str:
+    """pandas would look at every cell of Arrow's text."""
+    if values.dtype != object and types.is_string_dtype(values.dtype):
+        return "string"
+    filled = values if types.is_numeric_dtype(values) else values.dropna()
+    return types.infer_dtype(filled) if len(filled) else "empty"
+
+
 def _of_times(values: pd.Series, name: str) -> list[tuple[str, pd.Series]]:
     if isinstance(values.dtype, pd.ArrowDtype):
-        values = pa.chunked_array([pa.array(values)]).to_pandas(date_as_object=False)
+        values = to_arrow(values).to_pandas(date_as_object=False)
     local = pd.to_datetime(values, utc=values.dtype == object).dt.tz_localize(None)
     days = (local - _EPOCH) / _DAY
     return [(name, days), (f"{name} (weekday)", local.dt.day_of_week), (f"{name} (hour)", local.dt.hour)]

@@ -90,10 +90,21 @@ class Numerals(NamedTuple):
             raise CellError(odd, f"is in another unit than {show(first)}")
 
 
-def plain_numbers(cells: pa.Array | pa.ChunkedArray, decimals: str) -> np.ndarray | None:
-    """The quick way, if every cell is empty or a number as programs write it."""
-    if not decimals.startswith("."):
+def mostly_numbers(text: pa.Array, counts: np.ndarray, least: float, decimals: str) -> Numerals | None:
+    """None unless over `least` cells are numbers of one kind. String i fills `counts[i]` cells."""
+    # Taking strings apart is slow, and most text does not begin like a number.
+    if counts[matches(text, r"^\PL*(\p{Lu}{1,3}\PL*)?\p{Nd}")].sum() <= least:
         return None
+    numerals = Numerals.of(text, decimals)
+    return numerals if numerals.count_alike(counts) > least else None
+
+
+def plain_numbers(cells: pa.Array | pa.ChunkedArray, decimals: str) -> np.ndarray | None:
+    """The quick way, if every cell is empty or a number with no mark but the usual decimal one."""
+    if decimals.startswith(","):
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
     cells = pc.if_else(pc.equal(cells, ""), None, cells)
     try:
         cells.slice(0, 100).cast(pa.float64())  # Arrow is slow to fail on a long column

@@ -1,8 +1,16 @@
 """Arrow's arrays of text: what they match, and which of them a person would take for the same."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+
+def to_arrow(values: Any) -> pa.ChunkedArray:
+    """A pandas Series or index, in however many pieces it is stored."""
+    cells = pa.array(values)
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 
 
 def flags(booleans: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -18,9 +18,12 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def read_attributes(
-    sheet: Sheet, ids: Ids, nodes: np.ndarray, num_nodes: int, labels: Sequence[Labels], options: Options
+    sheet: Sheet, ids: Ids, nodes: np.ndarray, unlabelled: np.ndarray, labels: Sequence[Labels], options: Options
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Numbers and categories, and lines for the summary. Row i of `sheet` is the node `nodes[i]`, or −1 for none."""
+    """Numbers and categories, and lines for the summary.
+
+    Row i of `sheet` is the node `nodes[i]`, or −1 for none. `unlabelled` has a flag for each node.
+    """
     reader = ColumnReader(sheet.decimals, options.exact)
     categories = [sheet.find(name, "--category-columns") for name in column_list(options.category_columns, sheet.names)]
     answers = sorted({at for table in labels for at in _label_columns(sheet, ids, table)} - {ids.position})
@@ -29,9 +32,12 @@ def read_attributes(
     if not used:
         raise sheet.error("no column holds numbers, dates, or categories that repeat, to use as features")
     values = pd.concat([values for at in used for values in blocks[at]], axis=1)
+    described = nodes[values.notna().any(axis=1).to_numpy() & (nodes >= 0)]
+    if unlabelled.any() and not unlabelled[described].any():
+        raise sheet.error("no unlabelled node has features, so they cannot help; give a table that lists all nodes")
 
     # Ids that are no nodes go to the spare place at the end.
-    last_row = np.full(num_nodes + 1, -1)
+    last_row = np.full(len(unlabelled) + 1, -1)
     last_row[nodes] = np.arange(len(nodes))
     count = (last_row[:-1] >= 0).sum()
     if count < (nodes >= 0).sum():
@@ -95,4 +101,4 @@ def _bounded(values: pd.Series) -> pd.Series:
         counts = values.value_counts(sort=False)
         return values if values.cat.ordered else values.cat.set_categories(values.cat.categories[counts > 1])
     numbers = values.to_numpy(np.float64, na_value=np.nan)
-    return pd.Series(np.where(np.isinf(numbers), np.nan, numbers.clip(-_LARGEST, _LARGEST)))
+    return pd.Series(np.where(np.isinf(numbers), np.nan, numbers.clip(-_LARGEST, _LARGEST)), dtype=np.float32)

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmp_torch.inputs.spelling import flags, matches
+from wmp_torch.inputs.spelling import flags, matches, to_arrow
 from wmp_torch.inputs.unknown import NUMBER
 
 LONG_COLUMN = 3_000_000
@@ -172,6 +172,6 @@ def _factorize_integers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _spell(values: pd.Index) -> pa.Array:
     """Values as a text file would hold them. Whole floats lose their point: pandas makes them of integers with gaps."""
     if pd.api.types.is_integer_dtype(values) or pd.api.types.is_string_dtype(values):
-        return pa.chunked_array([pa.array(values)]).cast(pa.string()).combine_chunks()
+        return to_arrow(values).cast(pa.string()).combine_chunks()
     whole = (float, np.floating)
     return pa.array([str(int(v) if isinstance(v, whole) and v.is_integer() else v) for v in values], pa.string())

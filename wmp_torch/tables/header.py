@@ -50,7 +50,7 @@ def count_titles(rows: Rows, width: int, expected: Expected) -> int:
             return place
         if _recurs(row[0], rows[place + 1 :]) or (not expected.is_edges and expected.is_known(row[0])):
             break
-    if place and _is_header_below_titles(rows[place - 1], rows[place:]):
+    if place and _is_header_below_titles(rows[place - 1], rows[place:][:MOST_TITLE_ROWS]):
         return place - 1
     for title, row in enumerate(rows[:place]):
         # A title fills its first cell alone. pandas leaves that one empty, above its index.

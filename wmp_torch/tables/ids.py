@@ -1,47 +1,17 @@
-"""Which column of a table holds the graph's nodes, and of which kind they are."""
+"""A table's ids, checked, and the kind of node that they name."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-import pyarrow.compute as pc
-
 from wmp_torch.inputs.messages import show
-from wmp_torch.inputs.unknown import NUMBER
-from wmp_torch.tables import formulas, lookalikes
-from wmp_torch.tables.column import Column, count_among
+from wmp_torch.tables import lookalikes
+from wmp_torch.tables.column import Column
 from wmp_torch.tables.header import LISTS
-from wmp_torch.tables.options import Options, named_columns
+from wmp_torch.tables.id_search import IdSearch, unescaped
+from wmp_torch.tables.nodes import Nodes, mismatch
+from wmp_torch.tables.options import Options
 from wmp_torch.tables.sheet import Sheet
-from wmp_torch.tables.vocabulary import LABEL, NODE, is_named, is_named_as_id, kind_of
-
-_WHOLE = r"^(-?\d+)?$"
-_HEAD_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Nodes:
-    """A graph's ids by kind, as a column for each file of edges. The kind of ends that name none is ""."""
-
-    origin: str
-    kinds: dict[str, list[Column]]
-
-    def count(self, ids: Column, kind: str | None = None) -> int:
-        """How many of the distinct `ids` are nodes: of any kind, or of this one or none."""
-        return count_among(ids, self.columns(kind))
-
-    def columns(self, kind: str | None = None) -> list[Column]:
-        return [nodes for name, parts in self.kinds.items() if kind is None or name in (kind, "") for nodes in parts]
-
-    def has(self, cell: str) -> bool:
-        return self.count(Column.of_text([cell])) > 0
-
-    def kind_named(self, name: str) -> str | None:
-        """The kind that a column is named for, as device_id is."""
-        return kind if (kind := kind_of(name)) and kind in self.kinds else None
+from wmp_torch.tables.vocabulary import NODE
 
 
 class Ids(NamedTuple):
@@ -59,9 +29,9 @@ def find_ids(sheet: Sheet, options: Options, nodes: Nodes | None, labelled: str 
         position = sheet.find(options.id_column, "--id-column")
     else:
         assert nodes is not None
-        position = _Search(sheet, options, nodes, labelled).choose()
+        position = _choose(sheet, IdSearch(sheet, options, nodes, labelled))
     sheet.require_filled(position, "id")
-    ids = _unescaped(sheet, position, nodes)
+    ids = unescaped(sheet, position, nodes)
     is_total = len(ids) > 2 and re.fullmatch(r"(?i)((grand )?totals?|sum):?", ids.cell(-1))
     if is_total and not (nodes and nodes.has(ids.cell(-1))):
         raise sheet.error(f"{show(ids.cell(-1))} is a row of totals and not a node; delete it", -1)
@@ -71,170 +41,38 @@ def find_ids(sheet: Sheet, options: Options, nodes: Nodes | None, labelled: str 
     return Ids(position, ids, nodes.kind_named(sheet.names[position]) if nodes and sheet.has_header else None)
 
 
-def mismatch(ids: Column, nodes: Column) -> str:
-    return f"ids here look like {show(ids.cell(0))} and there like {show(nodes.cell(0))}"
-
-
 def likely_ids(sheet: Sheet) -> list[int]:
     """With no graph to compare them with: the columns that are named as ids, or else the first."""
-    return sheet.named(NODE) or _named_as_ids(sheet) or sheet.data_columns()[:1] or [0]
+    return sheet.named(NODE) or sheet.named_as_ids() or sheet.data_columns()[:1] or [0]
 
 
-def _named_as_ids(sheet: Sheet) -> list[int]:
-    return [at for at, name in enumerate(sheet.names) if sheet.has_header and is_named_as_id(name)]
+def _choose(sheet: Sheet, search: IdSearch) -> int:
+    """Candidates that agree are as good as one."""
+    candidates = search.candidates()
+    if not candidates:
+        raise _none_found(sheet, search)
+    first, *others = candidates
+    for other in others:
+        if (differ := sheet[first].differs(sheet[other])).any():
+            cells = " and ".join(show(sheet[at].cell(differ.argmax())) for at in (first, other))
+            is_bare_list = sheet.role in LISTS and not sheet.has_header
+            advice = "list one id on each line" if is_bare_list else "name the column of ids 'node'"
+            cause = f"{sheet.describe([first, other])} both hold nodes, here {cells}"
+            raise sheet.error(f"{cause}; {advice}, or choose with --id-column", differ.argmax())
+    return next((at for at in candidates if at in sheet.data_columns()), first)
+
+
+def _none_found(sheet: Sheet, search: IdSearch) -> ValueError:
+    at = search.likeliest()
+    _check_not_flags(sheet, at)
+    lookalikes.check_ids(sheet, at)
+    subject = "none of its ids" if sheet.role == "features" else "no labelled id"
+    examples = mismatch(sheet[at], search.nodes.columns(search.kinds[at] or search.labelled)[0])
+    advice = f"; if the ids are not in {sheet.describe([at])}, name their column 'node' or pass --id-column"
+    return sheet.error(f"{subject} is in {search.nodes.origin}: {examples}" + advice * (len(sheet.names) > 1))
 
 
 def _check_not_flags(sheet: Sheet, position: int) -> None:
     ids = sheet[position]
     if sheet.role in LISTS and len(ids) > 2 >= len(ids.text) and ids.matches("(?i)^(0|1|true|false)$").all():
         raise sheet.error(f"its {len(ids):,} values are all 0 or 1, so they are flags and not ids; list the nodes' ids")
-
-
-def _unescaped(sheet: Sheet, position: int, nodes: Nodes | None) -> Column:
-    """Without the apostrophes that keep a spreadsheet from running an id, where they are not part of it."""
-    ids = sheet[position]
-    restored = replace(ids, text=formulas.unescape(ids.text)) if ids.originals is None else ids
-    if restored.text == ids.text:
-        return ids
-    gain = nodes.count(restored) - nodes.count(ids) if nodes else 0
-    return restored if gain > 0 or (gain == 0 and sheet.is_predictions) else ids
-
-
-class _Search:
-    """Text does not name nodes by chance. Whole numbers may: counts, classes and row numbers often do."""
-
-    def __init__(self, sheet: Sheet, options: Options, nodes: Nodes, labelled: str | None) -> None:
-        self.sheet, self.nodes, self.labelled = sheet, nodes, labelled
-        taken = sheet.named(LABEL) + sheet.present(named_columns(options, sheet.names))
-        self.free = [at for at in range(len(sheet.names)) if at not in taken] or [0]
-        self.kinds = [nodes.kind_named(name) if sheet.has_header else None for name in sheet.names]
-        self.named = sorted({*_named_as_ids(sheet), *(at for at in self.free if self.kinds[at])} - set(taken))
-        self.data = sheet.data_columns()
-        self.indexes = sorted(set(self.free) - set(self.data))
-        # Wide tables are judged by their first rows.
-        self.head = sheet.take(np.arange(min(len(sheet.rows), _HEAD_ROWS)))
-        self._found: dict[int, int] = {}
-
-    def found(self, at: int) -> int:
-        """How many different nodes a column holds."""
-        if at not in self._found:
-            self._found[at] = self.nodes.count(_unescaped(self.sheet, at, self.nodes), self.kinds[at])
-        return self._found[at]
-
-    def fits(self, at: int) -> bool:
-        """Whether most rows each name another node."""
-        return 2 * self.found(at) > len(self.sheet.rows)
-
-    def choose(self) -> int:
-        named = [at for at in self.named if self.found(at)]
-        if any(map(self.fits, named)):
-            return self._only(self._best(named))
-        sure = [at for at in self.free if at not in self.named and self._is_beyond_chance(at)]
-        # Gephi's column of titles is named Label.
-        titles = (at for at in self.sheet.named(LABEL) if self._is_text(at) and self.fits(at))
-        if sure := sure or ([] if named else list(titles)):
-            return self._only(self._best(named + sure))
-        # A column that is named as ids and mostly repeats may only refer to something else, as group_id does.
-        if any(self._looks_like_ids(at) or self._is_plainly_named(at) for at in self.named):
-            return self._only(self._best(named))
-        return self._only(sorted({*named, *self._among_numbers()}))
-
-    def _best(self, holders: list[int]) -> list[int]:
-        """By kind, then by far more nodes, then by name."""
-        holders = [at for at in holders if self.labelled is None or self.kinds[at] in (self.labelled, None)] or holders
-        most = max(map(self.found, holders), default=0)
-        holders = [at for at in holders if 2 * self.found(at) > most]
-        named = [at for at in holders if at in self.named]
-        return list(filter(self._is_plainly_named, named)) or named or holders
-
-    def _among_numbers(self) -> list[int]:
-        """The index, the first column, and any other whose values are all different and mostly nodes."""
-        indexes = [at for at in self.indexes if self.found(at)]
-        if self.indexes and len(self.data) == 1 and self.sheet.role not in LISTS:
-            return indexes
-        first = [at for at in self.data[:1] if at in self.free]
-        holders = [at for at in first if self.found(at)]
-        if not holders and any(map(self._looks_like_ids, first)):
-            return [at for at in indexes if not self._rises(at)]
-        # Without a header, a table begins with its ids. A list may hold them side by side.
-        if self.sheet.has_header or self.sheet.role in LISTS or not holders:
-            least = max(map(self.found, holders), default=0)
-            others = [at for at in self.data[1:] if at in self.free and self._is_distinct(at)]
-            holders += [at for at in others if self.fits(at) and self.found(at) >= least]
-        holders += [at for at in indexes if holders or self._is_complete(at) or not self._is_row_numbers(at)]
-        holders = [at for at in holders if not any(self._gives_way(at, other) for other in holders if other != at)]
-        return list(filter(self.fits, holders)) if any(map(self._is_complete, holders)) else holders
-
-    def _gives_way(self, at: int, other: int) -> bool:
-        """An index that only rises is row numbers, or what a filter left of them. Different numbers beat it."""
-        if at not in self.indexes or not self._rises(at) or not self._is_distinct(other):
-            return False
-        if self._is_complete(at):
-            return self.found(other) >= self.found(at) and not self._is_row_numbers(other)
-        return self.fits(other) and (self._is_row_numbers(at) or not self._is_row_numbers(other))
-
-    def _rises(self, at: int) -> bool:
-        return bool((np.diff(self._numbers(at)) > 0).all())
-
-    def _is_row_numbers(self, at: int) -> bool:
-        numbers = self._numbers(at)
-        return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
-
-    def _is_beyond_chance(self, at: int) -> bool:
-        """Text that holds a node, or numbers that are mostly nodes while the numbers after them are not."""
-        if self._is_text(at):
-            return self.found(at) > 0
-        if not self._looks_like_ids(at) or not self.fits(at):
-            return False
-        following = Column.of_values(pd.Index(self._numbers(at) + 1))
-        return len(following.text) > 2 and 4 * self.nodes.count(following) < len(following.text)
-
-    def _is_complete(self, at: int) -> bool:
-        """Whether it lists every node of a kind."""
-        return self.fits(at) and self.found(at) >= min(len(nodes.text) for nodes in self.nodes.columns(self.labelled))
-
-    def _is_plainly_named(self, at: int) -> bool:
-        return self.kinds[at] is not None or is_named(self.sheet.names[at], NODE)
-
-    def _looks_like_ids(self, at: int) -> bool:
-        """Text or whole numbers, mostly different."""
-        return 2 * len(self.head[at].text) > len(self.head[at]) and (self._is_text(at) or self._is_whole(at))
-
-    def _is_distinct(self, at: int) -> bool:
-        return len(self.head[at].text) == len(self.head[at]) and self._is_whole(at)
-
-    def _is_text(self, at: int) -> bool:
-        return not self.head[at].matches(f"^$|{NUMBER}").all()
-
-    def _is_whole(self, at: int) -> bool:
-        return bool(self.head[at].matches(_WHOLE).all())
-
-    def _numbers(self, at: int) -> np.ndarray:
-        """Of the first rows, with −1 for any cell that is no small whole number."""
-        head = self.head[at]
-        return pc.if_else(head.matches(r"^\d{1,18}$"), head.text, "-1").cast("int64").to_numpy()[head.codes]
-
-    def _only(self, holders: Sequence[int]) -> int:
-        if not holders:
-            raise self._none_found()
-        first = self.sheet[holders[0]]
-        for other in holders[1:]:
-            if len(differ := np.flatnonzero(first.differs(self.sheet[other]))):
-                cells = " and ".join(show(self.sheet[at].cell(differ[0])) for at in (holders[0], other))
-                advice = (
-                    "list one id on each line, or " if self.sheet.role in LISTS and not self.sheet.has_header else ""
-                )
-                cause = f"{self.sheet.describe([holders[0], other])} both hold nodes, here {cells}"
-                raise self.sheet.error(f"{cause}; {advice}name the ids 'node', or choose with --id-column", differ[0])
-        return next((at for at in holders if at in self.data), holders[0])
-
-    def _none_found(self) -> ValueError:
-        at = (self.named or [at for at in self.data if at in self.free] or self.free)[0]
-        _check_not_flags(self.sheet, at)
-        lookalikes.check_ids(self.sheet, at)
-        examples = mismatch(self.sheet[at], self.nodes.columns(self.kinds[at] or self.labelled)[0])
-        advice = f"; if they are not in {self.sheet.describe([at])}, name theirs 'node' or pass --id-column"
-        cause = (
-            f"no {'id of it' if self.sheet.role == 'features' else 'labelled id'} is in {self.nodes.origin}: {examples}"
-        )
-        return self.sheet.error(cause + advice * (len(self.sheet.names) > 1))

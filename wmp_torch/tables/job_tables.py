@@ -1,11 +1,12 @@
 """A job's graph and its other tables, each matched to the graph's nodes."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from wmp_torch.inputs.messages import show
 from wmp_torch.tables.column import count_among
+from wmp_torch.tables.edges import Network, joined_networks
 from wmp_torch.tables.header import Expected
 from wmp_torch.tables.ids import Ids, find_ids
 from wmp_torch.tables.labels import Labels, find_label, read_labels, read_table
@@ -29,6 +30,11 @@ class JobTables:
             role: [read_sheet(source, Expected(role, options, is_node)) for source in found]
             for role, found in sources.items()
         }
+
+    @cached_property
+    def network(self) -> Network:
+        """All edges, once the labels have been read."""
+        return joined_networks(self.parts, self.kind)
 
     def each(self, role: str) -> list[tuple[Sheet, Options]]:
         """An option that names a column holds for the tables that have it."""

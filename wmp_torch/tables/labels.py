@@ -10,7 +10,8 @@ from wmp_torch.inputs.names import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.inputs.unknown import describe_dropped, find_unknown
 from wmp_torch.tables import formulas, lookalikes
 from wmp_torch.tables.column import Column
-from wmp_torch.tables.ids import Ids, Nodes, find_ids
+from wmp_torch.tables.ids import Ids, find_ids
+from wmp_torch.tables.nodes import Nodes
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.vocabulary import LABEL, is_named, is_named_as_id

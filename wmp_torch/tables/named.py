@@ -12,10 +12,11 @@ from wmp_torch.inputs.messages import listing, show
 from wmp_torch.tables.attributes import read_attributes
 from wmp_torch.tables.classes import Classes, common_classes
 from wmp_torch.tables.column import Column, joined, positions, union
-from wmp_torch.tables.edges import Network, joined_networks
-from wmp_torch.tables.ids import Ids, find_ids, mismatch
+from wmp_torch.tables.edges import Network
+from wmp_torch.tables.ids import Ids, find_ids
 from wmp_torch.tables.job_tables import JobTables
 from wmp_torch.tables.labels import Labels
+from wmp_torch.tables.nodes import mismatch
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.sources import several
 from wmp_torch.tables.verdicts import CLASSES, as_verdicts, read_list, read_verdicts
@@ -36,7 +37,6 @@ class NamedInput:
     val_mask: np.ndarray | None = None
     guesses: np.ndarray | None = None
     x: pd.DataFrame | None = None
-    features_origin: str = ""
     class_shares: np.ndarray | None = None
 
     @property
@@ -72,7 +72,7 @@ def read_named(
             )
         job.val_mask = judges >= 0
         job.labels = np.maximum(shown, judges)
-    return _checked(job)
+    return _with_features(job, tables, trusted + held + guessed)
 
 
 def read_ranked(
@@ -95,7 +95,7 @@ def read_ranked(
         raise verdicts[0].sheet.error(
             "every node is known, so none is left to rank: 0 or no marks a known negative; list the positives alone"
         )
-    return _checked(job)
+    return _with_features(job, tables, verdicts)
 
 
 def _one(source: Any) -> list[Any]:
@@ -104,7 +104,7 @@ def _one(source: Any) -> list[Any]:
 
 def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tuple[NamedInput, list[np.ndarray]]:
     """The job without its labels, and each table of `labels` as one entry for each node."""
-    network = joined_networks(tables.parts, tables.kind)
+    network = tables.network
     values, where = _place_nodes(network, labels)
     sizes = [len(values), *map(len, list(network.kinds.values())[1:])]
     node_type = np.repeat(np.arange(len(sizes)), sizes) if len(sizes) > 1 else None
@@ -124,8 +124,6 @@ def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tupl
         notes,
         class_shares=classes.shares,
     )
-    if tables.each("features") or tables.options.feature_columns is not None:
-        job.x = _features(job, network, tables, labels)
     return job, [_spread(*each, job) for each in zip(labels, where, classes.codes, strict=True)]
 
 
@@ -192,18 +190,21 @@ def _overruled(job: NamedInput, tables: list[Labels], spread: list[np.ndarray]) 
         changed = ((later >= 0) & (labels != -1) & (later != labels)).sum()
         note = f"{table.sheet.origin}: adds {((later >= 0) & (labels == -1)).sum():,} labels, and changes {changed:,}"
         new = [str(name) for name in job.classes[np.setdiff1d(later[later >= 0], labels)]]
-        job.notes.append(note + (f"; the first of the class {listing(new)}" if new else ""))
+        job.notes.append(note + (f"; new classes: {listing(new)}" if new else ""))
         labels = np.where(later >= 0, later, labels)
     return labels
 
 
-def _features(job: NamedInput, network: Network, tables: JobTables, labels: list[Labels]) -> pd.DataFrame:
+def _with_features(job: NamedInput, tables: JobTables, labels: list[Labels]) -> NamedInput:
     """From their own table, or else from the graph's attributes or the first table of labels."""
+    network = tables.network
     graph = tables.parts[0]
     if own := tables.each("features"):
         sheet, options = own[0]
         ids = find_ids(sheet, options, tables.nodes, tables.kind)
         job.notes += sheet.notes
+    elif tables.options.feature_columns is None:
+        return job
     elif graph.attributes is not None:
         sheet, ids = graph.attributes, Ids(None, graph.nodes)
     else:
@@ -217,16 +218,9 @@ def _features(job: NamedInput, network: Network, tables: JobTables, labels: list
     if (found < 0).all():
         raise sheet.error(f"none of its ids is in {network.origin}: {mismatch(ids.column, nodes)}")
     rows = np.where(found < 0, -1, first + found)
-    x, notes = read_attributes(sheet, ids, rows, job.num_nodes, labels, tables.options)
+    unlabelled = np.full(job.num_nodes, True) if job.labels is None else job.labels < 0
+    # With nothing to predict, the features still count in the held-out scores.
+    unlabelled &= unlabelled[: len(job.nodes)].any()
+    job.x, notes = read_attributes(sheet, ids, rows, unlabelled, labels, tables.options)
     job.notes += notes
-    job.features_origin = sheet.origin
-    return x
-
-
-def _checked(job: NamedInput) -> NamedInput:
-    if job.x is not None and job.labels is not None:
-        unknown = job.labels < 0
-        if unknown[: len(job.nodes)].any() and not job.x.notna().any(axis=1)[unknown].any():
-            cause = "no unlabelled node has features, so they cannot help"
-            raise ValueError(f"{job.features_origin}: {cause}; give a table that lists all nodes")
     return job

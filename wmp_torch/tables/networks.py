@@ -12,7 +12,8 @@ from wmp_torch.tables.edges import Network, network_of_sheet
 from wmp_torch.tables.graph_formats import GRAPH_FORMATS
 from wmp_torch.tables.graphs import network_of, parse_object, read_graph_file
 from wmp_torch.tables.header import Expected
-from wmp_torch.tables.ids import Nodes, likely_ids
+from wmp_torch.tables.ids import likely_ids
+from wmp_torch.tables.nodes import Nodes
 from wmp_torch.tables.options import Options, for_table
 from wmp_torch.tables.paths import format_suffix
 from wmp_torch.tables.sheet import Sheet

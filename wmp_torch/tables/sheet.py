@@ -16,7 +16,7 @@ from wmp_torch.inputs.names import SOURCES
 from wmp_torch.inputs.numerals import POINT_FIRST, Numerals, plain_numbers
 from wmp_torch.inputs.spelling import flags
 from wmp_torch.tables.column import Column
-from wmp_torch.tables.vocabulary import INDEX, is_named
+from wmp_torch.tables.vocabulary import INDEX, is_named, is_named_as_id
 
 
 @dataclass
@@ -73,6 +73,9 @@ class Sheet:
     def named(self, pattern: str) -> list[int]:
         """Positions of the columns whose plain name fits the pattern."""
         return [i for i, name in enumerate(self.names) if self.has_header and is_named(name, pattern)]
+
+    def named_as_ids(self) -> list[int]:
+        return [at for at, name in enumerate(self.names) if self.has_header and is_named_as_id(name)]
 
     def present(self, names: Iterable[object]) -> list[int]:
         """Positions of the columns that have one of these names, in any case."""
