@@ -1,6 +1,7 @@
 """A column of a table or a data frame as features: numbers, or categories."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ from wmp_torch.inputs.unknown import PERHAPS_UNKNOWN, UNKNOWN
 
 _DAY = pd.Timedelta(days=1)
 _EPOCH = pd.Timestamp("1970-01-01")
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+_REAL = ("integer", "floating", "mixed-integer-float")
+_NUMBERS = (*_REAL, "decimal", "boolean", "empty")
 _GAP = f"^$|{UNKNOWN}|{PERHAPS_UNKNOWN}|^[+-]?(?i:inf(inity)?|∞)$"
 
 
@@ -50,10 +52,10 @@ class ColumnReader:
             return _of_times(values, name)
         if kind in ("timedelta64", "timedelta"):
             return [(name, pd.to_timedelta(values) / _DAY)]
-        if kind != "string" and types.is_list_like(values.dropna().iloc[0]):
+        if kind != "string" and _is_vector(values.dropna().iloc[0]):
             return _of_vectors(values, name)
-        typed = self._of_text(to_arrow(values.astype("string")).fill_null(""), name)
-        return self.read(typed, name)
+        text = values if kind == "string" else values.astype(object).map(str, na_action="ignore")
+        return self.read(self._of_text(to_arrow(text.astype("string")).fill_null(""), name), name)
 
     def _of_text(self, cells: pa.ChunkedArray, name: str) -> pd.Series:
         """Numbers or dates if most cells are, and else categories."""
@@ -111,12 +113,16 @@ def _of_times(values: pd.Series, name: str) -> list[tuple[str, pd.Series]]:
     return [(name, days), (f"{name} (weekday)", local.dt.day_of_week), (f"{name} (hour)", local.dt.hour)]
 
 
+def _is_vector(cell: Any) -> bool:
+    return types.is_list_like(cell) and types.infer_dtype(cell.tolist() if hasattr(cell, "tolist") else cell) in _REAL
+
+
 def _of_vectors(values: pd.Series, name: str) -> list[tuple[str, pd.Series]]:
     vectors = values.dropna().tolist()
     table = np.full((len(values), len(vectors[0])), np.nan)
     for row, vector in zip(np.flatnonzero(values.notna()), vectors, strict=True):
         try:
-            table[row] = np.reshape(vector, table.shape[1])
+            table[row] = np.asarray(vector).reshape(table.shape[1])
         except (TypeError, ValueError):
             raise CellError(str(vector), f"is not a vector of {table.shape[1]} numbers") from None
     return [(f"{name}[{place}]", pd.Series(column)) for place, column in enumerate(table.T)]

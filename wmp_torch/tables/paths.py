@@ -50,8 +50,9 @@ def read_bytes(path: Path) -> bytes:
         if not compression(path):
             return path.read_bytes()
         with pa.OSFile(str(path)) as file, pa.CompressedInputStream(file, compression(path)) as stream:
-            pieces: list[bytes] = []
-            while piece := stream.read(LONGEST_LINE):
+            pieces: list[pa.Buffer] = []
+            # Arrow's plain `read` leaks its buffer when the stream is damaged.
+            while piece := stream.read_buffer(LONGEST_LINE):
                 check_expansion(path, len(pieces) * LONGEST_LINE, file.tell())
                 pieces.append(piece)
         return b"".join(pieces)
