@@ -60,6 +60,11 @@ def test_rows_that_cannot_be_matched_are_refused(graph, labels, x, message):
         wmp.classify(graph, labels, x=x)
 
 
+def test_two_orders_beside_labels_without_an_index_are_refused():
+    with pytest.raises(ValueError, match="x and mask differ in index, and labels has none"):
+        wmp.classify(EDGES, Y, pd.Series(SHOWN, IDS), x=shuffled(X))
+
+
 def test_a_shuffled_frame_of_points_keeps_its_rows_together():
     frame = shuffled(X.assign(y=NUMBERS).reset_index(drop=True))
     frame["predicted"] = wmp.classify(None, frame["y"], x=frame[[0, 1]]).table["label"]
@@ -95,6 +100,13 @@ def test_shares_and_guesses_go_by_class(named):
         assert_same(wmp.classify(EDGES, labels, guesses=shuffled(guesses), class_shares=form), expected)
     with pytest.raises(ValueError, match=f"class_shares needs a share above 0 for '{classes[0]}'"):
         wmp.classify(EDGES, labels, class_shares={classes[1]: 1})
+
+
+def test_probabilities_may_add_a_class_but_lack_none():
+    guesses = pd.DataFrame(0.1 + 0.7 * np.eye(3)[Y], IDS, ["blue", "red", "green"])
+    assert wmp.classify(EDGES, LABELS, guesses=guesses).classes == ["blue", "green", "red"]
+    with pytest.raises(ValueError, match="guesses: the labels' class 'red' is not among"):
+        wmp.classify(EDGES, LABELS, guesses=guesses.rename(columns={"red": "rot"}))
 
 
 def test_guesses_in_other_names_are_refused():
@@ -150,6 +162,10 @@ def test_the_estimator_fits_and_scores_the_labelled_rows(y, classes):
     assert model.classes_.tolist() == classes.tolist()
     assert (model.transduction_ == classes[Y]).mean() > 0.9
     assert model.score(X, y) == (model.predict(X) == classes[Y])[SHOWN].mean()
+
+
+def test_a_stated_unknown_number_may_have_become_a_float():
+    assert WMPClassifier(unknown=9).fit(X, np.where(SHOWN, Y, 9.0)).classes_.tolist() == [0, 1]
 
 
 def test_the_estimator_refuses_a_wrapped_minus_one_and_distances():

@@ -23,7 +23,15 @@ def align(arguments: dict[str, Any], has_graph: bool) -> dict[str, Any]:
     leader, first = next(iter(indexed.items()))
     if has_graph:
         _check_not_shuffled(leader, first.index, "the graph")
-    return {name: _reindexed(name, values, leader, first.index) for name, values in indexed.items()}
+    aligned = {name: _reindexed(name, values, leader, first.index) for name, values in indexed.items()}
+    anchor = next(name for name, values in arguments.items() if values is not None)
+    moved = [name for name in aligned if aligned[name] is not indexed[name]]
+    if moved and anchor != leader:
+        raise ValueError(
+            f"{leader} and {moved[0]} differ in index, and {anchor} has none to tell the order of the nodes: "
+            "put both in that order"
+        )
+    return aligned
 
 
 def _holds_flags(values: Any) -> bool:

@@ -20,7 +20,7 @@ from wmp_torch.inputs.unknown import wrapped_minus_one
 MAX_CLASSES = 1024
 MAX_DEPTH = 10_000
 # Probabilities that were rounded, or kept in half precision, miss a sum of 1 by this much.
-_ROW_SUM_SLACK = 0.05
+ROW_SUM_SLACK = 0.05
 
 
 @dataclass(frozen=True)
@@ -274,7 +274,7 @@ def _read_guesses(guesses: Tensor) -> Tensor:
     guesses = guesses.float()
     total = guesses.sum(1, keepdim=True)
     blank = guesses.isnan().all(1) | (guesses == 0).all(1)
-    wrong = ~(blank | ((guesses >= 0).all(1) & ((total[:, 0] - 1).abs() <= _ROW_SUM_SLACK)))
+    wrong = ~(blank | ((guesses >= 0).all(1) & ((total[:, 0] - 1).abs() <= ROW_SUM_SLACK)))
     if wrong.any():
         node = int(wrong.nonzero()[0])
         raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from wmp_torch.inputs.checked import read_mask
+from wmp_torch.inputs.checked import ROW_SUM_SLACK, read_mask
 from wmp_torch.inputs.names import class_mismatch, has_names, named_classes, shares_in_order, sort_classes
 from wmp_torch.inputs.unknown import is_unknown
 
@@ -18,16 +18,14 @@ def number_classes(given: dict[str, Any], settings: dict[str, Any], unknown: Any
     shares = _by_class(settings["class_shares"])
     classes = [value for values in found.values() for value in values]
     classes += [name for name in shares or () if name in classes or not is_unknown(str(name), unknown)]
+    classes += _columns_of_probabilities(given["guesses"])
     first = next(iter(columns.values()))
     classes = sort_classes(classes, getattr(first.dtype, "categories", []))
 
     if settings["num_classes"] not in (None, len(classes)):
         raise ValueError(f"num_classes is {settings['num_classes']}, but {len(classes)} classes are named")
-    if (
-        len(found) == 2
-        and settings["num_classes"] is None
-        and (cause := class_mismatch(found["labels"], found["guesses"]))
-    ):
+    cause = class_mismatch(found["labels"], found["guesses"]) if len(found) == 2 else None
+    if cause and settings["num_classes"] is None:
         raise ValueError(f"guesses: {cause}; rename them, or pass num_classes={len(classes)} if they all differ")
     if isinstance(table := given["guesses"], pd.DataFrame):
         if cause := class_mismatch(classes, table.columns.tolist(), exhaustive=True):
@@ -65,6 +63,13 @@ def _named_columns(given: dict[str, Any]) -> dict[str, pd.Series]:
         shown = torch.stack([read_mask(given[name], name, size, torch.device("cpu")) for name in masks]).any(0)
         named["labels"] = named["labels"].where(shown.numpy())
     return named
+
+
+def _columns_of_probabilities(guesses: Any) -> list[Any]:
+    """All of a frame's columns if together they are probabilities, as a model may know classes that the labels lack."""
+    if not isinstance(guesses, pd.DataFrame) or any(dtype.kind != "f" for dtype in guesses.dtypes):
+        return []
+    return guesses.columns.tolist() if abs(guesses.sum(axis=1).max() - 1) <= ROW_SUM_SLACK else []
 
 
 def _by_class(shares: Any) -> dict[Any, Any] | None:

@@ -16,7 +16,9 @@ _MINUS_ONE = r"^-1(\.0*)?$"
 def is_unknown(name: str, stated: Any = None) -> bool:
     """The empty name always is. Any names that the user `stated` take the place of the usual ones."""
     if stated is not None:
-        return name in ("", *map(str, listed(stated)))
+        # pandas makes floats of whole numbers that have gaps.
+        marks = [f"{mark}{point}" for mark in listed(stated) for point in ("", ".0")]
+        return not name or name in marks
     return re.match(f"^$|{UNKNOWN}|{PERHAPS_UNKNOWN}|{_MINUS_ONE}", name) is not None
 
 
