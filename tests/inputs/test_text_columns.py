@@ -25,6 +25,7 @@ FORMS = {
     "points and comma": lambda value: swapped(f"{value:,.2f}"),
     "spaces and comma": lambda value: swapped(f"{value:,.2f}").replace(".", "\u202f"),
     "apostrophes": lambda value: "CHF " + f"{value:,.2f}".replace(",", "'"),
+    "rupees": lambda value: f"Rs. {value:,.2f}",
     "dollars": lambda value: f"{'-' * (value < 0)}${abs(value):,.2f}",
     "dollars, then the sign": lambda value: f"${value:.2f}",
     "euros": lambda value: swapped(f"{value:,.2f}\u00a0€"),

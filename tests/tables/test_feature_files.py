@@ -76,12 +76,14 @@ def test_a_saved_array_has_a_header_of_numbers(save):
     assert job.x.to_numpy().tolist() == [[1.5, 8.5], [2.5, 9.5], [0.5, 7.5]]
 
 
-@pytest.mark.parametrize("form", ["networkx", "parquet"])
+@pytest.mark.parametrize("form", ["networkx", "dict", "parquet"])
 def test_vectors_are_features(tmp_path, form):
     vectors = dict(zip(IDS[:5], np.arange(10.0).reshape(5, 2), strict=True))
     if form == "networkx":
         nx.set_node_attributes(graph := nx.Graph(PATH), vectors, "vector")
         x = read_named(graph, LABELS, None, None, Options(feature_columns="vector")).x
+    elif form == "dict":
+        x = read(vectors).x
     else:
         pd.DataFrame(vectors.items(), columns=["node", "vector"]).to_parquet(tmp_path / "f.parquet")
         x = read(tmp_path / "f.parquet").x

@@ -65,6 +65,12 @@ def test_another_column_that_may_be_a_verdict_is_asked_about(verdicts, cells, ne
     assert verdicts(text, positive=[cells[0]]) == ([1, 4], negatives)
 
 
+@pytest.mark.parametrize("word", ["cleared", "not fraud", "false positive"])
+def test_a_column_that_denies_every_row_is_asked_about(verdicts, word):
+    with pytest.raises(ValueError, match=f"column 'status' has '{word}'"):
+        verdicts("g7\ng8\n", table("status", word, word))
+
+
 def test_verdicts_without_a_header_are_asked_about(verdicts):
     with pytest.raises(ValueError, match="row 2: column 2 has 'no'"):
         verdicts("g1,yes\ng2,no\n")
@@ -95,7 +101,16 @@ def test_a_positive_that_no_cell_holds_is_an_error(verdicts):
         verdicts(table("flag", "mule", "other"), positive=["mlue"])
 
 
-@pytest.mark.parametrize("text", ["g1, g2, g3, g4\n", "g1 g2 g3\ng4 g5 g6\n", "MY_SET\tna\tg1\tg2\tg3\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gene\ng1, g2, g3\ng4\n",
+        "g1\ng2,g3\ng4\ng5\ng6\n",
+        "g1, g2, g3, g4\n",
+        "g1 g2 g3\ng4 g5 g6\n",
+        "MY_SET\tna\tg1\tg2\tg3\n",
+    ],
+)
 def test_several_ids_on_a_line_are_refused(verdicts, text):
     with pytest.raises(ValueError, match="known0.csv.* line"):
         verdicts(text)

@@ -253,6 +253,7 @@ def test_one_label_on_each_line(save, first):
         ("id,label\na,0.0\nz,1.0\n", "id,guess\nb,0\ny,1\n"),
         (LABELS, "id,model,model\n,red,blue\nb,.9,.1\ny,.2,.8\n"),
         (LABELS, "id,first,second\nclass,red,blue\nb,.9,.1\ny,.2,.8\n"),
+        ("id,label\na,4 kg\nz,5 t\n", "id,model\nb,4 kg\ny,5 t\n"),
         (LABELS, "id,RED,BLUE\nb,.9,.1\ny,.2,.8\n"),
         (LABELS, "id,blue,remarks,red\nb,.1,sure,.9\ny,.8,,.2\n"),
     ],

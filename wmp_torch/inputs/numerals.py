@@ -12,7 +12,7 @@ from wmp_torch.inputs.spelling import flags, matches
 # The marks that a decimal may have, the usual one first.
 POINT_FIRST, COMMA_FIRST = ".,", ",."
 _PARTS = (
-    r"^(?P<sign>[+(-]?) ?(?P<currency>[A-Z]{0,2}\p{Sc} ?|[A-Z]{3} |)(?P<inner_sign>[+(-]?)"
+    r"^(?P<sign>[+(-]?) ?(?P<currency>[A-Z]{0,2}\p{Sc} ?|\pL{1,3}\.? |)(?P<inner_sign>[+(-]?)"
     r"(?P<digits>[\d.,]*\d(?:[\d.,' ’]*\d)?\.?)(?P<exponent>[eE][+-]?\d+|) ?"
     r"(?P<unit>%|\p{Sc}|°?\p{L}[\p{L}\d/]{0,7}|)\)?$"
 )
@@ -93,7 +93,7 @@ class Numerals(NamedTuple):
 def mostly_numbers(text: pa.Array, counts: np.ndarray, least: float, decimals: str) -> Numerals | None:
     """None unless over `least` cells are numbers of one kind. String i fills `counts[i]` cells."""
     # Taking strings apart is slow, and most text does not begin like a number.
-    if counts[matches(text, r"^\PL*(\p{Lu}{1,3}\PL*)?\p{Nd}")].sum() <= least:
+    if counts[matches(text, r"^\PL*(\pL{1,3}\PL*)?\p{Nd}")].sum() <= least:
         return None
     numerals = Numerals.of(text, decimals)
     return numerals if numerals.count_alike(counts) > least else None

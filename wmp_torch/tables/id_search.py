@@ -73,6 +73,13 @@ class IdSearch:
         """The column to speak of where there is no candidate."""
         return (self.named or [at for at in self.data if at in self.free] or self.free)[0]
 
+    def nodes_beside(self, ids: int) -> list[int]:
+        """The later columns of a text file that hold nodes, and that no header accounts for."""
+        later = [at for at in range(ids + 1, len(self.sheet.names)) if not isinstance(self.sheet.cells[at], pd.Series)]
+        if self.sheet.has_header:
+            return [at for at in later if not self.sheet.names[at] and self.found(at)]
+        return [at for at in later if at in self.free and self._is_text(at) and self.found(at)]
+
     def _best(self, holders: list[int]) -> list[int]:
         """By kind, then by far more nodes, then by name."""
         others = [at for at in holders if self.labelled is not None and self.kinds[at] not in (self.labelled, None)]

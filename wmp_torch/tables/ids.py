@@ -43,7 +43,13 @@ def find_ids(sheet: Sheet, options: Options, nodes: Nodes | None, labelled: str 
 
 def likely_ids(sheet: Sheet) -> list[int]:
     """With no graph to compare them with: the columns that are named as ids, or else the first."""
-    return sheet.named(NODE) or sheet.named_as_ids() or sheet.data_columns()[:1] or [0]
+    data = sheet.data_columns()
+    if named := sheet.named(NODE) or sheet.named_as_ids():
+        return named
+    if len(data) > 1 or sheet.role in LISTS:
+        return data[:1]
+    # The only column holds the values, so any index holds the ids.
+    return [at for at in range(len(sheet.names)) if at not in data][:1] or [0]
 
 
 def _choose(sheet: Sheet, search: IdSearch) -> int:
@@ -59,7 +65,12 @@ def _choose(sheet: Sheet, search: IdSearch) -> int:
             advice = "list one id on each line" if is_bare_list else "name the column of ids 'node'"
             cause = f"{sheet.describe([first, other])} both hold nodes, here {cells}"
             raise sheet.error(f"{cause}; {advice}, or choose with --id-column", differ.argmax())
-    return next((at for at in candidates if at in sheet.data_columns()), first)
+    chosen = next((at for at in candidates if at in sheet.data_columns()), first)
+    if sheet.role in LISTS and (beside := search.nodes_beside(chosen)):
+        cells = sheet[beside[0]]
+        row = cells.matches(".")[cells.codes].argmax()
+        raise sheet.error(f"{show(cells.cell(row))} stands beside an id; list one id on each line", row)
+    return chosen
 
 
 def _none_found(sheet: Sheet, search: IdSearch) -> ValueError:

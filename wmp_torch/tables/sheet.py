@@ -122,21 +122,27 @@ class Sheet:
         if pc.index(self[position].text, "").as_py() >= 0:
             raise self.error(f"the {what} is empty", self[position].among([""]).argmax())
 
-    def floats(self, position: int, what: str = "value") -> np.ndarray:
-        """NaN where a cell is no number."""
+    def floats(self, position: int) -> np.ndarray:
+        """NaN where a cell is no number, and everywhere if the column can be read in two ways."""
+        try:
+            return self._floats(position)
+        except CellError:
+            return np.full(len(self.rows), np.nan)
+
+    def _floats(self, position: int) -> np.ndarray:
         cells = self.cells[position]
         if isinstance(cells, pd.Series) and cells.dtype.kind in "iufb":
             return cells.to_numpy(float, na_value=np.nan)
         if not isinstance(cells, pd.Series) and (numbers := plain_numbers(cells, self.decimals)) is not None:
             return numbers
-        try:
-            return Numerals.of(self[position].text, self.decimals).values()[self[position].codes]
-        except CellError as error:
-            raise self.cell_error(position, error, f"the {what}", "write plain numbers") from None
+        return Numerals.of(self[position].text, self.decimals).values()[self[position].codes]
 
     def numbers(self, position: int, what: str, advice: str = "", signed: bool = False) -> np.ndarray:
         """A column of finite numbers, not negative unless they are `signed`."""
-        values = self.floats(position, what)
+        try:
+            values = self._floats(position)
+        except CellError as error:
+            raise self.cell_error(position, error, f"the {what}", "write plain numbers") from None
         if (bad := ~np.isfinite(values) | ((values < 0) & (not signed))).any():
             cell, least = show(self[position].cell(bad.argmax())), "" if signed else " from 0 up"
             raise self.error(f"the {what} {cell} is not a number{least}, like 1250.5{advice}", bad.argmax())

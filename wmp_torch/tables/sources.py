@@ -97,7 +97,7 @@ def _as_frame(source: Any, expected: Expected) -> pd.DataFrame:
     if isinstance(source, Mapping | pd.Series) and not expected.is_edges:
         keys = source.index.to_flat_index() if isinstance(source, pd.Series) else list(source)
         values = source if isinstance(source, pd.Series) else pd.Series(source.values(), dtype=object).convert_dtypes()
-        return pd.DataFrame({"node": keys, "label": values.array})
+        return pd.DataFrame({"node": keys, "value" if expected.role == "features" else "label": values.array})
     if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
         return pa.table(source).to_pandas(types_mapper=pd.ArrowDtype)
     if isinstance(source, list | np.ndarray) and (frame := pd.DataFrame(source)).shape[1] in (2, 3):

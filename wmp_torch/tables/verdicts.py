@@ -20,6 +20,7 @@ CLASSES = pa.array(["negative", "positive"])
 _BAD = "positive|bad|fraud|illicit|spam|confirmed"
 _YES = rf"^(\+?1|y|yes|t|true|x|{_BAD})$"
 _NO = r"^(0|n|no|f|false|negative|good|ok|cleared|clean|licit|legit(imate)?)$"
+_DENIAL = rf"\b(no[nt]?|un|false)\W*(a )?({_BAD})"
 _VERDICT = f"{LABEL}|verdicts?|decisions?|(is)?({_BAD})"
 _ALL_POSITIVE = "pass --all-positive if every row is one"
 
@@ -96,7 +97,8 @@ def _check_not_verdicts(sheet: Sheet, position: int) -> None:
     filled = np.array([not is_unknown(cell) for cell in column.text[:10].to_pylist()])
     few = len(words) <= len(filled) and filled.sum() <= 2 and len(words) > 1
     splits = few and (len(words) < len(column) or (yes | no).any())
-    if splits or ((yes | no) & matches(words, r"^\pL\pL")).any():
-        row = (~yes)[column.codes].argmax()
+    if splits or ((yes | no) & matches(words, r"^\pL\pL")).any() or matches(words, _DENIAL).any():
+        telling = (~yes & column.matches("."))[column.codes]
+        row = (telling if telling.any() else ~yes[column.codes]).argmax()
         cause = f"{sheet.describe([position])} has {show(column.cell(row))}, and may say which nodes are positive"
         raise sheet.error(f"{cause}; name it with --label-column or its yes with --positive, or {_ALL_POSITIVE}", row)
