@@ -67,9 +67,9 @@ def _choose(sheet: Sheet, search: IdSearch) -> int:
             raise sheet.error(f"{cause}; {advice}, or choose with --id-column", differ.argmax())
     chosen = next((at for at in candidates if at in sheet.data_columns()), first)
     if sheet.role in LISTS and (beside := search.nodes_beside(chosen)):
-        cells = sheet[beside[0]]
-        row = cells.matches(".")[cells.codes].argmax()
-        raise sheet.error(f"{show(cells.cell(row))} stands beside an id; list one id on each line", row)
+        strays = sheet[beside[0]]
+        row = strays.matches(".")[strays.codes].argmax()
+        raise sheet.error(f"{show(strays.cell(row))} stands beside an id; list one id on each line", row)
     return chosen
 
 
