@@ -71,6 +71,12 @@ def test_a_column_that_denies_every_row_is_asked_about(verdicts, word):
         verdicts("g7\ng8\n", table("status", word, word))
 
 
+@pytest.mark.parametrize("units", ["-,kg,-", "text,number,text"])
+def test_a_row_of_units_does_not_hide_the_verdicts(verdicts, units):
+    with pytest.raises(ValueError, match="row 2"):
+        verdicts(f"gene,mass,label\n{units}\ng1,2.5,yes\ng2,3.5,no\n")
+
+
 def test_verdicts_without_a_header_are_asked_about(verdicts):
     with pytest.raises(ValueError, match="row 2: column 2 has 'no'"):
         verdicts("g1,yes\ng2,no\n")

@@ -251,8 +251,6 @@ def test_one_label_on_each_line(save, first):
     [
         (LABELS, "id,guess\nb,Red\ny,Blue\n"),
         ("id,label\na,0.0\nz,1.0\n", "id,guess\nb,0\ny,1\n"),
-        (LABELS, "id,model,model\n,red,blue\nb,.9,.1\ny,.2,.8\n"),
-        (LABELS, "id,first,second\nclass,red,blue\nb,.9,.1\ny,.2,.8\n"),
         ("id,label\na,4 kg\nz,5 t\n", "id,model\nb,4 kg\ny,5 t\n"),
         (LABELS, "id,RED,BLUE\nb,.9,.1\ny,.2,.8\n"),
         (LABELS, "id,blue,remarks,red\nb,.1,sure,.9\ny,.8,,.2\n"),
@@ -267,7 +265,8 @@ def test_guesses_get_the_labels_classes(save, labels, guesses):
     [
         ("id,p_blue\nb,.1\ny,.9\n", "each class needs such a column"),
         ("id,guess\nb,rot\ny,blau\n", "'blue', 'red' is not among"),
-        ("b,.9,.1\ny,.2,.8\n", "one header row"),
+        ("id,model,model\n,red,blue\nb,.9,.1\ny,.2,.8\n", "row 2"),
+        ("id,first,second\nclass,red,blue\nb,.9,.1\ny,.2,.8\n", "one header row"),
     ],
 )
 def test_guesses_of_other_classes_are_refused(save, guesses, message):

@@ -50,7 +50,7 @@ def count_titles(rows: Rows, width: int, expected: Expected) -> int:
             return place
         if _recurs(row[0], rows[place + 1 :]) or (not expected.is_edges and expected.is_known(row[0])):
             break
-    if place and _is_header_below_titles(rows[place - 1], rows[place:][:MOST_TITLE_ROWS]):
+    if place and _ends_in_header(rows[:place], rows[place:][:MOST_TITLE_ROWS]):
         return place - 1
     for title, row in enumerate(rows[:place]):
         # A title fills its first cell alone. pandas leaves that one empty, above its index.
@@ -59,13 +59,20 @@ def count_titles(rows: Rows, width: int, expected: Expected) -> int:
     return place
 
 
-def _is_header_below_titles(row: list[str], below: Rows) -> bool:
-    """By its words, or because each column of numbers has a name there."""
-    if all(is_named(cell, HEADER_WORD) for cell in row[:2]) or any(is_named(cell, LABEL) for cell in row[1:]):
+def _ends_in_header(above: Rows, below: Rows) -> bool:
+    """Whether the last row above the data holds the names, under any names of groups, and not units under the names."""
+    *earlier, row = above
+    if all(is_named(cell, HEADER_WORD) for cell in row[:2]):
         return True
+    if len(row) != len(below[0]) or any(len(other) == len(row) and _names_a_job(other) for other in earlier):
+        return False
     above_numbers = [cell for place, cell in enumerate(row) if _holds_numbers(place, below)]
-    are_names = all(cell and not is_unknown(cell) and not re.search(r"\d", cell) for cell in above_numbers)
-    return len(row) == len(below[0]) and bool(above_numbers) and are_names
+    are_words = all(re.fullmatch(r"[^\W\d]\D*", cell) and not is_unknown(cell) for cell in (row[0], *above_numbers))
+    return _names_a_job(row) or (bool(above_numbers) and are_words)
+
+
+def _names_a_job(row: list[str]) -> bool:
+    return is_named(row[0], NODE) or any(is_named(cell, LABEL) for cell in row[1:])
 
 
 def _holds_numbers(place: int, rows: Rows) -> bool:
