@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wmp_torch.inputs.messages import show
-from wmp_torch.inputs.spelling import flags, folded
+from wmp_torch.inputs.spelling import flags, folded, matches
 from wmp_torch.tables.column import Column, canonical
 from wmp_torch.tables.sheet import Sheet
 
@@ -21,6 +21,9 @@ ADVICE = "correct it, or pass --exact to take every value as it is"
 def check_ids(sheet: Sheet, position: int) -> None:
     """Among whole numbers, 1,200 and 1.23E+18 are a spreadsheet's work, and match nothing."""
     ids = sheet[position]
+    # Most columns are cleared without a search of every id.
+    if pc.all(pc.ascii_is_decimal(ids.text)).as_py() or not matches(ids.text[:1], f"{FORMATTED}|{WHOLE}").all():
+        return
     formatted = ids.matches(FORMATTED)
     if not formatted.any():
         return

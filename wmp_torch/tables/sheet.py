@@ -53,7 +53,11 @@ class Sheet:
         """The rows of text whose first cells are each among their `allowed` values."""
         found = np.ones(len(self.rows), bool)
         for cells, values in zip(self.cells, allowed, strict=False):
-            found = found & flags(pc.is_in(cells, pa.array(values))) if found.any() else found
+            if not found.any():
+                break
+            # Comparing is several times faster than hashing.
+            is_among = pc.equal(cells, values[0]) if len(values) == 1 else pc.is_in(cells, pa.array(values))
+            found &= flags(is_among)
         return found
 
     def error(self, cause: str, row: Any = None) -> ValueError:
