@@ -98,6 +98,12 @@ def test_options_for_the_first_table_leave_a_reviewed_list_as_it_is(verdicts):
     assert verdicts(first, REVIEW.format("mule", "yes"), positive=["mule"]) == ([1, 3, 7, 8], [2])
 
 
+def test_beside_a_list_a_named_positive_settles_a_reviewer_s_words(verdicts):
+    known = table("year", 2019, 2020, 2021)
+    assert verdicts(known, REVIEW.format("yes", "not fraud"), positive=["fraud"]) == ([1, 2, 3, 7], [8])
+    assert verdicts(known, REVIEW.format("mule", "yes"), positive=["mule"]) == ([1, 2, 3, 7, 8], [])
+
+
 def test_the_positive_that_is_named_may_be_0(verdicts):
     assert verdicts(table("label", 0, 1, 0), positive=["0"]) == ([1, 3], [2])
 

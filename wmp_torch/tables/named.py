@@ -19,7 +19,7 @@ from wmp_torch.tables.labels import Labels
 from wmp_torch.tables.nodes import mismatch
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.sources import several
-from wmp_torch.tables.verdicts import CLASSES, as_verdicts, read_list, read_verdicts
+from wmp_torch.tables.verdicts import CLASSES, as_verdicts, check_positive_is_used, read_list, read_verdicts
 
 
 @dataclass
@@ -85,6 +85,7 @@ def read_ranked(
     for sheet, own in tables.each("known"):
         verdicts.append(read_verdicts(sheet, tables.ids(sheet, own), own, positive, next(iter(verdicts), None)))
     verdicts = verdicts or [as_verdicts(tables.own_labels(), positive)]
+    check_positive_is_used(verdicts, positive)
     verdicts += [read_list(sheet, tables.ids(sheet, own), 0) for sheet, own in tables.each("negatives")]
     classes = Classes(pd.Index(CLASSES.to_pylist()), [table.classes.codes for table in verdicts], None)
     job, spread = _assemble(tables, verdicts, classes)

@@ -50,8 +50,6 @@ def read_verdicts(
     marks = [] if isinstance(positive, bool) else positive
     if marks and options.label_column is None:
         holders = [at for at in others if _among(sheet[at].text, marks).any()]
-        if first is None and others and not holders:
-            raise sheet.error(f"no cell holds {listing(marks)}, which --positive names; correct it, or {_ALL_POSITIVE}")
         found = [at for at in found if at in holders] or holders or found
     if len(found) > 1:
         cause = f"any of {sheet.list_columns(found)} could say which nodes are positive"
@@ -64,7 +62,10 @@ def read_verdicts(
 
 
 def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | None = None) -> Labels:
-    """Where `positive` names values, the other values of the first table mean no, in later tables too."""
+    """Where `positive` names values, the other values of the first table mean no, in later tables too.
+
+    If the first table is a list, any word that is not a known yes means no.
+    """
     text = table.classes.text
     yes, no = matches(folded(text), _YES), matches(folded(text), _NO)
     if positive is True:
@@ -72,7 +73,7 @@ def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | N
     elif positive:
         first = first or table
         seen = _among(text, [cell for at in first.columns for cell in first.sheet[at].text.to_pylist()])
-        no |= seen
+        no |= seen | (not first.columns)
         yes = _among(text, positive) | (yes & ~seen)
     if not (understood := yes | no).all():
         row = table.rows[(~understood)[table.classes.codes].argmax()]
@@ -81,6 +82,15 @@ def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | N
             f"{cause}; write yes or no, name the positives' with --positive, or {_ALL_POSITIVE}", row
         )
     return replace(table, classes=Column(yes[table.classes.codes].astype(np.int32), CLASSES))
+
+
+def check_positive_is_used(tables: Sequence[Labels], positive: Sequence[str] | bool) -> None:
+    """A value that is misspelt would leave the verdicts unread, and every row a positive."""
+    if isinstance(positive, bool) or not positive or any(table.columns for table in tables):
+        return
+    sheet = tables[0].sheet
+    if len(sheet.data_columns()) > 1:
+        raise sheet.error(f"no cell holds {listing(positive)}, which --positive names; correct it, or {_ALL_POSITIVE}")
 
 
 def _among(text: pa.Array, values: Sequence[str]) -> np.ndarray:
