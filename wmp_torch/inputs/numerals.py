@@ -11,11 +11,14 @@ from wmp_torch.inputs.spelling import flags, matches
 
 # The marks that a decimal may have, the usual one first.
 POINT_FIRST, COMMA_FIRST = ".,", ",."
+# Unicode's whole class of letters would take milliseconds to compile, for each column.
+_LETTERS = r"A-Za-z\x{f8}-\x{52f}\x{4e00}-\x{9fff}"
 _PARTS = (
-    r"^(?P<sign>[+(-]?) ?(?P<currency>[A-Z]{0,2}\p{Sc} ?|\pL{1,3}\.? |)(?P<inner_sign>[+(-]?)"
+    rf"^(?P<sign>[+(-]?) ?(?P<currency>[A-Z]{{0,2}}\p{{Sc}} ?|[{_LETTERS}]{{1,3}}\.? |)(?P<inner_sign>[+(-]?)"
     r"(?P<digits>[\d.,]*\d(?:[\d.,' ’]*\d)?\.?)(?P<exponent>[eE][+-]?\d+|) ?"
-    r"(?P<unit>%|\p{Sc}|°?\p{L}[\p{L}\d/]{0,7}|)\)?$"
+    rf"(?P<unit>%|\p{{Sc}}|°?[{_LETTERS}][{_LETTERS}\d/]{{0,7}}|)\)?$"
 )
+_BEGINNING = rf"^[^{_LETTERS}]*([{_LETTERS}]{{1,3}}[^{_LETTERS}]*)?[0-9０-９]"
 _DIGITS = {
     ".": r"^(\d*|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
     ",": r"^(\d*|[1-9]\d{0,2}([. '’]\d{3})+)(,\d+)?$",
@@ -51,7 +54,7 @@ class Numerals(NamedTuple):
     def count_alike(self, counts: np.ndarray) -> int:
         """How many cells are numbers with no word beside them, or the commonest. String i fills `counts[i]`."""
         weights = counts * self._is_number
-        is_worded = matches(self.units, r"^\p{L}[^\p{Sc}]*$")
+        is_worded = matches(self.units, r"^[^\p{Sc}]+$")
         words = self.units.dictionary_encode().indices.to_numpy()
         return int(weights[~is_worded].sum() + np.bincount(words, weights * is_worded).max(initial=0))
 
@@ -93,7 +96,7 @@ class Numerals(NamedTuple):
 def mostly_numbers(text: pa.Array, counts: np.ndarray, least: float, decimals: str) -> Numerals | None:
     """None unless over `least` cells are numbers of one kind. String i fills `counts[i]` cells."""
     # Taking strings apart is slow, and most text does not begin like a number.
-    if counts[matches(text, r"^\PL*(\pL{1,3}\PL*)?\p{Nd}")].sum() <= least:
+    if counts[matches(text, _BEGINNING)].sum() <= least:
         return None
     numerals = Numerals.of(text, decimals)
     return numerals if numerals.count_alike(counts) > least else None
