@@ -58,7 +58,9 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         unknown: Any = None,
     ) -> None:
         self.kernel, self.n_neighbors, self.metric = kernel, n_neighbors, metric
-        self.device, self.random_state, self.unknown = device, random_state, unknown
+        self.device = device
+        self.random_state = random_state
+        self.unknown = unknown
 
     @plain_settings
     def fit(self, X: Any, y: Any) -> Self:

@@ -34,7 +34,8 @@ class Call(NamedTuple):
 
 def read_call(given: dict[str, Any], settings: dict[str, Any], device: Any, unknown: Any = None) -> Call:
     """`given` holds the arguments that describe nodes and edges."""
-    given, settings = dict(given), dict(settings)
+    given = dict(given)
+    settings = dict(settings)
     target = hetero.labelled_type(given["graph"], given["labels"]) if hetero.is_hetero(given["graph"]) else None
     if target is not None:
         given |= hetero.of_labelled_type(given, target)

@@ -62,16 +62,19 @@ class ColumnReader:
         if (numbers := plain_numbers(cells, self.decimals)) is not None:
             return pd.Series(numbers)
         encoded = cells.cast(pa.string()).dictionary_encode().combine_chunks()
-        text, codes = encoded.dictionary, encoded.indices.to_numpy()
+        text = encoded.dictionary
+        codes = encoded.indices.to_numpy()
         counts = np.bincount(codes, minlength=len(text))
         trimmed = pc.utf8_trim_whitespace(text)
         is_gap = matches(trimmed, _GAP)
         half = counts[~is_gap].sum() / 2
 
         if counts[matches(trimmed, DATE)].sum() > half:
-            values, what = read_dates(trimmed), "a date like 2024-01-31"
+            values = read_dates(trimmed)
+            what = "a date like 2024-01-31"
         elif (numerals := mostly_numbers(text, counts, half, self.decimals)) is not None:
-            values, what = pd.Index(numerals.values()), "a number like the rest"
+            values = pd.Index(numerals.values())
+            what = "a number like the rest"
         else:
             return self.categories(text, codes, name)
         if (odd := values.isna() & ~is_gap).any():

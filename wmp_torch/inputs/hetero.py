@@ -56,7 +56,8 @@ def flatten(given: dict[str, Any], target: str) -> dict[str, Any]:
         )
     first = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
 
-    parts, weights = [], []
+    parts = []
+    weights = []
     for key in data.edge_types:
         edge_index, weight = _edges(data, key)
         for ends, kind in zip(edge_index, key[::2], strict=True):

@@ -46,7 +46,8 @@ def class_mismatch(labels: Sequence[Any], others: Sequence[Any], exhaustive: boo
 
     A sample may lack a class, so one side may hold the other. An `exhaustive` list, as of probabilities, may lack none.
     """
-    ours, theirs = set(labels), set(others)
+    ours = set(labels)
+    theirs = set(others)
     if ours <= theirs or (theirs <= ours and not exhaustive):
         return None
     missing = [str(name) for name in labels if name not in theirs]

@@ -10,7 +10,8 @@ from wmp_torch.inputs.messages import CellError, DecimalMarkError, show
 from wmp_torch.inputs.spelling import flags, matches
 
 # The marks that a decimal may have, the usual one first.
-POINT_FIRST, COMMA_FIRST = ".,", ",."
+POINT_FIRST = ".,"
+COMMA_FIRST = ",."
 # Unicode's whole class of letters would take milliseconds to compile, for each column.
 _LETTERS = r"A-Za-z\x{f8}-\x{52f}\x{4e00}-\x{9fff}"
 _PARTS = (
@@ -69,7 +70,8 @@ class Numerals(NamedTuple):
         read = {mark: (~np.isnan(values)).sum() for mark, values in self.readings.items()}
         if not other or read[usual] != read[other[0]]:
             return self.readings[max(read, key=read.__getitem__)]
-        point, comma = self.readings["."], self.readings[","]
+        point = self.readings["."]
+        comma = self.readings[","]
         differ = (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
         doubtful = differ & flags(pc.match_substring(self.text, other[0]))
         if not doubtful.any():

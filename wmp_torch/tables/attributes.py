@@ -81,7 +81,8 @@ def _label_columns(sheet: Sheet, ids: Ids, table: Labels) -> list[int]:
 
 
 def _read(sheet: Sheet, position: int, reader: ColumnReader, as_category: bool) -> list[pd.Series]:
-    name, cells = sheet.names[position], sheet.cells[position]
+    name = sheet.names[position]
+    cells = sheet.cells[position]
     if as_category:
         column = sheet[position]
         columns = [(name, reader.categories(column.text, column.codes, name))]

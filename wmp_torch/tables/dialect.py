@@ -49,7 +49,8 @@ def sample_lines(data: bytes) -> list[str]:
     """The first lines that are no comments. If they are lone ids, as unlabelled nodes may be, the first fuller ones."""
     lines = (line.decode() for line in io.BytesIO(data) if line.strip(b" \t,;\n"))
     lines = (line for line in lines if not re.match(COMMENT, line))
-    sample, is_full = list(islice(lines, SAMPLE_ROWS)), re.compile(r"[,;|\t]|\S +\S").search
+    sample = list(islice(lines, SAMPLE_ROWS))
+    is_full = re.compile(r"[,;|\t]|\S +\S").search
     return sample + ([] if any(map(is_full, sample[1:])) else list(islice(filter(is_full, lines), 20)))
 
 

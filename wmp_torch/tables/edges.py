@@ -115,7 +115,8 @@ def describe_edges(
 
 def _read_types(sheet: Sheet, position: int, options: Options, notes: list[str]) -> np.ndarray:
     """They are categories, and an empty cell is one too."""
-    reader, column = ColumnReader(exact=options.exact), sheet[position]
+    reader = ColumnReader(exact=options.exact)
+    column = sheet[position]
     types = reader.categories(column.text, column.codes, sheet.names[position])
     notes += [f"{sheet.origin}: {note}" for note in reader.notes]
     return types.cat.codes.to_numpy(np.int32) + 1

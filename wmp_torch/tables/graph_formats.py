@@ -33,7 +33,8 @@ def of_networkx(graph: Any, id_name: str = "id") -> Parsed:
         names = dict.fromkeys(name for record in (default, *records) for name in record)
         return {str(name): [record.get(name, default.get(name)) for record in records] for name in names}
 
-    place, edges = {node: i for i, node in enumerate(graph)}, list(graph.edges(data=True))
+    place = {node: i for i, node in enumerate(graph)}
+    edges = list(graph.edges(data=True))
     edge_index = np.array([[place[edge[end]] for edge in edges] for end in (0, 1)], np.int32)
     of_nodes = gather(list(graph.nodes.values()), "node")
     of_nodes = {id_name: list(graph)} | {
@@ -153,7 +154,10 @@ def _pajek(data: bytes) -> Parsed:
     text = re.sub(r"(?m)^[ \t]*(%.*)?\n", "", data.decode())
     sections = re.findall(r"(?m)^[ \t]*\*(\w+)(.*)\n((?:(?![ \t]*\*).*\n)*)", text)
     of_nodes: Attributes = {}
-    edges, title, networks, directed = [], None, 0, False
+    edges = []
+    title = None
+    networks = 0
+    directed = False
     for kind, heading, body in ((kind.lower(), heading.strip(), body) for kind, heading, body in sections):
         rows = [
             [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', line)] for line in body.split("\n")[:-1]
@@ -182,10 +186,8 @@ def _pajek(data: bytes) -> Parsed:
         directed |= kind.startswith(("arcs", "matrix")) and bool(rows)
     if networks != 1:
         raise ValueError(f"one network is needed, and it holds {networks}")
-    edge_index, weights = (
-        np.array([edge[:2] for edge in edges], np.int32).reshape(-1, 2).T - 1,
-        [edge[2] for edge in edges],
-    )
+    edge_index = np.array([edge[:2] for edge in edges], np.int32).reshape(-1, 2).T - 1
+    weights = [edge[2] for edge in edges]
     if ((edge_index < 0) | (edge_index >= count)).any() or any(len(values) != count for values in of_nodes.values()):
         raise ValueError(f"an edge or a partition does not fit its {count:,} vertices")
     return Parsed(edge_index, of_nodes, {"weight": weights} if any(weights) else {}, directed, ("name", "number"))

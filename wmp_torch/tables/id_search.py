@@ -33,7 +33,9 @@ class IdSearch:
     """Text does not name nodes by chance. Whole numbers may: counts, classes and row numbers often do."""
 
     def __init__(self, sheet: Sheet, options: Options, nodes: Nodes, labelled: str | None) -> None:
-        self.sheet, self.nodes, self.labelled = sheet, nodes, labelled
+        self.sheet = sheet
+        self.nodes = nodes
+        self.labelled = labelled
         taken = sheet.named(LABEL) + sheet.present(named_columns(options, sheet.names))
         self.free = [at for at in range(len(sheet.names)) if at not in taken] or [0]
         self.kinds = [nodes.kind_named(name) if sheet.has_header else None for name in sheet.names]

@@ -50,7 +50,8 @@ def _by_line(sheet: Sheet, nodes: Nodes | None) -> Ids:
     columns = nodes.columns() if nodes else []
     if len(columns) == 1 and columns[0].matches(r"^\d{1,9}$").all() and _repeats(sheet[0]):
         numbers = columns[0].text.cast("int64").to_numpy()
-        first, last = numbers.min(), numbers.max()
+        first = numbers.min()
+        last = numbers.max()
         if first <= 1 and last <= line[-1] + first and (first == 0 or last > line[-1]):
             sheet.note(f"one label on each line, for the nodes from {first} on")
             return Ids(None, Column.of_values(pd.Index(line + first)))
@@ -64,7 +65,8 @@ def read_labels(sheet: Sheet, ids: Ids, position: int, options: Options, trusted
     """From the column at `position`."""
     if position == ids.position:
         raise sheet.error(f"{sheet.describe([position])} holds the ids; name another, or name the ids with --id-column")
-    column, earlier = sheet[position], sheet.is_predictions
+    column = sheet[position]
+    earlier = sheet.is_predictions
     if earlier and column.originals is None:
         column = replace(column, text=formulas.unescape(column.text))
     known = _known_rows(sheet, column, [] if earlier and options.unknown is None else options.unknown)

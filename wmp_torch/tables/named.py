@@ -58,7 +58,8 @@ def read_named(
     trusted = tables.labels("labels")
     if not trusted and (guesses is None or options.label_column is not None):
         trusted = [tables.own_labels()]
-    held, guessed = tables.labels("validation"), tables.labels("guesses", trusted=False)
+    held = tables.labels("validation")
+    guessed = tables.labels("guesses", trusted=False)
     # Without trusted labels, the guesses answer to the validation labels.
     first, rest = (trusted, held + guessed) if trusted else (held, guessed)
     job, spread = _assemble(tables, trusted + held + guessed, common_classes(first, rest, class_shares, options))
@@ -207,10 +208,13 @@ def _with_features(job: NamedInput, tables: JobTables, labels: list[Labels]) -> 
     elif tables.options.feature_columns is None:
         return job
     elif graph.attributes is not None:
-        sheet, ids = graph.attributes, Ids(None, graph.nodes)
+        sheet = graph.attributes
+        ids = Ids(None, graph.nodes)
     else:
-        sheet, ids = labels[0].sheet, labels[0].ids
-    first, nodes = 0, Column.of_values(job.nodes)
+        sheet = labels[0].sheet
+        ids = labels[0].ids
+    first = 0
+    nodes = Column.of_values(job.nodes)
     if ids.kind not in (None, tables.kind):
         assert job.node_type is not None and ids.kind is not None
         first = int(job.node_type.searchsorted(list(network.kinds).index(ids.kind)))

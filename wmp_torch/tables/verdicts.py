@@ -67,7 +67,9 @@ def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | N
     If the first table is a list, any word that is not a known yes means no.
     """
     text = table.classes.text
-    yes, no = matches(folded(text), _YES), matches(folded(text), _NO)
+    words = folded(text)
+    yes = matches(words, _YES)
+    no = matches(words, _NO)
     if positive is True:
         yes[:] = True
     elif positive:
@@ -101,7 +103,8 @@ def _check_not_verdicts(sheet: Sheet, position: int) -> None:
     """A column that splits the rows in two, or has words like "cleared", would make positives of what it denies."""
     column = sheet[position]
     words = folded(column.text)
-    yes, no = matches(words, _YES), matches(words, _NO)
+    yes = matches(words, _YES)
+    no = matches(words, _NO)
     if yes.all():
         return
     filled = np.array([not is_unknown(cell) for cell in column.text[:10].to_pylist()])

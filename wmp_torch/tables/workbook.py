@@ -16,13 +16,15 @@ from wmp_torch.inputs.messages import listing, show
 from wmp_torch.tables.header import ROLES, Expected
 from wmp_torch.tables.paths import check_expansion, parsing, read_bytes
 
-_MOST_ROWS, _MOST_COLUMNS = 1 << 20, 1 << 14
+_MOST_ROWS = 1 << 20
+_MOST_COLUMNS = 1 << 14
 # A sheet is judged by so many of its first rows and columns.
 _CORNER = 20
 
 
 def workbook_as_csv(path: Path, expected: Expected) -> bytes:
-    data, text = read_bytes(path), io.StringIO()
+    data = read_bytes(path)
+    text = io.StringIO()
     with parsing(path, "a workbook"):
         check_expansion(path, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), len(data))
         book = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
