@@ -17,9 +17,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from wmp_torch.native.files import whole_file
 from wmp_torch.tables.networks import read_network
 from wmp_torch.tables.options import Options
-from wmp_torch.tables.write import whole_file, write_table
+from wmp_torch.tables.write import write_table
 
 MEAN_DEGREE = 20
 REPEATS = 2

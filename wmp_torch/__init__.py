@@ -13,20 +13,25 @@ if TYPE_CHECKING:
     from wmp_torch.inputs.points import knn_graph
     from wmp_torch.result import Result
     from wmp_torch.result.ranking import Ranking
-    from wmp_torch.tables import classify_table, rank_table
+    from wmp_torch.reuse import Fit, load_fit
+    from wmp_torch.tables import apply_table, classify_table, rank_table
 
-__all__ = ["BlockModel", "Graph", "Ranking", "Result", "classify", "classify_table", "knn_graph", "rank", "rank_table"]
+__all__ = ["BlockModel", "Fit", "Graph", "Ranking", "Result"]
+__all__ += ["apply_table", "classify", "classify_table", "knn_graph", "load_fit", "rank", "rank_table"]
 __all__ += ["distributed", "nn", "paper"]
 __version__ = "0.2.0"
 
 _HOMES = {
     "BlockModel": "blockmodel",
+    "Fit": "reuse",
     "Graph": "graph",
     "Ranking": "result.ranking",
     "Result": "result",
+    "apply_table": "tables",
     "classify": "api",
     "classify_table": "tables",
     "knn_graph": "inputs.points",
+    "load_fit": "reuse",
     "rank": "api",
     "rank_table": "tables",
 }

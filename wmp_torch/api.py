@@ -7,11 +7,8 @@ import torch
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine import backends
-from wmp_torch.fit.absent_classes import find_absent
-from wmp_torch.fit.pipeline import fit
+from wmp_torch.fit.answers import answer
 from wmp_torch.fit.problem import Problem
-from wmp_torch.fit.record import Record
-from wmp_torch.fit.scoring import decide, decide_again
 from wmp_torch.inputs.call import read_call
 from wmp_torch.inputs.known import with_known
 from wmp_torch.native.settings import plain_settings
@@ -79,16 +76,7 @@ def classify(
     given = {"graph": graph, "labels": labels, "mask": mask, "val_mask": val_mask, "guesses": guesses, "x": x}
     given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
     call = read_call(given, settings, device, unknown)
-    result = solve(call.problem)
-    if call.rows is not None:
-        result = result.first_rows(call.rows)
-    if call.notes:
-        result = replace(result, notes=call.notes)
-    if call.index is None and call.classes is None:
-        return result
-    from wmp_torch.result.table import with_predictions
-
-    return with_predictions(result, call.index, call.classes)
+    return solve(call.problem).as_asked(call)
 
 
 @plain_settings
@@ -137,17 +125,4 @@ def rank(
 def solve(problem: Problem) -> Result:
     """Answer a checked problem, on one device or on one rank's part of a graph."""
     with torch.no_grad():
-        absent = find_absent(problem)
-        fitted = fit(problem if absent is None else absent.narrowed(problem))
-        record = Record.of(problem, fitted, absent)
-        pred, proba = decide(fitted.scorer, record.reached, fitted.shares_unreached())
-        for remote in fitted.remote:
-            decide_again(remote.scorer, remote.nodes, pred, proba)
-        if absent is not None:
-            proba = absent.proba(proba)
-            pred = absent.pred(pred, proba)
-        nodes, labels = problem.trusted.on(pred.device)
-        pred.index_copy_(0, nodes, labels)
-        proba.index_copy_(0, nodes, proba.new_zeros(len(nodes), proba.shape[1]).scatter_(1, labels[:, None], 1.0))
-        given = torch.zeros_like(record.reached).index_fill_(0, nodes, True)
-        return Result(pred, proba, given, record.reached, problem.graph, record)
+        return Result.of(answer(problem))

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from wmp_torch.native.files import whole_file
 from wmp_torch.tables import formulas
-from wmp_torch.tables.write import check_outputs, print_table, whole_file, write_table
+from wmp_torch.tables.write import check_outputs, print_table, write_table
 
 IDS = ["007", "=1+1", "'=1+1", "@al", "-1", "+x", 'say "hi", then', "é", "a\nb"]
 

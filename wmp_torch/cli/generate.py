@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from wmp_torch.cli.streams import tell
-from wmp_torch.tables.write import check_outputs, whole_file, write_table
+from wmp_torch.native.files import whole_file
+from wmp_torch.tables.write import check_outputs, write_table
 
 
 def run(args: Namespace) -> None:

@@ -10,9 +10,10 @@ from importlib import import_module
 from typing import Any
 
 from wmp_torch.cli.streams import discard, tell
+from wmp_torch.native.files import whole_file
 from wmp_torch.tables import classify_table, rank_table
 from wmp_torch.tables.options import Options
-from wmp_torch.tables.write import check_outputs, print_table, whole_file, write_table
+from wmp_torch.tables.write import check_outputs, print_table, write_table
 
 _SHARED = [*(field.name for field in fields(Options)), "features", "reasons", "device", "backend", "seed"]
 _OWN = {

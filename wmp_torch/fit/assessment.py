@@ -10,7 +10,7 @@ import numpy as np
 from wmp_torch.fit.estimates.class_shares import drawn_by_class, normalised
 from wmp_torch.fit.estimates.selection import compare
 from wmp_torch.fit.metrics import Heldout, score_heldout
-from wmp_torch.fit.pipeline import Fit
+from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.profile import GOLDEN
 from wmp_torch.fit.remote import Remote
 from wmp_torch.fit.sample import Sample
@@ -29,7 +29,7 @@ _SLIGHT_GAP = 0.03
 _FADING = 0.25
 
 
-def source_gains(fit: Fit) -> dict[str, float]:
+def source_gains(fit: Fitted) -> dict[str, float]:
     """The fall in held-out log-loss as each source joins those before it; NaN where no label could test it."""
     gains = dict.fromkeys(fit.scorer.sources, math.nan)
     if (sample := fit.sample) is None or not len(sample.labels):
@@ -48,7 +48,7 @@ def source_gains(fit: Fit) -> dict[str, float]:
     return gains
 
 
-def graph_shares(fit: Fit) -> np.ndarray:
+def graph_shares(fit: Fitted) -> np.ndarray:
     """[k]. As far as the labels were drawn class by class, they are what the blend sees among unlabelled nodes."""
     shares = fit.context.shares
     plan = fit.context.plan
@@ -77,7 +77,7 @@ class _Scored(NamedTuple):
     is_unmatched: np.ndarray
 
 
-def _score_sample(fit: Fit, sample: Sample, is_near: np.ndarray) -> _Scored:
+def _score_sample(fit: Fitted, sample: Sample, is_near: np.ndarray) -> _Scored:
     plan = fit.context.plan
     # Features speak of a node wherever it lies.
     is_informed = is_near[plan.at_held] | ("features" in fit.scorer.sources)
@@ -90,6 +90,7 @@ def _score_sample(fit: Fit, sample: Sample, is_near: np.ndarray) -> _Scored:
         is_unmatched=np.zeros(len(sample.labels), bool),
     )
     for remote, places in _stand_ins(fit, is_near[plan.at_held]):
+        assert remote.sample is not None
         among = remote.in_sample[plan.at_unlabelled]
         scored.proba[:, places] = cross_fitted(remote.sample)[:, places]
         scored.is_informed[places] = True
@@ -100,7 +101,7 @@ def _score_sample(fit: Fit, sample: Sample, is_near: np.ndarray) -> _Scored:
     return scored
 
 
-def assess(fit: Fit) -> Heldout | None:
+def assess(fit: Fitted) -> Heldout | None:
     if (sample := fit.sample) is None or not len(sample.labels):
         return None
     plan = fit.context.plan
@@ -117,12 +118,15 @@ def assess(fit: Fit) -> Heldout | None:
     expected = float(np.where(scored.is_unmatched, scored.at_held.max(0), stated.max(0).mean()).mean())
     shifts = _shifts(fit, scored, conductances, weight)
     unlike = next((reason for reason, unseen in shifts.items() if unseen > _TOO_MANY), None)
-    if unlike is None and _contradicts(heldout, expected):
-        unlike = f"they are far {'easier' if heldout.accuracy > expected else 'harder'} than the probabilities say"
+    unlike = unlike or contradiction(heldout, expected)
     if _lie_on_one_side(fit, conductances):
         unlike = "they all lie on one side of a two-sided graph"
     # A graph network carries each label to the guesses around it, and no run is blind to those.
-    if (guesses := fit.context.guesses) is not None and guesses.may_know_labels and not plan.size.validation_labels:
+    if (
+        (guesses := fit.context.guesses) is not None
+        and guesses.study.may_know_labels
+        and not plan.size.validation_labels
+    ):
         unlike = "the guesses may have been trained on them, so pass other labels as val_mask"
         shifts[unlike] = 1.0
     # For the nodes that the labels miss, the stated probability is the only estimate that there is.
@@ -150,7 +154,7 @@ def _label_weights(sample: Sample, shares: np.ndarray) -> np.ndarray:
     )
 
 
-def _stand_ins(fit: Fit, is_near: np.ndarray) -> Iterator[tuple[Remote, np.ndarray]]:
+def _stand_ins(fit: Fitted, is_near: np.ndarray) -> Iterator[tuple[Remote, np.ndarray]]:
     """Each remote blend with the held-out labels that it scores, as many as is its share of the predictions.
 
     Those that no flow reached go first, and the rest are spread evenly.
@@ -164,7 +168,7 @@ def _stand_ins(fit: Fit, is_near: np.ndarray) -> Iterator[tuple[Remote, np.ndarr
     yield from zip(fit.remote, np.split(order, stops.round().astype(int)), strict=False)
 
 
-def _shifts(fit: Fit, scored: _Scored, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+def _shifts(fit: Fitted, scored: _Scored, conductances: np.ndarray, weight: np.ndarray) -> dict[str, float]:
     """How held-out labels differ from unlabelled nodes: in degree, nearness to other labels and clearness of class.
 
     Each way comes with the share of the nodes that the labels then miss.
@@ -198,16 +202,18 @@ def _shifts(fit: Fit, scored: _Scored, conductances: np.ndarray, weight: np.ndar
     return {reason: unseen * (1 - scored.is_unmatched.mean()) for reason, unseen in shifts.items()}
 
 
-def _contradicts(heldout: Heldout, stated: float) -> bool:
-    """Whether their accuracy lies far from the mean probability that is `stated` elsewhere. Either may be at fault.
+def contradiction(heldout: Heldout, stated: float) -> str | None:
+    """How their accuracy lies far from the mean probability that is `stated` elsewhere, if so. Either may be at fault.
 
     Without a signal, that is the news.
     """
     gap = abs(heldout.accuracy - stated)
-    return heldout.signal and gap > max(_NOTABLE_GAP, _CLEAR_ERRORS * heldout.accuracy_error)
+    if not heldout.signal or gap <= max(_NOTABLE_GAP, _CLEAR_ERRORS * heldout.accuracy_error):
+        return None
+    return f"they are far {'easier' if heldout.accuracy > stated else 'harder'} than the probabilities say"
 
 
-def _lie_on_one_side(fit: Fit, conductances: np.ndarray) -> bool:
+def _lie_on_one_side(fit: Fitted, conductances: np.ndarray) -> bool:
     """Walks tell. They are worth their time only if next to no held-out label has a labelled neighbour."""
     context = fit.context
     if context.problem.scored is not None or (conductances[0, context.plan.at_held] > 0).mean() > 0.05:

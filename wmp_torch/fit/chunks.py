@@ -21,3 +21,18 @@ def sum_over_chunks(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     for rows in others:
         total += function(rows)
     return total
+
+
+def map_dense_rows(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """`function` of each chunk of rows, joined in place. A list of them would pin the heap between temporaries."""
+
+    def of_rows(first: int, count: int) -> Tensor:
+        return function(x.narrow_copy(0, first, count).to_dense() if x.is_sparse else x[first : first + count])
+
+    size = chunk_rows(x)
+    head = of_rows(0, min(size, len(x)))
+    joined = head.new_empty(len(x), *head.shape[1:])
+    joined[:size] = head
+    for first in range(size, len(x), size):
+        joined[first : first + size] = of_rows(first, min(size, len(x) - first))
+    return joined

@@ -10,10 +10,11 @@ from torch import Tensor
 from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import Evidence
 from wmp_torch.fit.columns.design import Design
-from wmp_torch.fit.estimates.block_model import BlockEstimate, estimate_block_model
+from wmp_torch.fit.estimates.block_model import BlockEstimate, estimate_block_model, on_even_graph
 from wmp_torch.fit.estimates.class_shares import ClassShares, count_classes
 from wmp_torch.fit.estimates.edge_weights import with_useful_weights
 from wmp_torch.fit.guesses import Guesses, guessed_nodes, read_guesses
+from wmp_torch.fit.learned import Learned
 from wmp_torch.fit.learners.runs import Run, runs_of
 from wmp_torch.fit.plan import Plan, Size, make_plan, sample_labels
 from wmp_torch.fit.problem import Problem
@@ -44,7 +45,13 @@ class Context:
     @cached_property
     def block_model(self) -> BlockEstimate:
         """It takes some passes over the graph, so it waits until the paper's flow or a reader needs it."""
-        return estimate_block_model(self.problem, self.work, self.plan, self.shares, self.guesses)
+        arguments = self.problem, self.work, self.plan, self.shares, self.guesses
+        return self.work.learned("block model", estimate_block_model, *arguments)
+
+    @cached_property
+    def without_hubs(self) -> Workspace:
+        """On the graph that the block model describes."""
+        return on_even_graph(self.problem, self.work)
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -52,7 +59,7 @@ class Context:
 
     @cached_property
     def design(self) -> Design:
-        return Design(self.work, self.problem.x, self.plan)
+        return Design(self.work.within("columns"), self.problem.x, self.plan)
 
     @property
     def label_fold(self) -> Tensor:
@@ -79,9 +86,10 @@ class Context:
         return trusted.over(guessed, self.work.graph.num_nodes)
 
 
-def prepare(problem: Problem) -> Context:
+def prepare(problem: Problem, learned: Learned | None = None) -> Context:
+    """For a fit, or to apply what one has `learned`."""
     graph = problem.graph
-    work = Workspace(graph, problem.backend, problem.seed)
+    work = Workspace(graph, problem.backend, problem.seed, learned or Learned())
     k = problem.num_classes
     own_counts = [np.bincount(part.labels, minlength=k) for part in (problem.trusted, problem.validation)]
     counts = work.host_total(np.stack(own_counts))
@@ -95,5 +103,5 @@ def prepare(problem: Problem) -> Context:
         work = replace(work, graph=with_useful_weights(work, sample))
     plan = make_plan(problem, work, size, counts, sample, profile_of(work) if problem.is_calibrated else None)
     guesses = None if guessed is None else read_guesses(problem, work, plan, guessed)
-    shares = count_classes(problem, plan, None if guesses is None else guesses.shares)
+    shares = work.learned("shares", count_classes, problem, plan, None if guesses is None else guesses.noise.shares)
     return Context(problem, work, plan, shares, guesses, nodes, labels)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,6 +33,39 @@ _MEMORISED = 0.95
 _CLEAR_ERRORS = 3
 
 
+class Noise(NamedTuple):
+    """How the guesses go with the classes.
+
+    Attributes:
+        delta: the strength of each node's likeliest class, as a noisy label.
+        shares, pi: [k], the classes' shares of the nodes and of the arc ends.
+        by_class: [k, k], the log-likelihoods of noisy labels. None for probabilities.
+        kept, power: δ and β in the log-likelihoods β·log(δq/shares + 1 − δ) of probabilities q.
+    """
+
+    delta: float
+    shares: np.ndarray
+    pi: np.ndarray
+    by_class: np.ndarray | None
+    kept: float = 1.0
+    power: float = 1.0
+
+
+class Study(NamedTuple):
+    """What only a fit needs to know of the guesses.
+
+    Attributes:
+        counts, pairs: [k] their likeliest classes, and the pairs of those where anything is fitted from them.
+        facts: for the learned prior.
+        may_know_labels: whether they suit the trusted labels so well that their model may have been trained on those.
+    """
+
+    counts: np.ndarray = NO_LABELS.labels
+    pairs: Pairs | None = None
+    facts: Sequence[float] = ()
+    may_know_labels: bool = False
+
+
 @dataclass(frozen=True)
 class Guesses:
     """
@@ -39,24 +73,17 @@ class Guesses:
         nodes: the rows whose guess counts.
         index: [n], each node's row of `log_likelihood`, whose last row is zeros.
         log_likelihood: [table, k], with a row for each of `nodes` if the guesses are `soft`, and else for each class.
-        shares, pi: [k], the classes' shares of the nodes and of the arc ends.
-        delta: the strength of each node's likeliest class, as a noisy label.
-        counts, pairs: [k] those labels, and their pairs where anything is fitted from them.
-        facts: for the learned prior.
-        may_know_labels: whether they suit the trusted labels so well that their model may have been trained on those.
     """
 
     nodes: Tensor
     index: Tensor
     log_likelihood: Tensor
-    soft: bool
-    shares: np.ndarray
-    pi: np.ndarray
-    delta: float
-    counts: np.ndarray
-    pairs: Pairs | None
-    facts: list[float]
-    may_know_labels: bool
+    noise: Noise
+    study: Study
+
+    @property
+    def soft(self) -> bool:
+        return self.noise.by_class is None
 
     def beliefs(self, shares: Tensor) -> Tensor:
         """[table, k], the probabilities that each guess leaves, from these prior `shares`."""
@@ -82,9 +109,23 @@ def guessed_nodes(guesses: Tensor, labelled: Tensor) -> Tensor:
 
 def read_guesses(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor) -> Guesses:
     assert problem.guesses is not None
-    k = problem.num_classes
-    soft = problem.guesses.ndim == 2
     given = problem.guesses[nodes]
+    noise, study = (None, Study()) if work.learned.is_final else _fit_noise(problem, work, plan, nodes, given)
+    noise = work.learned.keep("noise of guesses", noise)
+    assert noise is not None
+    if noise.by_class is None:
+        table = given.mul_(work.tensor(noise.kept / noise.shares, given.dtype)).add_(1 - noise.kept)
+        table.log_().mul_(noise.power)
+    else:
+        table = work.tensor(noise.by_class, torch.float32)
+    index = torch.full((work.graph.num_nodes,), len(table), device=nodes.device)
+    index[nodes] = torch.arange(len(nodes), device=nodes.device) if noise.by_class is None else given
+    return Guesses(nodes, index, torch.cat([table, table.new_zeros(1, problem.num_classes)]), noise, study)
+
+
+def _fit_noise(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor, given: Tensor) -> tuple[Noise, Study]:
+    k = problem.num_classes
+    soft = given.ndim == 2
     labels = given.argmax(1) if soft else given
     degree = work.graph.strength[nodes].double()
     tallies = degree.new_zeros(k, 2).index_put_((labels,), torch.stack([degree**0, degree], dim=1), accumulate=True)
@@ -108,22 +149,17 @@ def read_guesses(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor) -
 
     if soft:
         stated = float(work.host_total(given.amax(1).sum(dtype=torch.float64))) / max(counts.sum(), 1)
-        table, shares, power = _from_probabilities(problem, work, given, degree, validation, trusted)
+        noise = _from_probabilities(problem, work, given, degree, validation, trusted, delta)
     else:
         delta = delta if problem.delta else _unless_all_alike(delta, seen[0], plan.counts)
         stated = delta + (1 - delta) / k
-        by_class, shares = _from_labels(problem, plan, seen, delta)
-        table = work.tensor(by_class, torch.float32)
-        power = 1.0
-    index = torch.full((work.graph.num_nodes,), len(table), device=nodes.device)
-    index[nodes] = torch.arange(len(nodes), device=nodes.device) if soft else labels
-    facts = [soft, problem.delta is not None, delta, stated, np.log(power), counts.sum() / plan.size.nodes]
+        noise = _from_labels(problem, plan, seen, delta)
+    facts = [soft, problem.delta is not None, delta, stated, np.log(noise.power), counts.sum() / plan.size.nodes]
     facts += [trusted.accuracy, validation.accuracy, seen[0].max()]
     # A model that is right on the trusted labels more often than it claims elsewhere may have memorised them.
     facts += [np.tanh(5 * (part.accuracy - stated)) * bool(len(part.labels)) for part in (trusted, validation)]
-    table = torch.cat([table, table.new_zeros(1, k)])
     may_know_labels = _too_good(trusted, stated if soft or problem.delta else None)
-    return Guesses(nodes, index, table, soft, shares[0], shares[1], delta, counts, pairs, facts, may_know_labels)
+    return noise, Study(counts, pairs, facts, may_know_labels)
 
 
 def _too_good(trusted: Checked, stated: float | None) -> bool:
@@ -133,34 +169,36 @@ def _too_good(trusted: Checked, stated: float | None) -> bool:
 
 
 def _from_probabilities(
-    problem: Problem, work: Workspace, beliefs: Tensor, degree: Tensor, validation: Checked, trusted: Checked
-) -> tuple[Tensor, np.ndarray, float]:
-    """Log-likelihoods β·log(δq/shares + 1 − δ) [count, k], the shares [2, k] of nodes and of arc ends, and β."""
+    problem: Problem,
+    work: Workspace,
+    beliefs: Tensor,
+    degree: Tensor,
+    validation: Checked,
+    trusted: Checked,
+    delta: float,
+) -> Noise:
     kept = min(problem.delta or 1, 1 - _FLOOR)
     sums = torch.stack([beliefs.sum(0, dtype=torch.float64), (beliefs * degree[:, None]).sum(0)])
     shares = work.host_total(sums) + 1 / problem.num_classes
     shares /= shares.sum(1, keepdims=True)
     if problem.model is not None and not problem.is_calibrated:
         shares[0] = problem.model.shares.numpy().clip(min=1e-9)
-    table = beliefs.mul_(work.tensor(kept / shares[0], beliefs.dtype)).add_(1 - kept).log_()
 
     def as_likelihood(checked: Checked) -> Checked:
         return checked._replace(guesses=np.log(checked.guesses * kept / shares[0] + 1 - kept))
 
     power = 1.0 if problem.delta else power_from_labels(as_likelihood(validation), as_likelihood(trusted), shares[0])
-    return table.mul_(power), shares, power
+    return Noise(delta, shares[0], shares[1], by_class=None, kept=kept, power=power)
 
 
-def _from_labels(problem: Problem, plan: Plan, seen: np.ndarray, delta: float) -> tuple[np.ndarray, np.ndarray]:
-    """Log-likelihoods [k, k], and [2, k] the classes' shares of nodes and of arc ends.
-
-    The paper's noise is uniform, and a classifier's favours the large classes. The trusted labels tell which this is.
-    """
+def _from_labels(problem: Problem, plan: Plan, seen: np.ndarray, delta: float) -> Noise:
+    """The paper's noise is uniform, and a classifier's favours the large classes. The labels tell which this is."""
     options = np.array([_without_noise(seen, delta), seen])
     uniform = 1.0 if problem.delta else softmax(np.log(options[:, 0]) @ plan.counts + [3, 0])[0]
     noise = uniform / problem.num_classes + (1 - uniform) * seen[0]
     table = np.diag(np.log1p(delta / (1 - min(delta, MOST_DELTA)) / noise.clip(min=_FLOOR)))
-    return table, uniform * options[0] + (1 - uniform) * seen
+    shares, pi = uniform * options[0] + (1 - uniform) * seen
+    return Noise(delta, shares, pi, table)
 
 
 def _unless_all_alike(delta: float, seen: np.ndarray, labelled: np.ndarray) -> float:

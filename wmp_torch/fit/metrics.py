@@ -1,7 +1,7 @@
 """Scores on labels that had no part in their own prediction."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -26,7 +26,8 @@ class Heldout:
         signal: whether the log-loss is clearly below the baseline.
         unreached: how many of them no other label reached. They were given the class shares.
         accuracy_by_depth: of the leading flow alone, before the blend.
-        nodes, labels, proba: [count], [count] and [count, k].
+        nodes, labels, proba: [count], [count] and [count, k]. A kept fit has −1 for each node.
+        weight: [count], with a sum of 1.
         unlike: how the labels differ from the nodes that were predicted, if so much that they cannot speak for those.
     """
 
@@ -42,9 +43,13 @@ class Heldout:
     nodes: Tensor = field(repr=False)
     labels: Tensor = field(repr=False)
     proba: Tensor = field(repr=False)
+    weight: Tensor = field(repr=False)
     unreached: int = 0
     accuracy_by_depth: dict[int, float] = field(default_factory=dict, repr=False)
     unlike: str | None = None
+
+    def without_nodes(self) -> "Heldout":
+        return replace(self, nodes=torch.full_like(self.nodes, -1))
 
 
 def score_heldout(
@@ -73,6 +78,7 @@ def score_heldout(
         torch.tensor(nodes),
         torch.tensor(labels),
         torch.tensor(proba, dtype=torch.float32),
+        torch.tensor(weight),
     )
 
 

@@ -18,21 +18,21 @@ from wmp_torch.fit.blend import Blend
 from wmp_torch.fit.context import Context, prepare
 from wmp_torch.fit.estimates.class_shares import normalised
 from wmp_torch.fit.problem import Problem
-from wmp_torch.fit.remote import Remote, fit_remote
+from wmp_torch.fit.remote import Remote, fit_remote, has_remote_blends
 from wmp_torch.fit.sample import Sample, make_sample
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.sources import SOURCES
-from wmp_torch.fit.terms import Flow
+from wmp_torch.fit.terms import Flow, NoFlow, Terms
 from wmp_torch.fit.weighing import consult, tested, weigh
 
 # For nodes that nothing reaches, the graph's shares count as so many held-out labels that nothing reached.
 _REMOTE_LABELS = 30
 
 
-class Fit(NamedTuple):
+class Fitted(NamedTuple):
     """
     Attributes:
-        sample: None if nothing was fitted.
+        sample: None if nothing was fitted, or a fit was applied.
         degrees: of the sampled nodes.
         remote: for nodes that no flow reaches, in place of the `scorer`.
     """
@@ -46,9 +46,12 @@ class Fit(NamedTuple):
     def reached(self) -> Tensor:
         """[n] bool, the scored nodes that any evidence has reached."""
         marks = [terms.reached for terms in self.scorer.sources.values()]
-        reached = _any_of([*marks, *(remote.nodes for remote in self.remote)])
+        reached = _any_of(self.context, [*marks, *(remote.nodes for remote in self.remote)])
         scored = self.context.problem.scored
         return reached if scored is None else reached & scored
+
+    def reached_by_flows(self) -> Tensor:
+        return _reached_by_flows(self.context, self.scorer.sources)
 
     def scored_count(self) -> int:
         """Over all ranks."""
@@ -57,6 +60,9 @@ class Fit(NamedTuple):
 
     def shares_unreached(self) -> np.ndarray:
         """[k]. Out of the labels' reach, in small components above all, other classes may be common."""
+        return self.context.work.learned("shares out of reach", self._estimate_shares_unreached)
+
+    def _estimate_shares_unreached(self) -> np.ndarray:
         shares = self.context.shares
         held = self.context.plan.held
         if shares.known is not None:
@@ -76,10 +82,12 @@ class Fit(NamedTuple):
             return float(np.ptp(np.einsum("t,tnk->nk", weights[name][: len(sampled)], sampled), axis=1).sum())
 
         flows = {name: terms.flow for name, terms in self.scorer.sources.items() if terms.flow is not None}
+        if not flows:
+            return NoFlow(self.context.work.graph)
         return flows[max(flows, key=sway)] if len(flows) > 1 else flows.popitem()[1]
 
 
-def fit(problem: Problem) -> Fit:
+def fit(problem: Problem) -> Fitted:
     context = prepare(problem)
     sources, degrees = consult(context, SOURCES)
     if problem.is_calibrated:
@@ -88,15 +96,24 @@ def fit(problem: Problem) -> Fit:
     else:
         sample = None
         blend = Blend(np.ones(sum(len(terms.names) for terms in sources.values())), np.zeros(problem.num_classes))
-    remote = []
-    # A ranking has one scale for all nodes.
-    if sample is not None and problem.background is None and ("features" in sources or context.work.graph.relations):
+    if sample is not None and has_remote_blends(context):
         blend = tested(blend, sample)
-        by_flows = [terms.reached for terms in sources.values() if terms.flow is not None]
-        unreached = ~_any_of(by_flows)
-        remote = fit_remote(context, sources, unreached if problem.scored is None else unreached & problem.scored)
-    return Fit(context, Scorer(context.work, sources, blend, context.plan.size.span), sample, degrees, remote)
+    scorer = Scorer(context.work, sources, context.work.learned.keep("blend", blend), context.plan.size.span)
+    return Fitted(context, scorer, sample, degrees, remote_blends(context, sources))
 
 
-def _any_of(marks: list[Tensor | None]) -> Tensor:
-    return reduce(torch.logical_or, [mark for mark in marks if mark is not None])
+def remote_blends(context: Context, sources: dict[str, Terms]) -> list[Remote]:
+    if not has_remote_blends(context):
+        return []
+    unreached = ~_reached_by_flows(context, sources)
+    scored = context.problem.scored
+    return fit_remote(context, sources, unreached if scored is None else unreached & scored)
+
+
+def _reached_by_flows(context: Context, sources: dict[str, Terms]) -> Tensor:
+    return _any_of(context, [terms.reached for terms in sources.values() if terms.flow is not None])
+
+
+def _any_of(context: Context, marks: list[Tensor | None]) -> Tensor:
+    present = [mark for mark in marks if mark is not None]
+    return reduce(torch.logical_or, present or [torch.zeros_like(context.plan.fold, dtype=torch.bool)])

@@ -162,12 +162,13 @@ def make_plan(
     problem: Problem, work: Workspace, size: Size, counts: np.ndarray, labels: Labelled, profile: Profile | None
 ) -> Plan:
     """`counts` is [2, k], of the trusted labels and the validation labels. Without a `profile`, nothing is judged."""
-    flows = choose_flows(problem, size, profile)
+    flows = work.learned("flows", choose_flows, problem, size, profile)
+    is_validated = work.learned.keep("is validated", size.validation_labels > 0)
     held = hidden = NO_LABELS
     unlabelled = held_guesses = NO_LABELS.nodes
     if profile is not None:
         unlabelled = _unlabelled_sample(problem, work, profile)
-        if size.validation_labels:
+        if is_validated:
             held = sample_labels(work, problem.validation, counts[1])
             held = held.among(held.nodes.argsort())
         else:
@@ -206,7 +207,7 @@ def _hold_out(
     if problem.background is not None:
         # Cleared nodes come from the top of a list, and would teach that a high score means nothing.
         labels = labels.among((labels.labels == 1) | np.isin(labels.nodes, problem.background))
-    if runs == 1:
+    if runs == 1 and len(labels.nodes):
         # No run sees these, so they must not be all that a small component has.
         component = work.graph.components[0][:, None]
         at_labels, anywhere = work.read(Request(component, labels.nodes), Request(component, profile.nodes))

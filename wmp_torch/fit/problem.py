@@ -35,12 +35,14 @@ class Features(NamedTuple):
         names: of the columns, if they came with any.
         categories: for some columns, by their numbers, the names of their categories.
         notes: lines for the summary, on how they were read.
+        levels: like `categories`, for those that have an order. They count as numbers.
     """
 
     values: Tensor
     names: tuple[str, ...] | None = None
     categories: Mapping[int, tuple[str, ...]] = {}
     notes: tuple[str, ...] = ()
+    levels: Mapping[int, tuple[str, ...]] = {}
 
     @property
     def category_counts(self) -> np.ndarray:
@@ -66,6 +68,7 @@ class Problem:
         guesses: [n] int64 with −1 for none, or [n, k] float32 whose rows sum to 1, or to 0 for none.
         class_shares: [k] float64 on the CPU, positive, with a sum of 1.
         background: for a ranking, the nodes of class 0 that were drawn at random. Its other nodes were cleared.
+        scored_types: the types of node to score, if not those that have labels.
     """
 
     graph: Graph
@@ -81,6 +84,7 @@ class Problem:
     seed: int = 0
     x: Features | None = None
     background: np.ndarray | None = None
+    scored_types: tuple[int, ...] | None = None
 
     @property
     def is_calibrated(self) -> bool:
@@ -92,13 +96,29 @@ class Problem:
         """[n] bool, the nodes of a type that has labels, if the graph has types."""
         if (types := self.graph.node_type) is None:
             return None
+        if self.scored_types is not None:
+            return torch.isin(types, types.new_tensor(self.scored_types))
         return self.graph.total(types[self._labelled_rows()].bincount(minlength=MAX_TYPE + 1))[types] > 0
 
     @property
     def unlabelled(self) -> Tensor:
         """[n] bool, the scored nodes that have no label of either kind."""
+        return self._scored_without(self._labelled_rows())
+
+    @property
+    def inferred(self) -> Tensor:
+        """[n] bool, the scored nodes that have no trusted label."""
+        return self._scored_without(self.trusted.on(self.graph.device)[0])
+
+    @property
+    def labelled(self) -> Labelled:
+        """The labels of both kinds, by rising row."""
+        both = Labelled(*np.concatenate([np.stack(self.trusted), np.stack(self.validation)], axis=1))
+        return both.among(both.nodes.argsort())
+
+    def _scored_without(self, rows: Tensor) -> Tensor:
         nodes = torch.ones_like(self.graph.strength, dtype=torch.bool) if self.scored is None else self.scored.clone()
-        return nodes.index_fill_(0, self._labelled_rows(), False)
+        return nodes.index_fill_(0, rows, False)
 
     def _labelled_rows(self) -> Tensor:
         rows = np.concatenate([self.trusted.nodes, self.validation.nodes])

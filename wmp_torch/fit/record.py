@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,16 +12,20 @@ from torch import Tensor
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.absent_classes import Absent
 from wmp_torch.fit.assessment import assess, graph_shares, source_gains
+from wmp_torch.fit.columns.fingerprints import fingerprints
+from wmp_torch.fit.context import Context
 from wmp_torch.fit.metrics import Heldout
-from wmp_torch.fit.pipeline import Fit
+from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.plan import Size
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.terms import Flow, Route
 from wmp_torch.native.settings import plain_settings
 
+_MARKED_ROWS = 256
 
-def _on_demand[Value](method: Callable[[Any], Value]) -> "cached_property[Value]":
+
+def on_demand[Value](method: Callable[[Any], Value]) -> "cached_property[Value]":
     """Under the settings of the call itself, whatever the reader's are."""
 
     @wraps(method)
@@ -33,29 +37,46 @@ def _on_demand[Value](method: Callable[[Any], Value]) -> "cached_property[Value]
     return cached_property(in_settings)
 
 
+def _marks_of(problem: Problem) -> Tensor | None:
+    """The fingerprints of some dense rows."""
+    if problem.x is None or problem.x.values.is_sparse:
+        return None
+    values = problem.x.values
+    return fingerprints(values[:: len(values) // _MARKED_ROWS + 1])
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """Counts are over all ranks.
 
     Attributes:
-        problem: as it was given, but for the features.
+        problem: as it was given.
         absent: the classes that were left out of the `fit`.
         reached: [n] bool.
+        marks: of the features, which are the caller's own and may be changed after the call.
     """
 
     problem: Problem
-    fit: Fit
+    fit: Fitted
     absent: Absent | None
     reached: Tensor
+    marks: Tensor | None
 
     @classmethod
-    def of(cls, problem: Problem, fit: Fit, absent: Absent | None = None) -> "Record":
-        reached = fit.reached()
-        if problem.x is not None or problem.graph.relations:
-            # A new context has none of the columns that were made for the learners.
-            problem = replace(problem, x=None)
-            fit = fit._replace(context=replace(fit.context, problem=replace(fit.context.problem, x=None)))
-        return cls(problem, fit, absent, reached)
+    def of(cls, problem: Problem, fit: Fitted, absent: Absent | None = None) -> Self:
+        # A new context has none of the columns that were made for the learners.
+        return cls(problem, fit._replace(context=replace(fit.context)), absent, fit.reached(), _marks_of(problem))
+
+    def fresh_context(self) -> Context:
+        """In which the columns are made again, and are not kept."""
+        if self.marks is not None and not bool((self.marks == _marks_of(self.problem)).all()):
+            raise ValueError("x was changed in place after the call, and is needed as it was: call again")
+        return replace(self.fit.context)
+
+    @property
+    def is_applied(self) -> bool:
+        """Whether a kept fit gave it."""
+        return False
 
     @property
     def size(self) -> Size:
@@ -73,31 +94,31 @@ class Record:
     @property
     def delta(self) -> float | None:
         guesses = self.fit.context.guesses
-        return self.problem.delta if guesses is None or guesses.soft else guesses.delta
+        return self.problem.delta if guesses is None or guesses.soft else guesses.noise.delta
 
-    @_on_demand
+    @on_demand
     def flow(self) -> Flow:
         return self.fit.leading_flow()
 
-    @_on_demand
+    @on_demand
     def energy(self) -> Tensor:
         return self.flow.energy()
 
-    @_on_demand
+    @on_demand
     def route(self) -> Route:
         route = self.flow.route(self.fit.context)
         return route if self.absent is None else route._replace(classes=self.absent.present.tolist())
 
-    @_on_demand
+    @on_demand
     def heldout(self) -> Heldout | None:
         heldout = assess(self.fit)
         return heldout if heldout is None or self.absent is None else self.absent.heldout(heldout)
 
-    @_on_demand
+    @on_demand
     def gains(self) -> dict[str, float]:
         return source_gains(self.fit)
 
-    @_on_demand
+    @on_demand
     def unreached(self) -> int:
         return self.fit.scored_count() - int(self.fit.context.work.host_total(self.reached.count_nonzero()))
 
@@ -106,7 +127,7 @@ class Record:
         """How many nodes were scored though no flow reached them."""
         return sum(remote.size for remote in self.fit.remote)
 
-    @_on_demand
+    @on_demand
     def model(self) -> BlockModel:
         if self.problem.model is not None:
             return self.problem.model

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel.spectrum import Spectrum
@@ -71,6 +72,27 @@ class Flow(Protocol):
 
     def classes_by_depth(self) -> dict[int, np.ndarray]:
         """The class that led at each sampled node after some numbers of steps."""
+
+
+class NoFlow(NamedTuple):
+    """Where a fit is applied without labels."""
+
+    graph: Graph
+    name: str = "no"
+    depth: int = 0
+
+    def energy(self) -> Tensor:
+        return torch.full_like(self.graph.strength, torch.inf)
+
+    def route(self, context: Context) -> Route:
+        spectrum = Spectrum.planted(torch.from_numpy(context.shares.nodes), 0.0)
+        return Route(self.graph, spectrum, context.evidence(spectrum, 0.0, np.ones((context.plan.runs + 1, 1))), 0)
+
+    def conductances(self) -> np.ndarray:
+        return np.zeros((1, 0))
+
+    def classes_by_depth(self) -> dict[int, np.ndarray]:
+        return {}
 
 
 @dataclass(frozen=True)

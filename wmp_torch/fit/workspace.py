@@ -1,7 +1,7 @@
 """The fit's one way to the graph: passes over its arcs, sums over the ranks, and transfers to and from the host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 from wmp_torch.engine import frontier, plain
 from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.engine.submatrix import Submatrix
+from wmp_torch.fit.learned import Learned
 from wmp_torch.graph import Arcs, Graph
 from wmp_torch.graph.edge_types import Relation
 
@@ -31,6 +32,11 @@ class Workspace:
     graph: Graph
     backend: str = "auto"
     seed: int = 0
+    learned: Learned = field(default_factory=Learned)
+
+    def within(self, name: str) -> "Workspace":
+        """For a part of the fit that has names of its own for what it learns."""
+        return replace(self, learned=self.learned.within(name))
 
     # Passes over the arcs
 

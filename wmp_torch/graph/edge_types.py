@@ -1,5 +1,6 @@
 """Directions and types of edge, as subsets of a graph's slots."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from wmp_torch.graph.formats import as_tensor
 
 MAX_TYPE = 2**16 - 1
 # The rarer types count as one.
-_MOST_TYPES = 16
+MOST_TYPES = 16
 
 
 class Relation(NamedTuple):
@@ -18,6 +19,13 @@ class Relation(NamedTuple):
 
     arcs: Arcs
     reverse: Arcs
+
+
+class TypeNames(NamedTuple):
+    """What the types of `nodes` and of `edges` are called, by their numbers. Any other goes by its number."""
+
+    nodes: Mapping[int, str] = {}
+    edges: Mapping[int, str] = {}
 
 
 def read_types(types: Any, name: str, count: int | None, each: str) -> Tensor:
@@ -34,9 +42,25 @@ def read_types(types: Any, name: str, count: int | None, each: str) -> Tensor:
     return types
 
 
-def common_types(counts: Tensor) -> Tensor:
-    """New numbers for types with these `counts`, the commonest first."""
-    return counts.argsort(descending=True, stable=True).argsort().clamp_(max=_MOST_TYPES - 1)
+def commonest_first(counts: Tensor) -> tuple[int, ...]:
+    """The types that occur, from their `counts`."""
+    counts = counts.cpu()
+    present = counts.nonzero()[:, 0]
+    return tuple(present[counts[present].argsort(descending=True, stable=True)].tolist())
+
+
+def places_in_order(types: Tensor, order: Sequence[int]) -> Tensor:
+    """Each of the `types`' place in the `order`, whose entries of −1 stand for types that do not occur."""
+    table = torch.zeros(MAX_TYPE + 2, dtype=torch.int64, device="cpu")
+    table[list(order)] = torch.arange(len(order), device="cpu")
+    return table.to(types.device, non_blocking=True)[types]
+
+
+def renumbered(keys: Tensor, numbers: Tensor, directed: bool) -> Tensor:
+    """The keys of `typed_slots`, with the type t under its new number, `numbers[t]`."""
+    relation = keys >> 40
+    relation = numbers[relation >> directed] << directed | relation & directed
+    return (relation << 40 | keys & 2**40 - 1).unique()
 
 
 def typed_slots(arcs: Arcs, first: int, source: Tensor, target: Tensor, kind: Tensor, directed: bool) -> Tensor:

@@ -1,6 +1,7 @@
 """A graph that is checked and sorted once, for many calls."""
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +11,17 @@ from torch import Tensor
 
 from wmp_torch.graph.arcs import Arcs
 from wmp_torch.graph.components import components
-from wmp_torch.graph.edge_types import MAX_TYPE, Relation, common_types, read_types, typed_slots
+from wmp_torch.graph.edge_types import (
+    MAX_TYPE,
+    MOST_TYPES,
+    Relation,
+    TypeNames,
+    commonest_first,
+    places_in_order,
+    read_types,
+    renumbered,
+    typed_slots,
+)
 from wmp_torch.graph.formats import is_library_graph, read_arcs
 from wmp_torch.graph.merge import Merged, merge
 from wmp_torch.native import memory
@@ -44,7 +55,9 @@ class Graph:
 
     directed, says_directed = False, False
     node_type: Tensor | None = None
+    type_names = TypeNames()
     _typed: Tensor | None = None
+    _relation_numbers: Sequence[int] | None = None
     _trust = 1.0
 
     @plain_settings
@@ -85,18 +98,65 @@ class Graph:
 
     def _relate(self, source: Any, target: Any, weight: Any, edge_type: Any, *, directed: bool) -> None:
         """While `col` holds node ids."""
-        kept, kind = slice(None) if weight is None else weight > 0, torch.zeros_like(source, dtype=torch.int64)
+        kept = slice(None) if weight is None else weight > 0
+        kind = torch.zeros_like(source, dtype=torch.int64)
+        self.edge_order = (0,)
         if edge_type is not None:
             # An arc between two ranks is counted where its target lies.
             mine = (target >= self.first_node) & (target < self.first_node + self.num_nodes)
-            kind = self.common(edge_type, edge_type[mine])
+            self.edge_order = self._order_of(edge_type[mine])
+            kind = places_in_order(edge_type, self.edge_order)
         self.directed = bool(directed)
         self._typed = typed_slots(self.arcs, self.first_node, source[kept], target[kept], kind[kept], directed)
 
-    def common(self, types: Tensor, counted: Tensor | None = None) -> Tensor:
-        """`types`, numbered by how often they are `counted` over all ranks, with the rare ones as one."""
-        counts = (types if counted is None else counted).bincount(minlength=MAX_TYPE + 1)
-        return common_types(self.total(counts))[types]
+    def _order_of(self, types: Tensor) -> tuple[int, ...]:
+        return commonest_first(self.total(types.bincount(minlength=MAX_TYPE + 1)))
+
+    @cached_property
+    def node_order(self) -> tuple[int, ...]:
+        """The types of node, the commonest first."""
+        return () if self.node_type is None else self._order_of(self.node_type)
+
+    @cached_property
+    def edge_order(self) -> tuple[int, ...]:
+        """The types of edge, the commonest first. Where none is given, the kinds of its ends make an edge's type."""
+        return () if self.node_type is None else self._order_of(self._types_by_ends())
+
+    @property
+    def node_kind(self) -> Tensor:
+        """[n], the place of each node's type in `node_order`, with the rare ones as one."""
+        assert self.node_type is not None
+        return places_in_order(self.node_type, self.node_order).clamp_(max=MOST_TYPES - 1)
+
+    @property
+    def is_typed_by_ends(self) -> bool:
+        return self._typed is None and self.node_type is not None
+
+    def _types_by_ends(self) -> Tensor:
+        theirs, ours = self._at_both_ends(self.node_kind)
+        return torch.minimum(theirs, ours) << 8 | torch.maximum(theirs, ours)
+
+    def with_node_order(self, order: tuple[int, ...]) -> Self:
+        """With the types of node in another graph's `order`. It holds all of this one's, and −1 for any other."""
+        other = self._copy()
+        other.node_order = order
+        if self.is_typed_by_ends:
+            vars(other).pop("edge_order", None)
+        return other
+
+    def with_edge_order(self, order: tuple[int, ...], relation_numbers: Sequence[int]) -> Self:
+        """The same for the types of edge. It then has that graph's relations, of which some may be empty."""
+        other = self._copy()
+        other.edge_order = order
+        other._relation_numbers = relation_numbers
+        if self._typed is not None:
+            numbers = places_in_order(self._typed.new_tensor(self.edge_order), order)
+            other._typed = renumbered(self._typed, numbers, self.directed)
+        return other
+
+    @property
+    def relation_numbers(self) -> list[int]:
+        return list(self._slots_by_relation())
 
     @cached_property
     def relations(self) -> list[Relation]:
@@ -125,12 +185,16 @@ class Graph:
         if (keys := self._typed) is None:
             if self.node_type is None:
                 return {}
-            theirs, ours = self._at_both_ends(self.common(self.node_type))
-            kind = self.common(torch.minimum(theirs, ours) << 8 | torch.maximum(theirs, ours))
+            kind = places_in_order(self._types_by_ends(), self.edge_order)
             keys = (kind << 40 | torch.arange(self.num_arcs, device=self.device)).sort().values
-        sizes = (keys >> 40).bincount(minlength=64)
+        if len(self.edge_order) > MOST_TYPES:
+            lumped = torch.arange(len(self.edge_order), device=self.device).clamp_(max=MOST_TYPES - 1)
+            keys = renumbered(keys, lumped, self.directed)
+        sizes = (keys >> 40).bincount(minlength=2 * MOST_TYPES)
         parts = (keys & 2**40 - 1).split(sizes.tolist())
-        return {relation: parts[relation] for relation in self.total(sizes).nonzero()[:, 0].tolist()}
+        numbers = self._relation_numbers
+        numbers = self.total(sizes).nonzero()[:, 0].tolist() if numbers is None else numbers
+        return {relation: parts[relation] for relation in numbers}
 
     def _among(self, slots: Tensor) -> Self:
         """With only some rising `slots`, which hold both arcs of each edge."""

@@ -21,7 +21,7 @@ class Call(NamedTuple):
     Attributes:
         rows: how many of the first nodes the caller asked about, if not all.
         index: of the labels or guesses, if they came from pandas.
-        classes: a pandas index, if they have names.
+        classes: their names, if they have any.
         notes: lines for the summary.
     """
 
@@ -34,27 +34,39 @@ class Call(NamedTuple):
 
 def read_call(given: dict[str, Any], settings: dict[str, Any], device: Any, unknown: Any = None) -> Call:
     """`given` holds the arguments that describe nodes and edges."""
-    given = dict(given)
     settings = dict(settings)
-    target = hetero.labelled_type(given["graph"], given["labels"]) if hetero.is_hetero(given["graph"]) else None
-    if target is not None:
-        given |= hetero.of_labelled_type(given, target)
-    else:
-        given |= align({name: given[name] for name in _BY_NODE}, has_graph=given["graph"] is not None)
+    given, target = line_up(given)
     index = index_of(given["guesses"] if given["labels"] is None else given["labels"])
     notes: list[str] = []
     classes = _read_classes(given, settings, unknown, notes)
-
     rows = None
     if target is not None:
         rows = len(given["labels"])
         given = hetero.flatten(given, target)
-    elif given["graph"] is None:
-        given |= _of_points(given, settings, device)
-    edges = {name: given.pop(name) for name in _OF_EDGES}
-    problem = read_problem(**given, device=device, edges=edges, **settings)
+    problem = as_problem(given, settings, device)
     notes += () if problem.x is None else problem.x.notes
     return Call(problem, rows, index, classes, tuple(notes))
+
+
+def line_up(given: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    """With all that has a row for each node in one order; and the labelled type of a `HeteroData`."""
+    if hetero.is_hetero(given["graph"]):
+        target = hetero.labelled_type(given["graph"], given["labels"])
+        return given | hetero.of_labelled_type(given, target), target
+    return given | align({name: given[name] for name in _BY_NODE}, has_graph=given["graph"] is not None), None
+
+
+def as_problem(given: dict[str, Any], settings: dict[str, Any], device: Any, learns: bool = True) -> Problem:
+    """Once classes are numbers, and a `HeteroData` is flat. Only a call that `learns` needs labels."""
+    given = dict(given)
+    if given["graph"] is None:
+        given |= _of_points(given, settings, device)
+    type_names = given.pop("type_names", None)
+    edges = {name: given.pop(name) for name in _OF_EDGES}
+    problem = read_problem(**given, device=device, edges=edges, learns=learns, **settings)
+    if type_names is not None:
+        problem.graph.type_names = type_names
+    return problem
 
 
 def _read_classes(given: dict[str, Any], settings: dict[str, Any], unknown: Any, notes: list[str]) -> Any:

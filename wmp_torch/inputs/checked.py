@@ -43,13 +43,14 @@ def read_problem(
     x: Any,
     device: Any,
     edges: dict[str, Any],
+    learns: bool = True,
     **options: Any,
 ) -> Problem:
     """Check everything, and only then build the graph, with the keywords in `edges`."""
     for name, value in edges.items() if isinstance(graph, Graph) else ():
         if value is not None and value is not False and not (name == "directed" and graph.directed):
             raise ValueError(f"a prepared Graph has its weights, direction and types already: pass {name} to wmp.Graph")
-    device = read_device(_device_of(graph) if device is None else device)
+    device = device_for(graph, device)
     known = read_known(labels, mask, val_mask, guesses, device)
     size = graph.num_nodes if isinstance(graph, Graph) else stated_size(graph)
     if size is not None and size > known.size:
@@ -62,7 +63,8 @@ def read_problem(
         x = read_features(x, known.size, device)
         budget.check_features(known.size, x.values.shape[1], device)
     typed = [edges["directed"] or None, edges["edge_type"], edges["node_type"]]
-    if x is not None or any(part is not None for part in typed) or (isinstance(graph, Graph) and graph.relations):
+    is_typed = any(part is not None for part in typed) or (isinstance(graph, Graph) and graph.relations)
+    if learns and (x is not None or is_typed):
         check_learnable(len(known.trusted.nodes), settings)
     job: dict[str, Any] = settings | {"validated": len(known.validation.nodes) > 0}
     if isinstance(graph, Graph):
@@ -186,6 +188,11 @@ def read_device(device: Any) -> torch.device:
     if device.type == "mps":
         raise ValueError("device is mps, which lacks the float64 that the fit needs: pass device='cpu'")
     return device
+
+
+def device_for(graph: Any, device: Any) -> torch.device:
+    """The one that was asked for, or else the graph's."""
+    return read_device(_device_of(graph) if device is None else device)
 
 
 def _device_of(graph: Any) -> torch.device:

@@ -1,13 +1,15 @@
 """A call's labels, guesses and shares, where they go by the classes' names, as numbers in one order."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from wmp_torch.inputs.checked import ROW_SUM_SLACK, read_mask
-from wmp_torch.inputs.names import class_mismatch, has_names, named_classes, shares_in_order, sort_classes
+from wmp_torch.inputs.messages import listing
+from wmp_torch.inputs.names import as_name, class_mismatch, has_names, named_classes, shares_in_order, sort_classes
 from wmp_torch.inputs.unknown import is_unknown
 
 
@@ -38,6 +40,38 @@ def number_classes(given: dict[str, Any], settings: dict[str, Any], unknown: Any
         is_class = values.isin(found[name])
         given[name] = index.get_indexer(values.astype(object).where(is_class))
     return pd.Index(classes, tupleize_cols=False)
+
+
+def number_as(given: dict[str, Any], classes: Sequence[Any], unknown: Any, notes: list[str]) -> None:
+    """Put the numbers of a fit's `classes` in place of the names in `given`. Rows of k entries go by position."""
+    numbers = {as_name(name): number for number, name in enumerate(classes)}
+    for name in ("labels", "guesses"):
+        values = given[name]
+        if values is None:
+            continue
+        if isinstance(values, pd.DataFrame) and values.shape[1] > 1:
+            given[name] = _in_order_of_classes(values, list(numbers), name)
+            continue
+        cells = values.cpu().numpy() if isinstance(values, torch.Tensor) else np.asarray(values, object)
+        if cells.shape[1:] not in ((), (1,)):
+            continue
+        column = pd.Series(cells.reshape(-1))
+        if name == "labels" and given["mask"] is not None:
+            column = column.where(read_mask(given["mask"], "mask", len(column), torch.device("cpu")).numpy())
+        codes, distinct = pd.factorize(column)
+        spelt = [as_name(value) for value in distinct.tolist()]
+        found = np.array([numbers.get(text, -1) for text in spelt] + [-1])[codes]
+        strays = pd.Series(np.array([*spelt, None], object)[codes[(found < 0) & (codes >= 0)]])
+        if new := named_classes(strays, name, unknown, notes):
+            raise ValueError(f"{name}: the fit has no class {listing(new)}; it has {listing(list(numbers))}")
+        given[name] = found
+
+
+def _in_order_of_classes(table: pd.DataFrame, classes: list[str], name: str) -> np.ndarray:
+    titles = [as_name(title) for title in table.columns]
+    if sorted(titles) != sorted(classes):
+        raise ValueError(f"{name} has the columns {listing(titles)}, and needs the fit's classes: {listing(classes)}")
+    return table.set_axis(titles, axis=1)[classes].to_numpy()
 
 
 def order_by_number(given: dict[str, Any], settings: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.problem import Features
+from wmp_torch.graph.edge_types import TypeNames
 from wmp_torch.graph.formats import as_tensor, as_torch_sparse, is_a
 from wmp_torch.inputs.aligned import align
 from wmp_torch.inputs.node_features import read_features, sparse
@@ -21,15 +22,15 @@ def is_hetero(graph: Any) -> bool:
 
 
 def labelled_type(data: Any, labels: Any, name: str = "labels") -> str:
-    if not isinstance(labels, dict) or len(labels) != 1 or not set(labels) <= set(_node_types(data)):
-        raise ValueError(f"with HeteroData, {name} is a dict with one of its node types as key: {_node_types(data)}")
+    if not isinstance(labels, dict) or len(labels) != 1 or not set(labels) <= set(node_types(data)):
+        raise ValueError(f"with HeteroData, {name} is a dict with one of its node types as key: {node_types(data)}")
     return next(iter(labels))
 
 
 def of_labelled_type(given: dict[str, Any], target: str) -> dict[str, Any]:
     """The labels and masks out of their dicts, and these and `x` in the order of the nodes."""
     x = given["x"]
-    types = _node_types(given["graph"])
+    types = node_types(given["graph"])
     if x is not None and (not isinstance(x, dict) or not set(x) <= set(types)):
         raise ValueError(f"with HeteroData, x is a dict by node type, such as data.x_dict, with keys among {types}")
     own = {name: given[name][target] if isinstance(given[name], dict) else given[name] for name in _BY_NODE}
@@ -48,7 +49,7 @@ def flatten(given: dict[str, Any], target: str) -> dict[str, Any]:
         if given[name] is not None:
             raise ValueError(f"HeteroData brings its own weights and types: leave out {name}")
     sizes = {target: len(given["labels"])}
-    sizes |= {kind: count_nodes(data, kind) for kind in _node_types(data) if kind != target}
+    sizes |= {kind: count_nodes(data, kind) for kind in node_types(data) if kind != target}
     if (size := count_nodes(data, target)) > sizes[target]:
         raise ValueError(
             f"the graph has {size} nodes of type {target!r}, but labels has {sizes[target]} rows: "
@@ -72,6 +73,7 @@ def flatten(given: dict[str, Any], target: str) -> dict[str, Any]:
         "edge_type": torch.repeat_interleave(torch.tensor([part.shape[1] for part in parts], dtype=torch.int64)),
         "edge_weight": _joined_weights(parts, weights),
         "node_type": torch.repeat_interleave(torch.tensor(list(sizes.values()))),
+        "type_names": TypeNames(dict(enumerate(sizes)), dict(enumerate(map(" ".join, data.edge_types)))),
         "x": None if given["x"] is None else _block_diagonal(given["x"], sizes, first, edges.device),
     }
     return flat | {name: _padded(given[name], name, sizes[target], sum(sizes.values())) for name in _BY_NODE}
@@ -85,7 +87,7 @@ def count_nodes(data: Any, kind: str) -> int:
     return max((int(ids.max()) + 1 for ids in ends if len(ids)), default=0)
 
 
-def _node_types(data: Any) -> list[str]:
+def node_types(data: Any) -> list[str]:
     return list(dict.fromkeys([*data.node_types, *(end for key in data.edge_types for end in key[::2])]))
 
 
@@ -124,12 +126,14 @@ def _block_diagonal(x: Any, sizes: dict[str, int], first: dict[str, int], device
     features = {kind: read_features(x[kind], sizes[kind], device, f"x[{kind!r}]") for kind in x}
     names: list[str] = []
     categories: dict[int, tuple[str, ...]] = {}
+    levels: dict[int, tuple[str, ...]] = {}
     for kind, part in features.items():
-        categories |= {len(names) + column: levels for column, levels in part.categories.items()}
+        categories |= {len(names) + column: named for column, named in part.categories.items()}
+        levels |= {len(names) + column: named for column, named in part.levels.items()}
         names += [f"{kind}: {part.name(column)}" for column in range(part.values.shape[1])]
     blocks = {kind: part.values for kind, part in features.items()}
     notes = tuple(note for part in features.values() for note in part.notes)
-    return Features(_joined(blocks, sizes, first, device), tuple(names), categories, notes)
+    return Features(_joined(blocks, sizes, first, device), tuple(names), categories, notes, levels)
 
 
 def _joined(blocks: dict[str, Tensor], sizes: dict[str, int], first: dict[str, int], device: torch.device) -> Tensor:

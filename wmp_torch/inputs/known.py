@@ -30,16 +30,17 @@ def with_known(given: dict[str, Any], known: Any, negatives: Any, num_nodes: int
     if "x" in aligned:
         given["x"] = given["x"] | {kind: rows["x"]} if by_type else rows["x"]
     if num_nodes is None:
-        num_nodes = _size(given, known) if kind is None else count_nodes(graph, kind)
+        flags = known if as_tensor(known, "known").dtype == torch.bool else None
+        num_nodes = count_rows(given, flags) if kind is None else count_nodes(graph, kind)
     labels = _labels(known, rows["negatives"], operator.index(num_nodes))
     given["labels"] = labels if kind is None else {kind: labels}
     return given, index_of(aligned.get("known"))
 
 
-def _size(given: dict[str, Any], known: Any) -> int:
-    """From whatever has a row for each node, or else from the largest id of an edge."""
-    graph, known = given["graph"], as_tensor(known, "known")
-    by_node = given["x"], given["node_type"], known if known.dtype == torch.bool else None
+def count_rows(given: dict[str, Any], other: Any) -> int:
+    """From whatever has a row for each node, as `other` has unless it is None, or else from the largest id of an edge."""
+    graph = given["graph"]
+    by_node = given["x"], given["node_type"], other
     for rows in (part for part in by_node if part is not None):
         return rows.shape[0] if hasattr(rows, "shape") else len(rows)
     return graph.num_nodes if isinstance(graph, Graph) else stated_size(graph) or read_arcs(graph).num_nodes or 0

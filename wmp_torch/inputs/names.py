@@ -20,6 +20,11 @@ def has_names(values: Any) -> bool:
     return getattr(getattr(dtype, "dtype", None), "kind", "") in ("O", "U", "S", "T")
 
 
+def as_name(value: Any) -> str:
+    """The text by which a class or category is matched. A gap turns a column's 1 into 1.0, and that is the same."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def named_classes(values: Any, name: str, unknown: Any, notes: list[str]) -> list[Any]:
     """The distinct values of a pandas Series that are classes. `notes` is told of the labels that were dropped."""
     counts = values.value_counts(sort=False)

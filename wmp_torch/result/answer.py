@@ -3,20 +3,30 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
+from wmp_torch.fit.answers import Answers
+from wmp_torch.fit.conformal import threshold_for
+from wmp_torch.fit.cross_validation import cross_validate
 from wmp_torch.fit.metrics import Heldout
+from wmp_torch.fit.novelty import novelty_of
 from wmp_torch.fit.record import Record
 from wmp_torch.graph import Graph
+from wmp_torch.inputs.call import Call
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, Influence, explain_rows
 from wmp_torch.result.named_rows import rows_of, with_names
 from wmp_torch.result.suggest import suggestions
 from wmp_torch.result.summary import summarise
+
+if TYPE_CHECKING:
+    from wmp_torch.reuse import Fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +43,7 @@ class Result:
         table: the predictions as a data frame, from `classify_table` or for labels that are names or a pandas Series.
         ids, classes: from `classify_table` or for named classes, the name of each row and each column of `proba`.
         notes: further lines of the summary.
+        applied: the fit that gave it, if it came from `Fit.apply`.
     """
 
     pred: Tensor
@@ -46,6 +57,23 @@ class Result:
     ids: Any = None
     classes: Any = None
     notes: tuple[str, ...] = ()
+    applied: "Fit | None" = None
+
+    @classmethod
+    def of(cls, answers: Answers) -> "Result":
+        record = answers.record
+        return cls(answers.pred, answers.proba, answers.given, record.reached, record.problem.graph, record)
+
+    def as_asked(self, call: Call) -> "Result":
+        """With the rows, names and notes of the `call`."""
+        result = self if call.rows is None else self.first_rows(call.rows)
+        if call.notes:
+            result = replace(result, notes=call.notes)
+        if call.index is None and call.classes is None:
+            return result
+        from wmp_torch.result.table import with_predictions
+
+        return with_predictions(result, call.index, call.classes)
 
     @property
     def energy(self) -> Tensor:
@@ -76,6 +104,54 @@ class Result:
     def sources(self) -> dict[str, float]:
         """The sources of evidence that ran, and how far each lowered the held-out log-loss of those before it."""
         return dict(self.record.gains)
+
+    @cached_property
+    def fit(self) -> "Fit":
+        """What was learned, without the graph: to `save`, or to `apply` to other nodes."""
+        from wmp_torch.reuse import Fit
+
+        self._require_whole("fit")
+        return self.applied or Fit.of(self.record, self.classes)
+
+    @plain_settings
+    def sets(self, coverage: float = 0.9) -> Tensor:
+        """[n, k] bool, for each node the classes among which is the true one, for a share `coverage` of the nodes.
+
+        A set that holds one class is an answer, and any other abstains. A trusted label is alone in its set.
+        """
+        threshold = threshold_for(self.heldout, coverage)
+        return self.proba >= torch.where(self.given, 1.0, threshold)[:, None]
+
+    @property
+    def novelty(self) -> Tensor:
+        """[n] from 0 to 1, the share of the labelled nodes that are more like the other labelled ones than a node is."""
+        self._require_whole("novelty")
+        return self._novelty[: len(self.pred)]
+
+    @cached_property
+    @plain_settings
+    def _novelty(self) -> Tensor:
+        with torch.no_grad():
+            return novelty_of(self.record)
+
+    @plain_settings
+    def audit(self) -> Any:
+        """A data frame of every given label, each judged without itself, the least believable first.
+
+        Its columns are node, label, the label's probability, and the likeliest class. It takes several fits.
+        """
+        from wmp_torch.result.table import audit_table
+
+        self._require_whole("audit")
+        return audit_table(self.record.problem.labelled, self.cross_validated, self.ids, self.classes)
+
+    @cached_property
+    @plain_settings
+    def cross_validated(self) -> np.ndarray:
+        """[labels, k], for trusted and validation labels by rising row: probabilities from fits that never saw each."""
+        self.record.fresh_context()
+        with torch.no_grad():
+            return cross_validate(self.record.problem)
 
     def explain(self, node: Any, top: int | None = 10) -> Explanation:
         """What decided between the two likeliest classes of `node`: the sources, and the `top` labels or all.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.pipeline import Fit
+from wmp_torch.fit.pipeline import Fitted
 from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.terms import Route
 from wmp_torch.result.influence import label_parts
@@ -47,7 +47,7 @@ class Explanation(list[Influence]):
 
 
 def explain_rows(
-    fit: Fit,
+    fit: Fitted,
     route: Route,
     energy: Tensor,
     rows: np.ndarray,

@@ -1,10 +1,13 @@
 """A result as a data frame, under the user's ids and class names."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from wmp_torch.fit.problem import Labelled
 from wmp_torch.inputs.names import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.result import Result
 from wmp_torch.result.ranking import Ranking
@@ -17,13 +20,33 @@ def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class:
     answered = given | reached
     columns = {
         "node": nodes,
-        "label": classes.to_series().convert_dtypes().array.take(np.where(answered, pred, -1), allow_fill=True),
+        "label": _named(classes, np.where(answered, pred, -1)),
         "probability": np.where(answered, proba[np.arange(len(pred)), pred], np.nan),
         "source": pd.Categorical.from_codes(np.select([given, reached], [0, 1], 2), SOURCES),
     }
     if every_class:
         columns |= {f"{PROBABILITY_PREFIX}{name}": proba[:, j] for j, name in enumerate(classes)}
     return pd.DataFrame(columns)
+
+
+def audit_table(labelled: Labelled, proba: np.ndarray, ids: pd.Index | None, classes: list[Any] | None) -> pd.DataFrame:
+    """From each label's `proba` [labels, k], which is NaN where the others could not judge it."""
+    own = proba[np.arange(len(proba)), labelled.labels]
+    order = np.argsort(own, kind="stable")
+    names = pd.Index(classes or range(proba.shape[1]), tupleize_cols=False)
+    likeliest = np.where(np.isnan(own), -1, proba.argmax(1))
+    columns = {
+        "node": labelled.nodes[order] if ids is None else ids[labelled.nodes[order]],
+        "label": _named(names, labelled.labels[order]),
+        "probability": own[order],
+        "likeliest": _named(names, likeliest[order]),
+    }
+    return pd.DataFrame(columns)
+
+
+def _named(classes: pd.Index, numbers: np.ndarray) -> Any:
+    """−1 is missing."""
+    return classes.to_series().convert_dtypes().array.take(numbers, allow_fill=True)
 
 
 def ranked_list(nodes: pd.Index, ranking: Ranking) -> pd.DataFrame:
@@ -34,15 +57,15 @@ def ranked_list(nodes: pd.Index, ranking: Ranking) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def with_predictions(result: Result, index: pd.Index | None, classes: pd.Index | None) -> Result:
+def with_predictions(result: Result, index: pd.Index | None, classes: Sequence[Any] | None) -> Result:
     """With a table under the labels' `index`. Where `classes` have names, the methods go by ids and names too."""
     index = pd.RangeIndex(len(result.pred)) if index is None else index
     nodes = index.to_flat_index()
-    names = pd.RangeIndex(result.proba.shape[1]) if classes is None else classes
+    names = pd.RangeIndex(result.proba.shape[1]) if classes is None else pd.Index(classes, tupleize_cols=False)
     table = _under(index, predictions(nodes, names, result, every_class=len(names) == 2))
     if classes is None:
         return replace(result, table=table)
-    return replace(result, table=table, ids=nodes, classes=classes.tolist())
+    return replace(result, table=table, ids=nodes, classes=names.tolist())
 
 
 def with_list(ranking: Ranking, index: pd.Index) -> Ranking:

@@ -1,12 +1,9 @@
-"""Write files whole or not at all."""
+"""Tables as files, and the checks on where they go."""
 
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -39,32 +36,6 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         if not os.access(output if output.exists() else output.resolve().parent, os.W_OK):
             raise ValueError(f"{output}: no permission to write there")
         taken.append((output, "another output"))
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes the place of `path` if the block ends well and is removed if not."""
-    if path.exists() and not path.is_file():  # /dev/null or a pipe, which must not be replaced
-        draft = path
-    else:
-        path = path.resolve()
-        draft = path.with_name(f".{secrets.token_hex(4)}.{path.name[-100:]}")
-    try:
-        if draft != path:
-            draft.touch(exist_ok=False)
-            if path.exists():
-                shutil.copymode(path, draft)
-        yield draft
-        if draft != path:
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.replace(path)
-    except OSError as error:
-        # One without a number has its file's name already.
-        raise error if error.errno is None else OSError(f"{path}: {os.strerror(error.errno)}") from None
-    finally:
-        if draft != path:
-            draft.unlink(missing_ok=True)
 
 
 def write_table(frame: pd.DataFrame, path: Path, like: Path | None = None) -> int:

@@ -16,10 +16,11 @@ from wmp_torch.cli.cluster.reading import read_share
 from wmp_torch.cli.streams import tell
 from wmp_torch.distributed.entry import classify
 from wmp_torch.distributed.ranks import Ranks
+from wmp_torch.native.files import whole_file
 from wmp_torch.result.summary import suspicion
 from wmp_torch.result.table import predictions
 from wmp_torch.tables.paths import format_suffix
-from wmp_torch.tables.write import whole_file, write_table
+from wmp_torch.tables.write import write_table
 
 _ONE_PROCESS = ["report", "reasons", "more_edges", "more_labels", "validation", "features", "feature_columns"]
 _ONE_PROCESS += ["category_columns", "bipartite", "edge_type", "sign"]

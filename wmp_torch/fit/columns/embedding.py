@@ -22,13 +22,15 @@ def column_sums(x: Tensor, values: Tensor) -> Tensor:
 
 def embed_dense(work: Workspace, x: Tensor) -> Tensor:
     """[n, up to 256], by falling variance."""
-    return _components(work, x.shape[1], x.matmul, x.T.matmul)
+    return x @ work.tensor(work.learned("table axes", _axes, work, x.shape[1], x.matmul, x.T.matmul))
 
 
 def embed_words(work: Workspace, x: Tensor) -> Tensor:
     """The same for a sparse bag of words, which are weighted by their rarity."""
-    unit = unit_rows(x, word_weights(x, work.graph.all_nodes, work.total))
-    return _components(work, x.shape[1], *products(unit))
+    weights = work.learned("word weights", word_weights, x, work.graph.all_nodes, work.total)
+    unit = unit_rows(x, work.tensor(weights))
+    times = product(unit)
+    return times(work.tensor(work.learned("word axes", lambda: _axes(work, x.shape[1], times, product(unit.T)))))
 
 
 def word_weights(x: Tensor, rows: int, total: Product = lambda sums: sums) -> Tensor:
@@ -49,17 +51,17 @@ def unit_rows(x: Tensor, scale: Tensor, dtype: torch.dtype = torch.float32) -> T
         return torch.sparse_coo_tensor(x.indices(), values, x.shape, is_coalesced=True, check_invariants=False)
 
 
-def products(x: Tensor) -> tuple[Product, Product]:
-    """Multiplication by sparse `x`, and by its transpose."""
+def product(x: Tensor) -> Product:
+    """Multiplication by sparse `x`."""
     with warnings.catch_warnings(action="ignore"):  # torch calls CSR a beta
-        return x.to_sparse_csr().matmul, x.T.to_sparse_csr().matmul
+        return x.to_sparse_csr().matmul
 
 
-def _components(work: Workspace, columns: int, times: Product, transposed_times: Product) -> Tensor:
+def _axes(work: Workspace, columns: int, times: Product, transposed_times: Product) -> Tensor:
     def gram_times(basis: Tensor) -> Tensor:
         return work.total(transposed_times(times(basis)))
 
-    return times(principal_axes(columns, COMPONENTS, gram_times, work.graph.device))
+    return principal_axes(columns, COMPONENTS, gram_times, work.graph.device)
 
 
 def principal_axes(columns: int, count: int, gram_times: Product, device: torch.device) -> Tensor:

@@ -1,5 +1,6 @@
 """Tells words from the columns of a table. One matrix may hold both, and a column may count as both."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,28 +22,29 @@ _MOST_FLAGS = 32
 
 
 class Kinds(NamedTuple):
-    """
-    Attributes:
-        words: [n, any] sparse, or None if there are too few.
-        table: the numbers of the table's columns, rising.
-    """
+    """The rising numbers of the columns that are `words`, and of those of the `table`."""
 
-    words: Tensor | None
+    words: np.ndarray
     table: np.ndarray
 
 
-def find_kinds(work: Workspace, x: Features) -> Kinds:
+def sparse_entries(x: Tensor) -> Tensor:
+    return x if x.is_sparse else x.nan_to_num().to_sparse_coo()
+
+
+def find_kinds(work: Workspace, x: Features, sparse: Callable[[], Tensor]) -> Kinds:
+    """`sparse` gives the `sparse_entries` of `x`, which only words are worth."""
     values = x.values
     every = np.arange(values.shape[1])
     if len(every) <= _FEW_COLUMNS:
-        return Kinds(None, every)
+        return Kinds(every[:0], every)
     gaps, count = work.host_total(_counts(values))
     filled = (count - gaps) / np.maximum(work.graph.all_nodes - gaps, 1)
     is_category = x.category_counts > 0
     if ((filled < 0.5) & ~is_category).sum() <= _FEW_COLUMNS:
-        return Kinds(None, every)
+        return Kinds(every[:0], every)
 
-    entries = values if values.is_sparse else values.nan_to_num().to_sparse_coo()
+    entries = sparse()
     stated = entries.values().nan_to_num().double()
     total, squares = work.host_total(column_sums(entries, torch.stack([stated, stated.square()], dim=1)))
     is_flag = (count - gaps) * squares <= total**2 * (1 + 1e-5)
@@ -55,7 +57,7 @@ def find_kinds(work: Workspace, x: Features) -> Kinds:
     if len(table):
         commonest = np.argsort(-filled, kind="stable")
         table = np.union1d(table, commonest[(is_word & is_flag)[commonest]][:_MOST_FLAGS])
-    return Kinds(entries if is_word.all() else select(entries, every[is_word]), table)
+    return Kinds(every[is_word], table)
 
 
 def select(x: Tensor, columns: np.ndarray) -> Tensor:

@@ -7,7 +7,7 @@ from wmp_torch.engine.layout import padded
 from wmp_torch.fit.learners.runs import Run
 from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph import Arcs
-from wmp_torch.graph.edge_types import Relation
+from wmp_torch.graph.edge_types import MOST_TYPES, Relation
 from wmp_torch.native import memory
 
 # Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
@@ -62,8 +62,10 @@ def labels_nearby(run: Run, relations: list[Relation]) -> Tensor:
     for relation in relations:
         rarity = degree_in(work, relation.reverse).add_(1).rsqrt_()
         back = work.neighbour_sum(work.neighbour_sum(table, relation.reverse).mul_(rarity), relation.arcs)
-        from_other_groups = back[run.nodes] - _from_own_group(run, relation, votes, rarity)
-        back.index_copy_(0, run.nodes, from_other_groups * (_GROUPS / (_GROUPS - 1)))
+        # A label's own row only serves to learn from.
+        if not work.learned.is_final:
+            from_other_groups = back[run.nodes] - _from_own_group(run, relation, votes, rarity)
+            back.index_copy_(0, run.nodes, from_other_groups * (_GROUPS / (_GROUPS - 1)))
         for found, added in ((work.neighbour_sum(table, relation.arcs), 1), (back, 0.5)):
             columns.append(found[:, :-1] / (found[:, -1:] + added) ** _DAMPING)
     return torch.cat(columns, dim=1)
@@ -92,8 +94,6 @@ def degrees_nearby(work: Workspace, relations: list[Relation]) -> Tensor:
     graph = work.graph
     columns = [graph.strength[:, None].log1p(), *(degree_in(work, arcs).log1p() for arcs, _ in relations)]
     if graph.node_type is not None:
-        kinds = graph.common(graph.node_type)
-        count = int((work.host_total(kinds.bincount(minlength=99)) > 0).sum())
-        columns.append(torch.nn.functional.one_hot(kinds, count))
+        columns.append(torch.nn.functional.one_hot(graph.node_kind, min(len(graph.node_order), MOST_TYPES)))
     own = torch.cat(columns, dim=1)
     return torch.cat([own, mean_around(work, own)], dim=1)

@@ -32,7 +32,6 @@ _WALK_FLOATS = 1_000_000
 class BlockEstimate(NamedTuple):
     """
     Attributes:
-        work: on the graph that the estimate describes, which has no hubs.
         shares, rates: [k], the classes' shares of the nodes, and their mean degrees.
         branching, random_likeness: as in `Profile`.
         seeds: what the labels and guesses are worth in trusted labels. A noisy label is worth δ².
@@ -41,7 +40,6 @@ class BlockEstimate(NamedTuple):
         facts: for the learned prior.
     """
 
-    work: Workspace
     spectrum: Spectrum
     shares: np.ndarray
     rates: np.ndarray
@@ -53,15 +51,20 @@ class BlockEstimate(NamedTuple):
     facts: tuple[float, ...] = ()
 
 
+def on_even_graph(problem: Problem, work: Workspace) -> Workspace:
+    """A fitted model describes the graph without its hubs."""
+    return work if problem.model is not None else replace(work, graph=profile_of(work).without_hubs or work.graph)
+
+
 def estimate_block_model(
     problem: Problem, work: Workspace, plan: Plan, shares: ClassShares, guesses: Guesses | None
 ) -> BlockEstimate:
-    seeds = plan.size.labels + (0 if guesses is None else plan.size.guesses * guesses.delta**2)
+    seeds = plan.size.labels + (0 if guesses is None else plan.size.guesses * guesses.noise.delta**2)
     if (model := problem.model) is not None:
-        return BlockEstimate(work, model.spectrum, shares.nodes, _given_rates(work, model), model.branching, 1, seeds)
+        return BlockEstimate(model.spectrum, shares.nodes, _given_rates(work, model), model.branching, 1, seeds)
 
     profile = profile_of(work)
-    work = replace(work, graph=profile.without_hubs or work.graph)
+    work = on_even_graph(problem, work)
     of_nodes, of_ends = _shares_of_seeds(problem, work, plan, guesses)
     node_shares = of_nodes if shares.known is None else shares.known
     pi = normalised(of_ends * node_shares / of_nodes)
@@ -91,7 +94,6 @@ def estimate_block_model(
     facts += [4 * _doubt(posterior), (posterior @ (THETAS > 0)).mean(), one_sided, profile.random_likeness]
     facts += [modes.alike, modes.unlike, modes.mixed, modes.correlation]
     return BlockEstimate(
-        work=work,
         spectrum=spectrum,
         shares=node_shares,
         rates=_fitted_rates(profile, of_ends / of_nodes, seeds * of_nodes),
@@ -109,12 +111,11 @@ def steps_to_spread(size: Size, labels: float, growth: float) -> int:
     return math.ceil(1.2 * math.log(max(size.nodes / max(labels, 1), 1)) / math.log(growth))
 
 
-def find_sides(estimate: BlockEstimate, plan: Plan) -> Tensor:
+def find_sides(work: Workspace, estimate: BlockEstimate, plan: Plan) -> Tensor:
     """[n] (a − b)/(a + b), with a and b the chances that a random walk is at one node after some steps and one less.
 
     It is ±1 on the two sides, and tends to 0 where the graph has none.
     """
-    work = estimate.work
     degree = work.graph.strength[:, None]
     hub = plan.unlabelled[[work.read(Request(degree, plan.unlabelled))[0].argmax()]]
     now = before = torch.zeros_like(degree).index_fill_(0, work.owned(hub)[0], 1e20)
@@ -150,8 +151,8 @@ def _shares_of_seeds(
         added = labels_to_add(plan.counts)
         return normalised(plan.counts + added), normalised(ends + added)
     added = 1 / plan.size.classes
-    of_nodes = normalised(plan.counts + GUESSED_LABELS * guesses.shares + added)
-    return of_nodes, normalised(ends + GUESSED_LABELS * guesses.pi + added)
+    of_nodes = normalised(plan.counts + GUESSED_LABELS * guesses.noise.shares + added)
+    return of_nodes, normalised(ends + GUESSED_LABELS * guesses.noise.pi + added)
 
 
 def _fitted_rates(profile: Profile, relative: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -186,10 +187,10 @@ def _clearest_moments(
     if plan.size.labels > 1 or guesses is None:
         pairs = _pairs_of_labels(problem, work, plan, lengths)
         options.append((moments_of(pairs, pi, plan.counts, seen=seen), pairs, 1.0))
-    if guesses is not None and guesses.pairs is not None:
-        options.append(
-            (moments_of(guesses.pairs, guesses.pi, guesses.counts, guesses.delta), guesses.pairs, guesses.delta)
-        )
+    if guesses is not None and (pairs_of_guesses := guesses.study.pairs) is not None:
+        delta = guesses.noise.delta
+        moments = moments_of(pairs_of_guesses, guesses.noise.pi, guesses.study.counts, delta)
+        options.append((moments, pairs_of_guesses, delta))
     return max(options, key=lambda option: option[0].clarity)
 
 

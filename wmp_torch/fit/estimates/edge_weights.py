@@ -23,15 +23,24 @@ _THETAS = np.array([-0.5, 0, 0.1, 0.25, 0.5, 0.75, 0.95])[:, None]
 
 
 def with_useful_weights(work: Workspace, sample: Labelled) -> Graph:
-    """The graph under the posterior mean of log ε, given how well the labels in `sample` predict each other."""
+    """The graph under the posterior mean of log ε, given how well the labels in `sample` predict each other.
+
+    A fit that saw no weights uses none.
+    """
     graph = work.graph
     assert graph.weight is not None
-    walks = short_walks(graph, sample.nodes, _WALKS)
-    log_cap = float(softmax(np.log(_PRIOR) + _log_evidence(walks, sample)) @ _LOG_CAPS)
-    cap = min(1.0, 10 ** (log_cap * (1 - _geometric(*walks))))
+    if work.learned.is_final and "weight cap" not in work.learned:
+        return graph.with_weight(None)
+    cap = work.learned("weight cap", _fit_cap, graph, sample)
     # Unweighted steps are faster, and where the weights are useless, a factor of 2 on a few is of no account.
     light = work.host_total(np.array(bool(graph.num_arcs and graph.weight.amin() < cap * (1 + cap) / 2)))
     return graph.with_weight(graph.weight.div(cap).clamp_(max=1) if light else None, cap)
+
+
+def _fit_cap(graph: Graph, sample: Labelled) -> float:
+    walks = short_walks(graph, sample.nodes, _WALKS)
+    log_cap = float(softmax(np.log(_PRIOR) + _log_evidence(walks, sample)) @ _LOG_CAPS)
+    return min(1.0, 10 ** (log_cap * (1 - _geometric(*walks))))
 
 
 def _geometric(one: Walks, two: Walks) -> float:

@@ -5,7 +5,7 @@ import torch
 
 from wmp_torch.fit.learners.runs import Run, split
 from wmp_torch.fit.plan import SAMPLED_LABELS, Plan
-from wmp_torch.fit.problem import Labelled
+from wmp_torch.fit.problem import NO_LABELS, Labelled
 from wmp_torch.fit.workspace import DRAW_RANGE, Request, Workspace
 
 _STEPS = 15
@@ -13,6 +13,9 @@ _STEPS = 15
 
 def runs_by_region(work: Workspace, trusted: Labelled, plan: Plan) -> list[Run]:
     """Random heights are smoothed over the graph, and each class is cut by height, so every run sees all classes."""
+    if work.learned.is_final:
+        # These runs' models take no label.
+        return split(work, NO_LABELS, plan, NO_LABELS.nodes, np.full_like(plan.held.nodes, -1))
     graph = work.graph
     degree = graph.strength + 1
     height = (work.draw(torch.arange(graph.num_nodes, device=graph.device), stream=3) / DRAW_RANGE - 0.5)[:, None]

@@ -1,6 +1,6 @@
 """Ridge regression of the classes on some columns, with exact leave-one-out errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -19,25 +19,33 @@ _CENTRES = 320
 _ROUNDING = 1e-8
 
 
-class Regression(NamedTuple):
-    """
-    Attributes:
-        scores: [n, k] log-likelihoods. Those of a label that the run sees come from the fit without it.
-        errors: [labels, k], each such label's one-hot row less that fit's probabilities.
-        gain: in nats, over the class shares.
-    """
-
-    scores: Tensor
-    errors: Tensor
-    gain: float
-
-
-class _Solution(NamedTuple):
-    """A row's scores are row·`weights` + `biases`, and `left_out` [labels, k] at the labels."""
+class Ridge(NamedTuple):
+    """A row's log-likelihoods are (row·`weights` + `biases`)·`slope`. `gain` is in nats, over the class shares."""
 
     weights: Tensor
     biases: Tensor
+    slope: float
+    gain: float
+
+
+class Regression(NamedTuple):
+    """
+    Attributes:
+        scores: [n, k] log-likelihoods. While it is learned, those of a label come from the fit without that label.
+        leverage: [labels], the part that each label then has in its own scores.
+    """
+
+    scores: Tensor
+    gain: float
+    leverage: Tensor | None = None
+
+
+class _Solution(NamedTuple):
+    """`left_out` [labels, k] is each label's row·weights + biases in the fit without it."""
+
+    ridge: Ridge
     left_out: Tensor
+    leverage: Tensor
 
 
 def column_means(work: Workspace, block: Tensor) -> Tensor:
@@ -46,47 +54,113 @@ def column_means(work: Workspace, block: Tensor) -> Tensor:
     return work.total(sums) / work.graph.all_nodes
 
 
-def standardised(work: Workspace, block: Tensor, length: float = 1.0, faint: float = _ROUNDING) -> Tensor:
+def standardised(work: Workspace, name: str, block: Tensor, length: float = 1.0, faint: float = _ROUNDING) -> Tensor:
     """In place: centred columns whose rows have this root mean square `length`, unless their mean square is `faint`."""
-    block -= column_means(work, block).float()
-    squares = work.total(torch.linalg.vector_norm(block, dim=1).double().square().sum()) / work.graph.all_nodes
-    return block.mul_((length / (squares + faint).sqrt()).float())
+
+    def scale() -> Tensor:
+        squares = work.total(torch.linalg.vector_norm(block, dim=1).double().square().sum()) / work.graph.all_nodes
+        return (length / (squares + faint).sqrt()).float()
+
+    block -= work.tensor(work.learned(f"{name}/centre", lambda: column_means(work, block).float()))
+    return block.mul_(work.tensor(work.learned(f"{name}/scale", scale)))
 
 
-def regress(run: Run, blocks: Sequence[Tensor], applied_to: Sequence[Tensor] | None = None) -> Regression:
+def regress(run: Run, name: str, blocks: Sequence[Tensor], applied_to: Sequence[Tensor] | None = None) -> Regression:
     """On the columns of `blocks` [n, any]. Other nodes may be scored by other blocks, which it is `applied_to`."""
-    solution = _solve(run, torch.cat([block[run.nodes].float() for block in blocks], dim=1))
-    scores = solution.biases.repeat(len(blocks[0]), 1)
-    by_block = solution.weights.split([block.shape[1] for block in blocks])
+    ridge, solution = _recall_or_solve(run, name, lambda: _solve(run, _labelled_rows(run, blocks)))
+    scores = ridge.biases.repeat(len(blocks[0]), 1)
+    by_block = ridge.weights.split([block.shape[1] for block in blocks])
     for block, weights in zip(applied_to or blocks, by_block, strict=True):
         for rows, out in _chunks(block, scores):
             out.addmm_(rows.float(), weights)
-    return _calibrated(run, scores, solution.left_out)
+    return _as_regression(run, scores, ridge, solution)
 
 
-def regress_by_kernel(run: Run, summary: Tensor, linear: float = 0.0) -> Regression:
+def gain_of(run: Run, blocks: Sequence[Tensor]) -> float:
+    return _solve(run, _labelled_rows(run, blocks)).ridge.gain
+
+
+def left_out_errors(run: Run, name: str, blocks: Sequence[Tensor], leverage: Tensor) -> Tensor:
+    """[labels, k], each label's one-hot row less the probabilities of the regression `name` without that label.
+
+    A label that it did not learn from has no `leverage`.
+    """
+    ridge = _on_device(run, run.work.learned[name])
+    fitted = torch.addmm(ridge.biases, _labelled_rows(run, blocks), ridge.weights)
+    targets = _targets(run)
+    left_out = _without_own(run, targets, (targets - fitted) / (1 - leverage[:, None]))
+    logits = _log_shares(run) + left_out.where(leverage[:, None] > 0, fitted) * ridge.slope
+    return run.work.tensor(torch.eye(len(run.counts)))[run.labels] - logits.softmax(1)
+
+
+def regress_by_kernel(run: Run, name: str, summary: Tensor, linear: float = 0.0) -> Regression:
     """On Nyström's columns K(·, C) K(C, C)^(−1/2) of the kernel exp(−distance), with centres C among the labels.
 
     The `summary` [n, any] itself, times `linear`, stands beside them.
     """
-    centres = run.work.tensor(run.work.read(Request(summary, run.sample.nodes[:_CENTRES]))[0])
+    work = run.work
+    centres = work.learned(f"{name}/centres", lambda: work.read(Request(summary, run.sample.nodes[:_CENTRES]))[0])
+    centres = work.tensor(centres)
     lengths = centres.square().sum(1)
+    straight = summary[:, : summary.shape[1] if linear else 0]
 
     def kernel(points: Tensor) -> Tensor:
         squares = torch.addmm(lengths + points.square().sum(1, keepdim=True), points, centres.T, alpha=-2)
         # The root of a rounding error near 0 would be large.
         return squares.clamp_(min=0).add_(1e-2).sqrt_().neg_().exp_()
 
-    inner = kernel(centres).cpu().double() + 1e-2 * torch.eye(len(centres), device="cpu")
-    # Subnormal numbers are slow.
-    whitening = whitening_for(inner).hardshrink(1e-9).to(summary)
-    straight = summary[:, : summary.shape[1] if linear else 0]
-    solution = _solve(run, torch.cat([kernel(summary[run.nodes]) @ whitening, straight[run.nodes] * linear], dim=1))
-    scores = torch.addmm(solution.biases, straight, solution.weights[len(centres) :], alpha=linear)
-    weights = whitening @ solution.weights[: len(centres)]
+    def solve() -> _Solution:
+        inner = kernel(centres).cpu().double() + 1e-2 * torch.eye(len(centres), device="cpu")
+        # Subnormal numbers are slow.
+        whitening = whitening_for(inner).hardshrink(1e-9).to(summary)
+        rows = torch.cat([kernel(summary[run.nodes]) @ whitening, straight[run.nodes] * linear], dim=1)
+        solution = _solve(run, rows)
+        weights = solution.ridge.weights
+        weights[: len(centres)] = whitening @ weights[: len(centres)]
+        return solution
+
+    ridge, solution = _recall_or_solve(run, name, solve)
+    scores = torch.addmm(ridge.biases, straight, ridge.weights[len(centres) :], alpha=linear)
     for points, out in _chunks(summary, scores, len(centres)):
-        out.addmm_(kernel(points), weights)
-    return _calibrated(run, scores, solution.left_out)
+        out.addmm_(kernel(points), ridge.weights[: len(centres)])
+    return _as_regression(run, scores, ridge, solution)
+
+
+def _recall_or_solve(run: Run, name: str, solve: Callable[[], _Solution]) -> tuple[Ridge, _Solution | None]:
+    learned = run.work.learned
+    if learned.is_final or name in learned:
+        return _on_device(run, learned[name]), None
+    solution = solve()
+    return learned.keep(name, solution.ridge), solution
+
+
+def _on_device(run: Run, ridge: Ridge) -> Ridge:
+    return ridge._replace(weights=run.work.tensor(ridge.weights), biases=run.work.tensor(ridge.biases))
+
+
+def _as_regression(run: Run, scores: Tensor, ridge: Ridge, solution: _Solution | None) -> Regression:
+    if solution is None:
+        return Regression(scores.mul_(ridge.slope), ridge.gain)
+    scores.index_copy_(0, run.nodes, solution.left_out)
+    return Regression(scores.mul_(ridge.slope), ridge.gain, solution.leverage)
+
+
+def _labelled_rows(run: Run, blocks: Sequence[Tensor]) -> Tensor:
+    return torch.cat([block[run.nodes].float() for block in blocks], dim=1)
+
+
+def _targets(run: Run) -> Tensor:
+    return run.work.tensor(torch.eye(len(run.counts)) - torch.from_numpy(run.shares).float())[run.labels]
+
+
+def _log_shares(run: Run) -> Tensor:
+    return run.work.tensor(run.shares.clip(min=1e-6), torch.float32).log()
+
+
+def _without_own(run: Run, targets: Tensor, errors: Tensor) -> Tensor:
+    """Scores, from leave-one-out `errors`. Without its own label, the shares that a node is measured from lean against it."""
+    count = int(run.counts.sum())
+    return targets * count / max(count - 1, 1) - errors
 
 
 def _chunks(columns: Tensor, scores: Tensor, width: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
@@ -103,7 +177,7 @@ def _solve(run: Run, rows: Tensor) -> _Solution:
     count = int(run.counts.sum())
     centre = (work.total(rows.sum(0, dtype=torch.float64)) / count).float()
     rows -= centre
-    targets = work.tensor(torch.eye(len(run.counts)) - torch.from_numpy(run.shares).float())[run.labels]
+    targets = _targets(run)
     if count < rows.shape[1]:
         every = torch.from_numpy(work.host_gather(rows)).double()
         values, vectors = torch.linalg.eigh(every @ every.T)
@@ -117,30 +191,27 @@ def _solve(run: Run, rows: Tensor) -> _Solution:
     along = work.total(projected.T @ targets)
     squares = projected.square()
 
-    def errors(penalties: Tensor) -> tuple[Tensor, Tensor]:
-        """[labels, penalties, k], and the coefficients [components, penalties, k]."""
+    def errors(penalties: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[labels, penalties, k], the coefficients [components, penalties, k], and 1 − h [labels, penalties]."""
         inverse = (1 / (values[:, None] + penalties * (values.sum() / count + 1e-4))).to(rows)
         coefficients = inverse[..., None] * along[:, None]
         residual = targets[:, None] - (projected @ coefficients.flatten(1)).unflatten(1, coefficients.shape[1:])
-        return residual / (1 - 1 / count - squares @ inverse).clamp(min=1e-3)[..., None], coefficients
+        freedom = (1 - 1 / count - squares @ inverse).clamp(min=1e-3)
+        return residual / freedom[..., None], coefficients, freedom
 
     squared_errors = errors(_PENALTIES)[0].square().sum((0, 2), dtype=torch.float64)
     loss = torch.from_numpy(work.host_total(squared_errors)) + 1e-9
-    residual, coefficients = errors((loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()[None])
+    residual, coefficients, freedom = errors((loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()[None])
     weights = basis @ coefficients[:, 0]
-    # Without its own label, the shares that a node is measured from lean against it.
-    return _Solution(weights, -centre @ weights, targets * count / max(count - 1, 1) - residual[:, 0])
+    left_out = _without_own(run, targets, residual[:, 0])
+    return _Solution(Ridge(weights, -centre @ weights, *_calibrate(run, left_out)), left_out, 1 - freedom[:, 0])
 
 
-def _calibrated(run: Run, scores: Tensor, left_out: Tensor) -> Regression:
-    """The scores that are `left_out` choose the slope that turns a fit into log-odds."""
-    work = run.work
-    prior = work.tensor(run.shares.clip(min=1e-6), scores.dtype).log()
-    logits = prior[:, None] + work.tensor(_SLOPES, scores.dtype)[:, None, None] * left_out.T
+def _calibrate(run: Run, left_out: Tensor) -> tuple[float, float]:
+    """The slope that turns the scores that are `left_out` into log-odds, and its gain."""
+    logits = _log_shares(run)[:, None] + run.work.tensor(_SLOPES, left_out.dtype)[:, None, None] * left_out.T
     fits = logits.log_softmax(1).gather(1, run.labels.expand(len(_SLOPES), 1, -1)).sum((1, 2), dtype=torch.float64)
-    gains = torch.from_numpy(work.host_total(fits))
+    gains = torch.from_numpy(run.work.host_total(fits))
     # Where no label is wrong any steeper slope fits better, so steep ones must earn their place.
     posterior = (gains - _SLOPES / 10).softmax(0)
-    scores.index_copy_(0, run.nodes, left_out).mul_(float(posterior @ _SLOPES))
-    one_hot = work.tensor(torch.eye(len(prior)))[run.labels]
-    return Regression(scores, one_hot - (prior + scores[run.nodes]).softmax(1), float(posterior @ gains - gains[0]))
+    return float(posterior @ _SLOPES), float(posterior @ gains - gains[0])

@@ -19,8 +19,9 @@ _HOST_LABELS = 20_000
 class Run:
     """
     Attributes:
+        work: with names of the run's own for what it learns.
         seen: this rank's labels that the run sees, by row.
-        counts: [k], of those of all ranks.
+        counts: [k], of those of all ranks that it learned from.
         blind: the held-out labels that it is blind to.
     """
 
@@ -49,21 +50,24 @@ class Run:
 
 def runs_of(work: Workspace, trusted: Labelled, plan: Plan) -> list[Run]:
     """The plan's own, which the flows take too."""
-    if plan.size.validation_labels:
-        return [Run(work, trusted, plan.counts, plan.held)]
-    held_fold = plan.blind_runs[: len(plan.held.nodes)]
+    if not len(plan.blind_nodes):
+        return split(work, trusted, plan, np.full(len(trusted.nodes), -1), np.zeros_like(plan.held.nodes))
     fold = work.to_host(plan.fold[work.tensor(trusted.nodes)])
-    return split(work, trusted, plan, fold, held_fold)
+    return split(work, trusted, plan, fold, plan.blind_runs[: len(plan.held.nodes)])
 
 
 def split(work: Workspace, trusted: Labelled, plan: Plan, fold: np.ndarray, held_fold: np.ndarray) -> list[Run]:
-    """One for each fold that holds a held-out label, from the `fold` of each trusted label and of each held-out one."""
+    """One for each fold that holds a held-out label, from the `fold` of each trusted label and of each held-out one.
+
+    Where none does, there is one run, which sees all.
+    """
     runs = []
-    for number in np.unique(held_fold):
+    for number in work.learned.keep("folds", np.unique(held_fold).tolist() or [None]):
+        own = work.within(f"run {len(runs)}")
         seen = trusted.among(fold != number)
-        counts = work.host_total(np.bincount(seen.labels, minlength=plan.size.classes))
-        runs.append(Run(work, seen, counts, plan.held.among(held_fold == number)))
-    return runs or [Run(work, trusted, plan.counts, plan.held)]
+        counts = own.learned("counts", work.host_total, np.bincount(seen.labels, minlength=plan.size.classes))
+        runs.append(Run(own, seen, counts, plan.held.among(held_fold == number)))
+    return runs
 
 
 class OutOfFold:
@@ -82,6 +86,15 @@ class OutOfFold:
         self._sums[name].add_(scores, alpha=1 / self._count)
 
     def tables(self) -> dict[str, Tensor]:
-        for name, rows, scores in self._blind:
-            self._sums[name].index_copy_(0, rows, scores)
+        self._swap()
         return self._sums
+
+    def restore(self) -> None:
+        """Put the runs' mean back in the `tables`, once the held-out rows have been read."""
+        self._swap()
+
+    def _swap(self) -> None:
+        for name, rows, scores in self._blind:
+            displaced = self._sums[name][rows]
+            self._sums[name].index_copy_(0, rows, scores)
+            scores.copy_(displaced)

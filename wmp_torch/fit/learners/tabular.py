@@ -14,8 +14,11 @@ from wmp_torch.fit.learners.trees import Examples, Trees, fit_trees
 _TRIED_WEIGHTS = (0, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
 
-def logistic(run: Run, columns: Tensor) -> Logistic:
-    return fit_logistic(_rows(run, [columns], run.sample.nodes), run.sample.labels, len(run.counts))
+def logistic(run: Run, name: str, columns: Tensor) -> Logistic:
+    def learn() -> Logistic:
+        return fit_logistic(_rows(run, [columns], run.sample.nodes), run.sample.labels, len(run.counts))
+
+    return run.work.learned(name, learn)
 
 
 def boosted(

@@ -14,6 +14,7 @@ from wmp_torch.fit.estimates.block_model import BlockEstimate, find_sides, steps
 from wmp_torch.fit.plan import Size
 from wmp_torch.fit.sources.mean_field import refine
 from wmp_torch.fit.terms import Finding, Route, from_tables
+from wmp_torch.fit.workspace import Workspace
 
 # Log-odds beyond this are not believed.
 _SUREST = 6.0
@@ -62,13 +63,14 @@ def find(context: Context) -> Finding | None:
     if not plan.flows.block:
         return None
     model = context.block_model
-    graph = model.work.graph
-    depth = problem.depth or choose_depth(plan.size, model)
+    work = context.without_hubs
+    graph = work.graph
+    depth = problem.depth or work.learned("block depth", choose_depth, plan.size, model)
     evidence = context.evidence(model.spectrum, TRUSTED, plan.shown())
-    sides = find_sides(model, plan) if model.alternates else None
+    sides = find_sides(work, model, plan) if model.alternates else None
     recursion = Recursion(graph, evidence, [model.spectrum] * plan.runs, depth, sides=sides, backend=problem.backend)
     readout = Readout(recursion)
-    degrees = _degree_likelihood(model)
+    degrees = _degree_likelihood(work, model)
     tables: dict[str, Tensor] = {}
     history = np.zeros((depth, 0, 2))
     if problem.is_calibrated:
@@ -96,13 +98,13 @@ def choose_depth(size: Size, model: BlockEstimate) -> int:
     return max(4, min(steps, most))
 
 
-def _degree_likelihood(model: BlockEstimate) -> Tensor | None:
+def _degree_likelihood(work: Workspace, model: BlockEstimate) -> Tensor | None:
     """[k, n], Poisson's d·log r − r for the classes' rates r. A node without edges is left to its own evidence."""
     if not np.ptp(model.rates):
         return None
     slopes = np.stack([np.log(model.rates.clip(min=1e-12)), -model.rates], axis=1)
-    degree = model.work.graph.strength
-    relative = model.work.tensor((slopes - slopes.max(0)).round(12), torch.float32)
+    degree = work.graph.strength
+    relative = work.tensor((slopes - slopes.max(0)).round(12), torch.float32)
     return relative @ torch.stack([degree, degree.clamp(max=1)])
 
 

@@ -76,7 +76,8 @@ def find(context: Context) -> Finding | None:
         return None
     graph = context.work.graph
     damping = _damping(context)
-    depths = _depths(context)
+    learned = context.work.learned
+    depths = learned("depths", _depths, context)
     budget.check_plain_flow(graph.table_rows, plan.size.span, plan.runs, depths[-1], graph.device)
     padded_rows = -(-graph.num_nodes // ROWS_ABREAST) * ROWS_ABREAST
     readings = memory.empty((_READINGS, padded_rows, plan.size.span), torch.float32, graph.device)
@@ -95,9 +96,9 @@ def find(context: Context) -> Finding | None:
         shares[:k] = context.shares.nodes.clip(min=1e-6)
         conductance = np.einsum("rnk->rn", arrived)
         unlabelled = arrived[:, plan.at_unlabelled]
-        scales = measure_scales(unlabelled, conductance[:, plan.at_unlabelled], shares)
+        scales = learned("vote scales", measure_scales, unlabelled, conductance[:, plan.at_unlabelled], shares)
         sampled = list_terms(arrived, scales)
-        won = _shares_won(sampled[4, plan.at_unlabelled, :k], conductance[4, plan.at_unlabelled])
+        won = learned("votes won", _shares_won, sampled[4, plan.at_unlabelled, :k], conductance[4, plan.at_unlabelled])
         facts = _facts(conductance[:, plan.at_held], conductance[:, plan.at_unlabelled], scales)
         facts["flow"] = [np.log(depths[-1]) - 2.5, abs(won - shares[:k]).sum()]
         votes = Votes(readings, scales)
@@ -143,7 +144,7 @@ def _damping(context: Context) -> Damping:
 def _own_evidence(context: Context) -> Tensor:
     """[table, k]. A guess is part class shares, which say nothing, and part c. With c = 1 it counts as a label."""
     assert context.guesses is not None
-    shares = context.work.tensor(context.guesses.shares, torch.float32)
+    shares = context.work.tensor(context.guesses.noise.shares, torch.float32)
     beliefs = context.guesses.beliefs(shares)
     # The floor lets a guess that says next to nothing still reach other nodes.
     excess = (beliefs - shares * (beliefs / shares).amin(1, keepdim=True)).clamp_(min=0).add_(shares, alpha=1e-4)

@@ -27,7 +27,7 @@ class Linear(NamedTuple):
 
 def per_share(context: Context) -> np.ndarray:
     """[span]. A regression gives changes of probability. Times this, those are about log-odds."""
-    counts = context.plan.counts
+    counts = context.work.learned.keep("label counts", context.plan.counts)
     scale = np.zeros(context.plan.size.span, np.float32)
     scale[: len(counts)] = 4 / (len(counts) * (counts + 0.5) / (counts.sum() + len(counts) / 2) + 0.02)
     return scale
@@ -35,9 +35,14 @@ def per_share(context: Context) -> np.ndarray:
 
 def find(context: Context) -> Finding | None:
     plan = context.plan
-    if context.problem.model is not None or not plan.size.labels:
+    learned = context.work.learned
+    if not learned.keep("uses degrees", context.problem.model is None and plan.size.labels > 0):
         return None
     traits = context.profile.traits
+    if learned.is_final:
+        kept = Linear(traits, learned["degree slopes"])
+        requests = [Request(traits, plan.sample)]
+        return Finding(requests, lambda sampled: Terms(("degrees",), (sampled @ kept.slopes)[None], kept))
 
     def terms(labelled: np.ndarray, sampled: np.ndarray) -> Terms:
         count = len(labelled)
@@ -62,7 +67,8 @@ def find(context: Context) -> Finding | None:
         class_means = by_class[0, : plan.size.classes] / np.maximum(sizes[: plan.size.classes], 1)
         spreads = np.sqrt(covariance.diagonal()[:3] / count) - 1
         facts = {"degrees of labels": [*centre[:3], *spreads, np.sqrt(class_means @ class_means / len(class_means))]}
-        return Terms(("degrees",), (scores * scale)[None], Linear(traits, slopes * scale), facts=facts)
+        linear = Linear(traits, learned.keep("degree slopes", slopes * scale))
+        return Terms(("degrees",), (scores * scale)[None], linear, facts=facts)
 
     return Finding([Request(traits, plan.labels.nodes), Request(traits, plan.sample)], terms)
 

@@ -8,27 +8,21 @@ import torch
 from scipy.special import softmax
 from torch import Tensor
 
-from wmp_torch.fit.columns.design import Design, Table, rounded
-from wmp_torch.fit.columns.kinds import select
+from wmp_torch.fit.columns.design import Design, rounded
+from wmp_torch.fit.columns.fingerprints import places_in
 from wmp_torch.fit.columns.surroundings import diffused, labels_nearby, relations_of
 from wmp_torch.fit.context import Context
-from wmp_torch.fit.learners.ridge import Regression, regress, regress_by_kernel, standardised
+from wmp_torch.fit.learners.ridge import left_out_errors, regress, regress_by_kernel, standardised
 from wmp_torch.fit.learners.runs import OutOfFold, Run
-from wmp_torch.fit.learners.tabular import boosted, gain_of_trees, logistic
+from wmp_torch.fit.learners.tabular import boosted
+from wmp_torch.fit.sources.own_features import OWN, by_worth, own_scores, own_trees
 from wmp_torch.fit.terms import Finding, Terms, from_tables
 from wmp_torch.fit.worth import held_out_gains, spread_for, worth_of
 
-# These read nothing but the node itself.
-OWN = ("own, ridge", "own, logistic", "own, trees", "chosen, logistic", "chosen, kernel")
 # So few features can be compared by distance as they are.
 _FEW_FEATURES = 32
 # Trees take the labels around a node as they are while those make so few columns, and else the ridge's scores.
 _FEW_LABEL_COLUMNS = 64
-# So many columns are an embedding, and get no trees, unless those lower a linear model's log-loss so far.
-_MANY_COLUMNS = 64
-_NOTABLE_GAIN = 0.005
-# So many columns that the trees split on most get smooth models of their own.
-_CHOSEN = 16
 # Where features are of use, the weights start from this sum. A table's models differ widely in worth, so a part of it
 # goes to those that do best alone.
 _TOTAL_WEIGHT = 1.1
@@ -38,19 +32,20 @@ _TO_THE_BEST = 0.5
 def find(context: Context) -> Finding | None:
     if context.problem.x is None or not context.design.own:
         return None
-    design = context.design
-    runs = context.runs
-    found = OutOfFold(runs)
-    gain, label_columns = _add_ridges(design, runs, found)
-    importance = {} if design.table is None else _add_table(design, design.table, runs, label_columns, found)
-    to_the_best = 0 if design.table is None else _TO_THE_BEST
-    finding = from_tables(context, found.tables(), reached=design.present, columns=importance)
+    found = OutOfFold(context.runs)
+    gain, label_columns = _add_runs(context, found)
+    importance = _add_trees_around(context, label_columns, found) if label_columns else {}
+    finding = from_tables(context, found.tables(), reached=context.design.present, columns=importance)
+    if context.work.learned.is_final:
+        return finding
+    to_the_best = 0 if context.design.table is None else _TO_THE_BEST
 
     def terms(*sampled: np.ndarray) -> Terms:
         terms = finding.terms(*sampled)
         alone = held_out_gains(context, terms)
         # Even random features tell communities apart once they are diffused, so only a node's own show their worth.
         worth = worth_of(max(gain, *(alone.get(name, 0) for name in OWN[1:])))
+        context.work.learned.keep("worth of features", worth)
         shares = (1 - to_the_best) / len(alone) + to_the_best * softmax(np.array(list(alone.values())) / 2)
         spread = spread_for(max(gain, *alone.values()))
         return replace(terms, prior=(_TOTAL_WEIGHT * worth * shares, spread), worth=worth)
@@ -58,89 +53,74 @@ def find(context: Context) -> Finding | None:
     return finding._replace(terms=terms)
 
 
-def _add_ridges(design: Design, runs: list[Run], found: OutOfFold) -> tuple[float, list[Tensor]]:
-    """Returns the gain of the ridge on own features, and for each run's trees the labels around each node."""
+def _add_runs(context: Context, found: OutOfFold) -> tuple[float, list[Tensor]]:
+    """Returns the gain of the ridge on own features and, if there are trees, each run's labels around each node."""
+    design = context.design
     # The diffusion takes most room while it is made, so it comes first.
     deep = design.diffused
     around = design.around()
     gains = []
     label_columns = []
-    for run in runs:
+    for place, run in enumerate(context.runs):
+        own = own_scores(context, place)
+        gains.append(own.gain)
         nearby = labels_nearby(run, relations_of(run.work))
-        fits = _ridges(design, run, deep, around, standardised(run.work, nearby.clone()))
-        for name, fit in fits.items():
-            found.add(run, name, fit.scores)
-        found.add(run, "flow of errors", _flow_of_errors(run, fits["diffused, ridge"].errors))
-        gains.append(fits["own, ridge"].gain)
-        if design.table is not None:
+        scaled = standardised(run.work, "labels nearby", nearby.clone())
+        tables = own.tables | _ridges(design, run, own.tables["own, ridge"], deep, around, scaled)
+        if "own, trees" in tables:
+            tables["neighbours' trees"] = _heard_from_neighbours(run, tables["own, trees"])
             is_few = nearby.shape[1] <= _FEW_LABEL_COLUMNS
-            label_columns.append(rounded(run.work, nearby if is_few else fits["around, ridge"].scores))
+            label_columns.append(rounded(run.work, "labels nearby", nearby if is_few else tables["around, ridge"]))
+        for name, scores in tables.items():
+            found.add(run, name, scores)
     return float(np.mean(gains)), label_columns
 
 
 def _ridges(
-    design: Design, run: Run, deep: list[Tensor], around: list[list[Tensor]], nearby: Tensor
-) -> dict[str, Regression]:
-    own = design.own
-    if len(own) > 1:
-        scales = _scales_by_worth(run, own)
-        own = [block * scale for block, scale in zip(own, scales, strict=True)]
-        deep = [block * scale for block, scale in zip(deep, scales, strict=True)]
-        around = [[block * scale for block in part] for part, scale in zip(around, scales, strict=True)]
-    blocks = [*own, *chain.from_iterable(around), nearby / 2, design.degrees / 4]
-    fits = {
-        "own, ridge": regress(run, own),
-        "diffused, ridge": regress(run, deep),
-        "around, ridge": regress(run, blocks),
-    }
+    design: Design, run: Run, own_ridge: Tensor, deep: list[Tensor], around: list[list[Tensor]], nearby: Tensor
+) -> dict[str, Tensor]:
+    own = by_worth(design, run, design.own)
+    deep = by_worth(design, run, deep)
+    by_way = [by_worth(design, run, list(blocks)) for blocks in zip(*around, strict=True)]
+    blocks = [*own, *chain.from_iterable(zip(*by_way, strict=True)), nearby / 2, design.degrees / 4]
+    smooth = regress(run, "diffused, ridge", deep)
+    tables = {"diffused, ridge": smooth.scores, "around, ridge": regress(run, "around, ridge", blocks).scores}
+
     is_few = sum(block.shape[1] for block in own) <= _FEW_FEATURES
     if not is_few:
         # Many features are compared by what they say of the classes. A useless fit must stay small.
-        blocks = [standardised(run.work, fit.scores.clone(), faint=0.25) for fit in fits.values()]
+        fits = {"own, ridge": own_ridge} | tables
+        blocks = [standardised(run.work, name, scores.clone(), faint=0.25) for name, scores in fits.items()]
         blocks += [nearby, design.degrees / 2]
-    summary = standardised(run.work, torch.cat([*blocks, design.degrees / 2], dim=1))
-    return fits | {"around, kernel": regress_by_kernel(run, summary, linear=is_few / 4)}
+    summary = standardised(run.work, "summary", torch.cat([*blocks, design.degrees / 2], dim=1))
+    tables["around, kernel"] = regress_by_kernel(run, "around, kernel", summary, linear=is_few / 4).scores
+    errors = left_out_errors(run, "diffused, ridge", deep, _leverage(design, run, smooth.leverage))
+    return tables | {"flow of errors": _flow_of_errors(run, errors)}
 
 
-def _scales_by_worth(run: Run, blocks: list[Tensor]) -> list[float]:
-    """A ridge has one penalty, so a useless table would water words down, and useless words a table."""
-    gains = np.array([max(regress(run, [block]).gain, 0) + 1 for block in blocks])
-    return np.sqrt(gains / gains.sum()).tolist()
+def _leverage(design: Design, run: Run, while_learning: Tensor | None) -> Tensor:
+    """[labels]. Later, those that the run learned from are known by their features and class, and the rest have 0."""
+    marks = design.fingerprints(run.nodes) + run.labels
+    known = run.work.learned.keep("fingerprints", marks)
+    leverage = run.work.learned.keep("leverage", while_learning)
+    assert leverage is not None
+    if while_learning is not None:
+        return while_learning
+    places = places_in(run.work.tensor(known), marks)
+    return run.work.tensor(leverage)[places] * (places >= 0)
 
 
-def _add_table(
-    design: Design, table: Table, runs: list[Run], label_columns: list[Tensor], found: OutOfFold
-) -> dict[str, float]:
-    """The models that only a table gets. Returns each column's importance to the trees."""
-    lines = [logistic(run, design.own[0]) for run in runs]
-    for run, line in zip(runs, lines, strict=True):
-        found.add(run, "own, logistic", line(design.own[0]))
-    if not len(runs[0].blind.nodes):
-        return {}
-    own_trees = boosted(runs, [[table.raw]] * len(runs), table.categories, smooth=False)
-    is_wide = len(table.names) > _MANY_COLUMNS
-    if is_wide and gain_of_trees(runs, own_trees, table.raw, lines, design.own[0]) < _NOTABLE_GAIN:
-        return {}
-
-    for run, trees in zip(runs, own_trees, strict=True):
-        scores = trees([table.raw])
-        found.add(run, "own, trees", scores)
-        found.add(run, "neighbours' trees", _heard_from_neighbours(run, scores))
-        chosen = _chosen_columns(run, table, trees.importance())
-        found.add(run, "chosen, logistic", logistic(run, chosen)(chosen))
-        found.add(run, "chosen, kernel", regress_by_kernel(run, standardised(run.work, chosen), linear=1 / 4).scores)
+def _add_trees_around(context: Context, label_columns: list[Tensor], found: OutOfFold) -> dict[str, float]:
+    """Returns each column's importance to the trees on a node's own."""
+    design = context.design
+    table = design.table
+    assert table is not None
     blocks = [[table.raw, design.around_for_trees, nearby] for nearby in label_columns]
-    for run, trees, own in zip(runs, boosted(runs, blocks, table.categories, smooth=True), blocks, strict=True):
+    grown = context.work.learned("around, trees", lambda: boosted(context.runs, blocks, table.categories, smooth=True))
+    for run, trees, own in zip(context.runs, grown, blocks, strict=True):
         found.add(run, "around, trees", trees(own))
-    importance = np.mean([trees.importance() for trees in own_trees], axis=0)
+    importance = np.mean([trees.importance() for trees in own_trees(context)], axis=0)
     return {table.names[place]: float(importance[place]) for place in np.argsort(-importance) if importance[place]}
-
-
-def _chosen_columns(run: Run, table: Table, importance: np.ndarray) -> Tensor:
-    """Scaled columns, each times the `importance` of its raw one, so that columns of noise hardly count."""
-    by_column = np.append(importance, 0)[table.origins] + 1e-9
-    chosen = np.sort(np.argsort(-by_column, kind="stable")[:_CHOSEN])
-    return select(table.scaled, chosen) * run.work.tensor(by_column[chosen] / by_column.max(), torch.float32)
 
 
 def _flow_of_errors(run: Run, errors: Tensor) -> Tensor:

@@ -20,11 +20,12 @@ def refine(context: Context, scores: Tensor, reached: Tensor, degrees: Tensor | 
     `degrees` [k, n] is the log-likelihood of each node's degree.
     """
     model = context.block_model
-    work = model.work
+    work = context.without_hubs
     theta = model.spectrum.theta
     affinity = 1 + (model.spectrum.phi * theta) @ model.spectrum.phi.T
     affinity = work.tensor(affinity.clamp(min=_RAREST), scores.dtype)
-    steps = context.plan.size.between(1 if model.branching * theta[0] ** 2 > _CLEAR_SNR else 3, 6)
+    fewest = 1 if model.branching * theta[0] ** 2 > _CLEAR_SNR else 3
+    steps = work.learned.keep("mean field steps", context.plan.size.between(fewest, 6))
     prior = _own_log_likelihood(context, scores)
     if degrees is not None:
         prior += degrees
@@ -32,13 +33,16 @@ def refine(context: Context, scores: Tensor, reached: Tensor, degrees: Tensor | 
     def around(values: Tensor) -> Tensor:
         return work.neighbour_sum(values.flatten(0, 1).T).T.unflatten(0, values.shape[:2])
 
+    def affinity_of(beliefs: Tensor) -> Tensor:
+        joint = work.total(long_product(beliefs * reached, around(beliefs).mT)) + 1e-3
+        ends = joint.sum(2, keepdim=True)
+        return (joint * ends.sum(1, keepdim=True) / (ends * ends.mT)).clamp(min=_RAREST).to(beliefs)
+
     degree = work.graph.strength * reached
     for step in range(steps):
         beliefs = (prior + scores).softmax(1).add_(1e-20)  # subnormal numbers are slow
         if step == 2 and steps > 3 and context.problem.model is None:
-            joint = work.total(long_product(beliefs * reached, around(beliefs).mT)) + 1e-3
-            ends = joint.sum(2, keepdim=True)
-            affinity = (joint * ends.sum(1, keepdim=True) / (ends * ends.mT)).clamp(min=_RAREST).to(scores)
+            affinity = work.tensor(work.learned("mean field affinity", affinity_of, beliefs))[: len(beliefs)]
         ends = work.total((beliefs * degree).sum(2, keepdim=True).double()) + 1e-30
         # Measured against a random neighbour, or the largest class would swallow the rest.
         typical = affinity @ (ends / ends.sum(1, keepdim=True)).to(scores)

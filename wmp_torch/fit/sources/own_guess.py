@@ -8,4 +8,4 @@ def find(context: Context) -> Finding | None:
     if (guesses := context.guesses) is None:
         return None
     table = guesses.log_likelihood.index_select(0, guesses.index)
-    return from_tables(context, {"guess": table}, facts={"guesses": guesses.facts}, prior=(1.0, 0.3))
+    return from_tables(context, {"guess": table}, facts={"guesses": guesses.study.facts}, prior=(1.0, 0.3))

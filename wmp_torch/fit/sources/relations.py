@@ -14,17 +14,17 @@ from wmp_torch.fit.worth import held_out_gains, spread_for, worth_of
 
 
 def find(context: Context) -> Finding | None:
-    work = context.work
-    if not (relations := work.graph.relations):
+    if not (relations := context.work.graph.relations):
         return None
     found = OutOfFold(context.runs)
     gains = []
     for run in context.runs:
-        blocks = [standardised(work, labels_nearby(run, relations)), context.design.degrees]
-        linear = regress(run, blocks)
+        blocks = [standardised(run.work, "labels by relation", labels_nearby(run, relations)), context.design.degrees]
+        linear = regress(run, "relations", blocks)
         gains.append(linear.gain)
         found.add(run, "relations", linear.scores)
-        found.add(run, "relations, kernel", regress_by_kernel(run, torch.cat(blocks, dim=1).mul_(0.7)).scores)
+        curved = regress_by_kernel(run, "relations, kernel", torch.cat(blocks, dim=1).mul_(0.7))
+        found.add(run, "relations, kernel", curved.scores)
     gain = float(np.mean(gains))
     finding = from_tables(context, found.tables(), worth=worth_of(gain))
 

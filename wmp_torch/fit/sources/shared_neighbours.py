@@ -50,7 +50,7 @@ def find(context: Context) -> Finding | None:
     work = context.work
     graph = work.graph
     tables = {}
-    if context.plan.flows.plain and _labels_share_neighbours(context):
+    if context.plan.flows.plain and work.learned("labels share neighbours", _labels_share_neighbours, context):
         designs = _of_whole_graph.setdefault(graph, {})
         if work.backend not in designs:
             designs[work.backend] = _design(work, [Relation(graph.arcs, graph.arcs)], loop=1)

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from torch import Tensor
 
 from wmp_torch.fit.context import Context
+from wmp_torch.fit.learned import Learned
 from wmp_torch.fit.plan import choose_flows
 from wmp_torch.fit.profile import profile_of
 from wmp_torch.fit.sample import make_sample
@@ -27,29 +28,36 @@ def find(context: Context, sources: Mapping[str, Source]) -> Finding | None:
     graph = context.work.graph
     if context.problem.model is not None or not 1 < graph.type_count <= _FEW_TYPES:
         return None
-    tables = {f"type {number}": _scores(context, part, sources) for number, part in enumerate(graph.by_type)}
-    together = {"all types": _scores(context, graph.untyped, sources)}
+    parts = {f"type {number}": part for number, part in enumerate(graph.by_type)}
+    tables = {name: _scores(context, name, part, sources) for name, part in parts.items()}
+    if context.work.learned.is_final:
+        return from_tables(context, tables)
+    # This fit only sets the others' prior, and is not kept.
+    aside = replace(context, work=replace(context.work, learned=Learned()))
+    together = {"all types": _scores(aside, "all types", graph.untyped, sources)}
     gains = np.array(list(held_out_gains(context, read_tables(context, tables | together)).values()))
     gains[-1] += _TOGETHER
     is_best = softmax(gains)[:-1]
     return from_tables(context, tables, prior=(is_best, spread_for(gains[:-1].max())), worth=float(is_best.sum()))
 
 
-def _scores(context: Context, graph: Graph, sources: Mapping[str, Source]) -> Tensor:
+def _scores(context: Context, name: str, graph: Graph, sources: Mapping[str, Source]) -> Tensor:
     """[n, k] log-likelihoods. A held-out label's come from a run and a blend that never saw it."""
-    work = replace(context.work, graph=graph)
+    work = replace(context.work.within(name), graph=graph)
     problem = replace(context.problem, graph=graph, x=None, guesses=None)
     size = context.plan.size._replace(arcs=graph.all_arcs, guesses=0)
-    flows = choose_flows(problem, size, profile_of(work))._replace(runs=context.plan.runs)
+    flows = work.learned("flows", choose_flows, problem, size, profile_of(work))._replace(runs=context.plan.runs)
     plan = replace(context.plan, size=size, flows=flows)
     alone = replace(context, problem=problem, work=work, plan=plan, guesses=None)
 
     terms = consult(alone, sources)[0]
-    sample = make_sample(alone, terms.values())
-    scores = Scorer(work, terms, weigh(sample), size.span)(slice(0, graph.num_nodes), graph.num_nodes)
-    held = np.empty(sample.held.shape[1:], np.float32)
-    for places, blend in blends_without(sample):
-        held[:, places] = blend.logits(sample.held[..., places])
-    rows, owned = work.owned(plan.held.nodes)
-    scores[rows] = work.tensor(held.T)[owned]
+    sample = None if work.learned.is_final else make_sample(alone, terms.values())
+    scorer = Scorer(work, terms, work.learned("blend", weigh, sample), size.span)
+    scores = scorer(slice(0, graph.num_nodes), graph.num_nodes)
+    if sample is not None:
+        held = np.empty(sample.held.shape[1:], np.float32)
+        for places, blend in blends_without(sample):
+            held[:, places] = blend.logits(sample.held[..., places])
+        rows, owned = work.owned(plan.held.nodes)
+        scores[rows] = work.tensor(held.T)[owned]
     return scores - work.tensor(np.log(context.shares.nodes.clip(min=1e-30)), scores.dtype)

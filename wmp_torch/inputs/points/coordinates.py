@@ -1,15 +1,14 @@
 """Points of any form as a few coordinates in which Euclidean distance means likeness."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.chunks import chunk_rows
-from wmp_torch.fit.columns.embedding import principal_axes, products, unit_rows, word_weights
+from wmp_torch.fit.chunks import map_dense_rows
+from wmp_torch.fit.columns.embedding import principal_axes, product, unit_rows, word_weights
 from wmp_torch.fit.columns.kinds import select
 from wmp_torch.fit.problem import Features
 
@@ -38,7 +37,7 @@ class Coordinates(NamedTuple):
 
     def __call__(self, x: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         if self.centre is None and self.axes is not None:
-            points = products(unit_rows(x.to_sparse_coo(), self.scale, dtype))[0](self.axes.to(dtype))
+            points = product(unit_rows(x.to_sparse_coo(), self.scale, dtype))(self.axes.to(dtype))
         else:
             points = map_dense_rows(x, lambda rows: self._of_dense(rows.to(dtype)))
         return torch.nn.functional.normalize(points, out=points) if self.unit else points
@@ -58,7 +57,9 @@ def fit_coordinates(x: Tensor, metric: str) -> Coordinates:
     if metric == "auto" and columns > _FEW_COLUMNS and filled < _FILLED * rows * columns:
         x = x.to_sparse_coo()
         scale = word_weights(x, rows)
-        times, transposed_times = products(unit_rows(x, scale))
+        unit = unit_rows(x, scale)
+        times = product(unit)
+        transposed_times = product(unit.T)
         axes = principal_axes(columns, COMPONENTS + 10, lambda basis: transposed_times(times(basis)), x.device)
         return Coordinates(None, scale, axes[:, :COMPONENTS].contiguous(), True)
 
@@ -87,21 +88,6 @@ def one_hot(x: Features) -> Tensor:
         counts = codes[~codes.isnan()].long().bincount(minlength=len(names))
         blocks.append(codes[:, None] == counts.argsort(descending=True, stable=True)[:_FEW_COLUMNS])
     return torch.cat(blocks, dim=1)
-
-
-def map_dense_rows(x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
-    """`function` of each chunk of rows, joined in place. A list of them would pin the heap between temporaries."""
-
-    def of_rows(first: int, count: int) -> Tensor:
-        return function(x.narrow_copy(0, first, count).to_dense() if x.is_sparse else x[first : first + count])
-
-    size = chunk_rows(x)
-    head = of_rows(0, min(size, len(x)))
-    joined = head.new_empty(len(x), *head.shape[1:])
-    joined[:size] = head
-    for first in range(size, len(x), size):
-        joined[first : first + size] = of_rows(first, min(size, len(x) - first))
-    return joined
 
 
 def _common_unit(sample: Tensor) -> Tensor:

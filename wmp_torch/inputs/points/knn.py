@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from wmp_torch.fit.columns.fingerprints import fingerprints
 from wmp_torch.graph import Graph
 from wmp_torch.inputs.node_features import read_features
-from wmp_torch.inputs.points.coordinates import Coordinates, fit_coordinates, map_dense_rows, one_hot
+from wmp_torch.inputs.points.coordinates import Coordinates, fit_coordinates, one_hot
 from wmp_torch.inputs.points.nearest import nearest
 from wmp_torch.native.settings import plain_settings
 
@@ -54,7 +55,8 @@ class Cloud(NamedTuple):
             raise ValueError(f"the number of neighbours must be 1 or more, got {k}")
         device = torch.device(device or (x.device if isinstance(x, Tensor) else "cpu"))
         x = one_hot(read_features(x, None, device))
-        coordinates, place = fit_coordinates(x, metric), _fingerprints(x).unique(return_inverse=True)[1]
+        coordinates = fit_coordinates(x, metric)
+        place = fingerprints(x).unique(return_inverse=True)[1]
         every = torch.arange(len(x), device=x.device)
         first = every.new_full((len(x),), len(x)).scatter_reduce_(0, place, every, "amin")[place]
         rows = (first == every).nonzero()[:, 0]
@@ -90,13 +92,3 @@ class Cloud(NamedTuple):
 def _similarity(squares: Tensor) -> Tensor:
     furthest = squares.nan_to_num(posinf=0).amax(1, keepdim=True)
     return (squares * (-_DECAY / furthest.clamp(min=1e-30))).exp_()
-
-
-def _fingerprints(x: Tensor) -> Tensor:
-    """[n] int64, equal for equal rows: a sum of the bits times random odd numbers, which wraps and never rounds."""
-    draws = torch.Generator().manual_seed(0)
-    factors = (torch.randint(2**62, (x.shape[1],), generator=draws, device="cpu") * 2 + 1).to(x.device)
-    if not x.is_sparse:
-        return map_dense_rows(x, lambda rows: ((rows + 0).view(torch.int32) * factors).sum(1))
-    (row, column), bits = x.indices(), (x.values() + 0).view(torch.int32)
-    return factors.new_zeros(len(x)).index_add_(0, row, bits * factors[column])

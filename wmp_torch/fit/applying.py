@@ -1,0 +1,135 @@
+"""What a fit has learned, applied to another problem. The sources run as they did, and nothing is fitted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.blockmodel import BlockModel
+from wmp_torch.fit.answers import Answers, by_blends, with_labels
+from wmp_torch.fit.assessment import contradiction
+from wmp_torch.fit.blend import Blend
+from wmp_torch.fit.context import prepare
+from wmp_torch.fit.keeping import FALLBACKS, Baseline, evidence_density, fallback_shares
+from wmp_torch.fit.learned import Learned
+from wmp_torch.fit.metrics import Heldout, score_heldout
+from wmp_torch.fit.pipeline import Fitted, remote_blends
+from wmp_torch.fit.problem import Problem
+from wmp_torch.fit.profile import GOLDEN
+from wmp_torch.fit.record import Record, on_demand
+from wmp_torch.fit.remote import LINKED, RemoteBlends, has_remote_blends
+from wmp_torch.fit.scoring import Scorer
+from wmp_torch.fit.sources import SOURCES
+from wmp_torch.fit.weighing import consult
+
+# A blend holds for labels down to this share of the density that it was fitted at.
+_THINNEST = 0.5
+
+
+def apply_learned(problem: Problem, values: dict[str, Any]) -> Answers:
+    """`values` come from `keeping.complete`."""
+    learned = Learned(values, is_final=True)
+    absent = learned["absent classes"]
+    context = prepare(problem if absent is None else absent.narrowed(problem), learned)
+    size = context.plan.size
+    if size.labels + size.guesses:
+        sources, degrees = consult(context, SOURCES)
+        blend = learned["blend"]
+    else:
+        sources, degrees = consult(context, {"class shares": SOURCES["class shares"]})
+        blend = Blend(np.ones(1), np.zeros(size.classes))
+    scorer = Scorer(context.work, sources, blend, size.span)
+    fitted = Fitted(context, scorer, None, degrees, remote_blends(context, sources))
+    record = Applied.of(problem, fitted, absent)
+    pred, proba = by_blends(record)
+    if record.distrust is not None:
+        _lean_on_fallback(fitted, record.distrust, pred, proba)
+    answers = with_labels(record, pred, proba)
+    return answers._replace(record=replace(record, proba=answers.proba))
+
+
+def _lean_on_fallback(fitted: Fitted, distrust: Tensor, pred: Tensor, proba: Tensor) -> None:
+    """In place, move each node's log-probabilities by its `distrust` towards those that need no label."""
+    context = fitted.context
+    rows = distrust.nonzero()[:, 0]
+    if has_remote_blends(context):
+        fallback = RemoteBlends(context, fitted.scorer.sources).make(LINKED)[0](rows, len(rows))
+    else:
+        fallback = context.work.tensor(context.shares.nodes, proba.dtype).log()
+    logits = proba[rows].clamp_(min=1e-30).log_().lerp_(fallback, distrust[rows, None])
+    pred[rows] = logits.argmax(1)
+    proba[rows] = logits.softmax(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Applied(Record):
+    """The held-out labels are the fit's. `proba` is the answer, once there is one."""
+
+    proba: Tensor | None = None
+
+    @property
+    def baseline(self) -> Baseline:
+        return self.fit.context.work.learned["baseline"]
+
+    @property
+    def is_applied(self) -> bool:
+        return True
+
+    @cached_property
+    def plenty(self) -> float:
+        """From 0 to 1, the share of the classes for which there is evidence as dense as the blend expects."""
+        expected = _THINNEST * self.baseline.density
+        found = evidence_density(self.fit.context, self.fit.scored_count())
+        lacking = (expected - found).clip(min=0) / expected.clip(min=1e-30)
+        return 1 - float(lacking @ self.baseline.shares) if self.problem.is_calibrated else 1.0
+
+    @on_demand
+    def distrust(self) -> Tensor | None:
+        """[n], from 0 to 1. Where labels are thinner than at the fit, the main blend holds only near them."""
+        if self.plenty == 1 or not self.flow.depth:
+            return None
+        nearness = self.energy.reciprocal() / max(self.baseline.conductance, 1e-30)
+        return (1 - self.plenty) / (1 + nearness) * (self.fit.reached_by_flows() & self.problem.inferred)
+
+    @on_demand
+    def model(self) -> BlockModel:
+        return self.baseline.model
+
+    @on_demand
+    def gains(self) -> dict[str, float]:
+        return self.baseline.gains if self.flow.depth else {}
+
+    @on_demand
+    def heldout(self) -> Heldout | None:
+        heldout = self.baseline.heldout
+        if heldout is None:
+            return None
+        shares = fallback_shares(self, self.distrust)
+        before = self.baseline.fallback_shares
+        more = np.array([max(shares[kind] - before[kind], 0) for kind in FALLBACKS])
+        if more.any():
+            heldout = self._scored_by_fallbacks(heldout, more / max(1 - sum(before.values()), more.sum()))
+        assert self.proba is not None
+        stated = self.proba.amax(1)[self.problem.inferred]
+        if heldout.unlike is None and len(stated):
+            return replace(heldout, unlike=contradiction(heldout, float(stated.mean())))
+        return heldout
+
+    def _scored_by_fallbacks(self, heldout: Heldout, shares: np.ndarray) -> Heldout:
+        """With these `shares` of its labels, spread evenly, scored by each of the `FALLBACKS`."""
+        proba = heldout.proba.clone()
+        order = np.argsort(np.arange(heldout.count) * GOLDEN % 1)
+        stops = (shares.cumsum() * heldout.count).round().astype(int)
+        for kind, places in zip(FALLBACKS, np.split(order, stops), strict=False):
+            if len(places):
+                proba[places] = self._widened(self.baseline.fallback_proba[kind][places])
+        nodes, labels, weight = (part.numpy() for part in (heldout.nodes, heldout.labels, heldout.weight))
+        found = score_heldout(nodes, labels, proba.numpy(), self._widened(self.baseline.shares).numpy(), weight)
+        return replace(found, unlike=heldout.unlike)
+
+    def _widened(self, proba: np.ndarray) -> Tensor:
+        present = torch.from_numpy(proba).float()
+        return present if self.absent is None else self.absent.widened(present, 0)
