@@ -10,7 +10,7 @@ from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.assessment import graph_shares
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.metrics import Heldout
-from wmp_torch.fit.novelty import keep_reference
+from wmp_torch.fit.novelty import reference_of
 from wmp_torch.fit.record import Record
 from wmp_torch.fit.remote import LINKED, LONE, RemoteBlends, has_remote_blends
 from wmp_torch.fit.weighing import cross_fitted
@@ -54,7 +54,7 @@ def complete(record: Record) -> dict[str, Any]:
             sample = blends.make(kind)[1]
             assert sample is not None
             fallback_proba[kind] = cross_fitted(sample).T
-    keep_reference(record, context)
+    reference_of(record, context)
     baseline = Baseline(
         heldout=None if record.heldout is None else record.heldout.without_nodes(),
         gains=record.gains,

@@ -1,4 +1,4 @@
-"""The file of a fit: a ZIP archive of one JSON document, NumPy arrays and LightGBM's texts. It holds no code."""
+"""The file of a fit: a ZIP archive of one JSON document and NumPy arrays. It holds no code."""
 
 import dataclasses
 import io
@@ -23,13 +23,14 @@ from wmp_torch.fit.estimates.block_model import BlockEstimate
 from wmp_torch.fit.estimates.class_shares import ClassShares
 from wmp_torch.fit.guesses import Noise
 from wmp_torch.fit.keeping import Baseline
+from wmp_torch.fit.learners.forest import Forest
 from wmp_torch.fit.learners.logistic import Logistic
 from wmp_torch.fit.learners.ridge import Ridge
 from wmp_torch.fit.learners.trees import Trees
 from wmp_torch.fit.metrics import Heldout
+from wmp_torch.fit.novelty import Reference
 from wmp_torch.fit.plan import Flows
 from wmp_torch.fit.sources.votes import Scales
-from wmp_torch.graph.formats import is_a
 from wmp_torch.native.files import whole_file
 from wmp_torch.reuse.schema import Columns, Schema, Types
 
@@ -46,11 +47,13 @@ _RECORDS: dict[str, Any] = {
     "class shares": ClassShares,
     "columns": Columns,
     "flows": Flows,
+    "forest": Forest,
     "held out": Heldout,
     "kinds": Kinds,
     "layout": Layout,
     "logistic": Logistic,
     "noise": Noise,
+    "reference": Reference,
     "ridge": Ridge,
     "scales": Scales,
     "scaling": Scaling,
@@ -86,7 +89,7 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Schema, dict[str, Any]]:
                 return _decode(document["schema"], archive), learned
         except MemoryError:
             raise
-        except Exception as error:  # ZIP, JSON, NumPy and LightGBM have a dozen kinds between them
+        except Exception as error:  # ZIP, JSON and NumPy have a dozen kinds between them
             raise ValueError(f"{path} is damaged, or no fit that wmp_torch saved: {error}") from None
     raise ValueError(
         f"{path} has version {version} of the format, and this wmp_torch reads up to {VERSION}: upgrade it"
@@ -94,13 +97,7 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Schema, dict[str, Any]]:
 
 
 def _encode(value: Any, members: dict[str, bytes]) -> Any:
-    """As JSON. What is large goes to `members`."""
-
-    def member(suffix: str, contents: bytes) -> str:
-        name = f"{len(members)}.{suffix}"
-        members[name] = contents
-        return name
-
+    """As JSON, with its arrays among the `members`."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -108,11 +105,9 @@ def _encode(value: Any, members: dict[str, bytes]) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray):
-        return {"array": member("npy", _as_npy(value))}
+        return {"array": _add_member(value, members)}
     if isinstance(value, torch.Tensor):
-        return {"tensor": member("npy", _as_npy(value.cpu().numpy()))}
-    if is_a(value, "lightgbm", "Booster"):
-        return {"lightgbm": member("txt", value.model_to_string().encode())}
+        return {"tensor": _add_member(value.cpu().numpy(), members)}
     if type(value) in _NAMES:
         fields = {name: _encode(getattr(value, name), members) for name in _field_names(value)}
         return {"record": _NAMES[type(value)], "fields": fields}
@@ -132,10 +127,6 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
             return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
         case {"tensor": name}:
             return torch.from_numpy(_decode({"array": name}, archive))
-        case {"lightgbm": name}:
-            import lightgbm
-
-            return lightgbm.Booster(model_str=archive.read(name).decode())
         case {"record": kind, "fields": fields}:
             return _RECORDS[kind](**{name: _decode(part, archive) for name, part in fields.items()})
         case {"pairs": pairs}:
@@ -151,7 +142,9 @@ def _field_names(record: Any) -> list[str]:
     return list(record._fields) if isinstance(record, tuple) else [field.name for field in dataclasses.fields(record)]
 
 
-def _as_npy(array: np.ndarray) -> bytes:
+def _add_member(array: np.ndarray, members: dict[str, bytes]) -> str:
     stream = io.BytesIO()
     np.save(stream, array, allow_pickle=False)
-    return stream.getvalue()
+    name = f"{len(members)}.npy"
+    members[name] = stream.getvalue()
+    return name

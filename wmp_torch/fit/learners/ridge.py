@@ -15,6 +15,7 @@ from wmp_torch.fit.workspace import Request, Workspace
 _PENALTIES = torch.logspace(-2, 2.5, 10, dtype=torch.float64, device="cpu")
 _SLOPES = torch.cat([_PENALTIES.new_zeros(1), torch.logspace(0, 2, 13, dtype=torch.float64, device="cpu")])
 _CENTRES = 320
+_SOFTENING = 1e-2
 # Rows whose mean squared length is less than this differ only by rounding.
 _ROUNDING = 1e-8
 
@@ -101,13 +102,15 @@ def regress_by_kernel(run: Run, name: str, summary: Tensor, linear: float = 0.0)
     work = run.work
     centres = work.learned(f"{name}/centres", lambda: work.read(Request(summary, run.sample.nodes[:_CENTRES]))[0])
     centres = work.tensor(centres)
-    lengths = centres.square().sum(1)
     straight = summary[:, : summary.shape[1] if linear else 0]
+    # |p − c|² is one product of (p, |p|², 1) and (−2c, 1, |c|²). The root of a rounding error near 0 would be large.
+    lengths = centres.square().sum(1, keepdim=True)
+    factors = torch.cat([-2 * centres, torch.ones_like(lengths), lengths + _SOFTENING], dim=1).T.contiguous()
 
     def kernel(points: Tensor) -> Tensor:
-        squares = torch.addmm(lengths + points.square().sum(1, keepdim=True), points, centres.T, alpha=-2)
-        # The root of a rounding error near 0 would be large.
-        return squares.clamp_(min=0).add_(1e-2).sqrt_().neg_().exp_()
+        squares = torch.linalg.vector_norm(points, dim=1, keepdim=True).square_()
+        distances = torch.cat([points, squares, torch.ones_like(squares)], dim=1) @ factors
+        return distances.clamp_(min=_SOFTENING).sqrt_().neg_().exp_()
 
     def solve() -> _Solution:
         inner = kernel(centres).cpu().double() + 1e-2 * torch.eye(len(centres), device="cpu")

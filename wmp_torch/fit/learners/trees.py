@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.chunks import chunk_rows
+from wmp_torch.fit.learners.forest import LEAVES, Forest, read_forest
 from wmp_torch.fit.learners.logistic import log_shares
 
 # A round grows one tree for two classes, and else one for each class. Many classes take fewer and longer steps.
@@ -42,11 +43,13 @@ class Trees(NamedTuple):
 
     Attributes:
         origin: is taken from each column first. LightGBM gives 0 a bin of its own, and a shift must change nothing.
+        importance: each column's share of what all splits gained.
     """
 
-    booster: Any
+    forest: Forest
     origin: np.ndarray
     k: int
+    importance: np.ndarray
 
     def __call__(self, blocks: Sequence[Tensor]) -> Tensor:
         """[n, k], for the columns of `blocks` side by side."""
@@ -56,15 +59,18 @@ class Trees(NamedTuple):
             chunk = slice(first, first + size)
             rows = torch.cat([block[chunk].float() for block in blocks], dim=1).cpu()
             rows -= torch.from_numpy(self.origin)
-            found = self.booster.predict(rows.numpy(), raw_score=True, num_threads=torch.get_num_threads())
-            found = found.reshape(len(rows), -1).astype(np.float32)
-            scores[chunk, -found.shape[1] :] = torch.from_numpy(found).to(scores.device)
+            found = torch.from_numpy(self.forest(rows.T.contiguous().numpy()))
+            scores[chunk, -len(found) :] = found.T.to(scores.device)
         return scores
 
-    def importance(self) -> np.ndarray:
-        """Each column's share of what all splits gained."""
+
+class _Growing(NamedTuple):
+    booster: Any
+    origin: np.ndarray
+
+    def grown(self, k: int) -> Trees:
         gains = self.booster.feature_importance("gain")
-        return gains / max(gains.sum(), 1e-30)
+        return Trees(read_forest(self.booster.model_to_string()), self.origin, k, gains / max(gains.sum(), 1e-30))
 
 
 def fit_trees(runs: Sequence[Examples], k: int, categories: Sequence[int], smooth: bool) -> list[Trees]:
@@ -88,9 +94,7 @@ def fit_trees(runs: Sequence[Examples], k: int, categories: Sequence[int], smoot
         losses.append(held_loss())
         if min(losses[-_PATIENCE:]) > min(losses[:-_PATIENCE], default=np.inf) - _TOLERANCE * losses[0]:
             break
-    for trees in growing:
-        trees.booster.free_dataset()
-    return growing
+    return [trees.grown(k) for trees in growing]
 
 
 def _settings(run: Examples, k: int, smooth: bool, step: float) -> dict[str, Any]:
@@ -99,7 +103,7 @@ def _settings(run: Examples, k: int, smooth: bool, step: float) -> dict[str, Any
         "objective": "binary" if k == 2 else "multiclass",
         "num_class": 1 if k == 2 else k,
         "learning_rate": step,
-        "num_leaves": 16,
+        "num_leaves": LEAVES,
         "min_data_in_leaf": int(np.clip(count / (4 * k), 5, 20)),
         "min_gain_to_split": 0.2,
         "lambda_l2": 1.0,
@@ -121,7 +125,7 @@ def _settings(run: Examples, k: int, smooth: bool, step: float) -> dict[str, Any
     return settings
 
 
-def _without_trees(run: Examples, k: int, categories: Sequence[int], settings: dict[str, Any]) -> Trees:
+def _without_trees(run: Examples, k: int, categories: Sequence[int], settings: dict[str, Any]) -> _Growing:
     """Ready to grow, from the class shares."""
     import lightgbm
 
@@ -138,4 +142,4 @@ def _without_trees(run: Examples, k: int, categories: Sequence[int], settings: d
     # Held-out labels are drawn class by class, and must not pass for other class shares.
     weight = np.exp(prior - log_shares(run.held_labels, k))[run.held_labels]
     held = dataset(run.held_rows, run.held_labels, weight=weight, reference=learned)
-    return Trees(lightgbm.Booster(settings, learned).add_valid(held, "held out"), origin, k)
+    return _Growing(lightgbm.Booster(settings, learned).add_valid(held, "held out"), origin)

@@ -119,7 +119,7 @@ def _add_trees_around(context: Context, label_columns: list[Tensor], found: OutO
     grown = context.work.learned("around, trees", lambda: boosted(context.runs, blocks, table.categories, smooth=True))
     for run, trees, own in zip(context.runs, grown, blocks, strict=True):
         found.add(run, "around, trees", trees(own))
-    importance = np.mean([trees.importance() for trees in own_trees(context)], axis=0)
+    importance = np.mean([trees.importance for trees in own_trees(context)], axis=0)
     return {table.names[place]: float(importance[place]) for place in np.argsort(-importance) if importance[place]}
 
 

@@ -90,7 +90,6 @@ def _grow(design: Design, runs: list[Run]) -> list[Trees]:
 
 def _chosen_columns(run: Run, table: Table, trees: Trees) -> Tensor:
     """Scaled columns, each times the importance of its raw one, so that columns of noise hardly count."""
-    importance = run.work.learned("importance", trees.importance)
-    by_column = np.append(importance, 0)[table.origins] + 1e-9
+    by_column = np.append(trees.importance, 0)[table.origins] + 1e-9
     chosen = np.sort(np.argsort(-by_column, kind="stable")[:_CHOSEN])
     return select(table.scaled, chosen) * run.work.tensor(by_column[chosen] / by_column.max(), torch.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -13,7 +14,7 @@ from wmp_torch.fit.plan import choose_flows
 from wmp_torch.fit.profile import profile_of
 from wmp_torch.fit.sample import make_sample
 from wmp_torch.fit.scoring import Scorer
-from wmp_torch.fit.terms import Finding, Source, from_tables, read_tables
+from wmp_torch.fit.terms import Finding, Source, Terms, from_tables
 from wmp_torch.fit.weighing import blends_without, consult, weigh
 from wmp_torch.fit.worth import held_out_gains, spread_for
 from wmp_torch.graph import Graph
@@ -23,26 +24,39 @@ _FEW_TYPES = 4
 _TOGETHER = 3.0
 
 
+class _Scores(NamedTuple):
+    """Log-likelihoods: a `table` [n, k], and at the `held` labels those of a run and a blend that never saw each."""
+
+    table: Tensor
+    held: np.ndarray
+
+
 def find(context: Context, sources: Mapping[str, Source]) -> Finding | None:
     """`sources` are those of a graph that has no types."""
     graph = context.work.graph
     if context.problem.model is not None or not 1 < graph.type_count <= _FEW_TYPES:
         return None
-    parts = {f"type {number}": part for number, part in enumerate(graph.by_type)}
-    tables = {name: _scores(context, name, part, sources) for name, part in parts.items()}
+    found = {f"type {number}": _fit(context, f"type {number}", part, sources) for number, part in enumerate(graph.by_type)}
+    finding = from_tables(context, {name: scores.table for name, scores in found.items()})
     if context.work.learned.is_final:
-        return from_tables(context, tables)
+        return finding
     # This fit only sets the others' prior, and is not kept.
     aside = replace(context, work=replace(context.work, learned=Learned()))
-    together = {"all types": _scores(aside, "all types", graph.untyped, sources)}
-    gains = np.array(list(held_out_gains(context, read_tables(context, tables | together)).values()))
+    together = _fit(aside, "all types", graph.untyped, sources)
+    held = np.stack([scores.held for scores in (*found.values(), together)])
+    gains = np.array(list(held_out_gains(context, Terms((*found, "all types"), held)).values()))
     gains[-1] += _TOGETHER
     is_best = softmax(gains)[:-1]
-    return from_tables(context, tables, prior=(is_best, spread_for(gains[:-1].max())), worth=float(is_best.sum()))
+
+    def terms(*sampled: np.ndarray) -> Terms:
+        terms = finding.terms(*sampled)
+        terms.sampled[:, context.plan.at_held] = held[:-1]
+        return replace(terms, prior=(is_best, spread_for(gains[:-1].max())), worth=float(is_best.sum()))
+
+    return finding._replace(terms=terms)
 
 
-def _scores(context: Context, name: str, graph: Graph, sources: Mapping[str, Source]) -> Tensor:
-    """[n, k] log-likelihoods. A held-out label's come from a run and a blend that never saw it."""
+def _fit(context: Context, name: str, graph: Graph, sources: Mapping[str, Source]) -> _Scores:
     work = replace(context.work.within(name), graph=graph)
     problem = replace(context.problem, graph=graph, x=None, guesses=None)
     size = context.plan.size._replace(arcs=graph.all_arcs, guesses=0)
@@ -54,10 +68,9 @@ def _scores(context: Context, name: str, graph: Graph, sources: Mapping[str, Sou
     sample = None if work.learned.is_final else make_sample(alone, terms.values())
     scorer = Scorer(work, terms, work.learned("blend", weigh, sample), size.span)
     scores = scorer(slice(0, graph.num_nodes), graph.num_nodes)
+    log_shares = np.log(context.shares.nodes.clip(min=1e-30)).astype(np.float32)
+    held = np.empty((len(plan.held.nodes), size.classes), np.float32)
     if sample is not None:
-        held = np.empty(sample.held.shape[1:], np.float32)
         for places, blend in blends_without(sample):
-            held[:, places] = blend.logits(sample.held[..., places])
-        rows, owned = work.owned(plan.held.nodes)
-        scores[rows] = work.tensor(held.T)[owned]
-    return scores - work.tensor(np.log(context.shares.nodes.clip(min=1e-30)), scores.dtype)
+            held[places] = blend.logits(sample.held[..., places]).T
+    return _Scores(scores - work.tensor(log_shares), held - log_shares)
