@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from wmp_torch.api import classify
-from wmp_torch.fit.columns.design import TREE_COLUMNS
-from wmp_torch.fit.student import TEACHERS, Student, teach
+from wmp_torch.fit.blend import Blend, Prior, fit_blend
+from wmp_torch.fit.columns.fingerprints import fingerprints
+from wmp_torch.fit.remote import LONE
 from wmp_torch.inputs.aligned import align
 from wmp_torch.inputs.names import named_classes
 from wmp_torch.inputs.node_features import read_features
@@ -29,6 +30,12 @@ except ImportError as error:
     raise ImportError("wmp_torch.sklearn needs scikit-learn 1.6 or later: pip install -U scikit-learn") from error
 
 __all__ = ["WMPClassifier"]
+
+_JUDGES = 2000
+# A vote for no class is no proof against it.
+_FLOOR = 0.02
+# The weights of the vote and of the columns start from the vote alone.
+_PRIOR = Prior(np.array([1.0, 0]), np.eye(2) / 0.5**2, bias_precision=10)
 
 
 class WMPClassifier(ClassifierMixin, BaseEstimator):
@@ -88,7 +95,8 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         self.label_distributions_, self.heldout_ = proba / proba.sum(1, keepdims=True), result.heldout
         self.transduction_ = self.classes_[result.pred.cpu().numpy()]
         if self.kernel == "knn":
-            self._student = self._teach(X, known, np.random.default_rng(seed % 2**63))
+            self._fit = result.fit
+            self._blend = self._weigh(X, known, np.random.default_rng(seed % 2**63))
         return self
 
     @plain_settings
@@ -97,7 +105,8 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **self._accepted)
         if self.kernel == "knn":
-            return self._student(self._columns(X), self._vote(*self._cloud.around(X)))
+            terms = _as_terms(self._vote(*self._cloud.around(X)), self._by_columns(X))
+            return self._blend.proba(terms).T.astype(np.float32)
         check_non_negative(X, "WMPClassifier with a precomputed kernel")
         sums = np.asarray(X @ self.label_distributions_)
         sums[~sums.any(1)] = self.label_distributions_.mean(0)
@@ -128,14 +137,25 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         values = pd.Series(y.tolist())
         return values.isin(named_classes(values, "y", unknown, [])).to_numpy()
 
-    def _teach(self, X: Any, known: np.ndarray, rng: np.random.Generator) -> Student:
-        """Labelled points are taken first, as they know most."""
-        teachers = rng.permutation(np.argsort(rng.random(len(known)) - known)[:TEACHERS])
-        place, weight = self._cloud.around(X[teachers])
+    def _weigh(self, X: Any, known: np.ndarray, rng: np.random.Generator) -> Blend:
+        """The vote against the columns, by points whose columns were not learned from.
+
+        Those are the held-out labels, and unlabelled points with a class that is drawn from their probabilities.
+        """
+        judges = rng.permutation(np.flatnonzero(~known))[:_JUDGES]
+        by_columns = self._by_columns(X[judges]) if len(judges) else np.zeros((0, len(self.classes_)))
+        of_held = self._fit.learned["baseline"].fallback_proba.get(LONE)
+        if self.heldout_ is not None and of_held is not None:
+            judges = np.concatenate([judges, self.heldout_.nodes.numpy()])
+            by_columns = np.concatenate([by_columns, of_held])
+        if not len(judges):
+            return Blend(_PRIOR.mean, np.zeros(len(self.classes_)))
+        place, weight = self._cloud.around(X[judges])
         # A point would vote for itself, and a new one cannot.
-        is_other = place != self._cloud.place[teachers, None]
+        is_other = place != self._cloud.place[judges, None]
         vote = self._vote(place, torch.where(is_other, weight, 1e-30))
-        return teach(self._columns(X[teachers]), vote, self.label_distributions_[teachers], rng)
+        labels = rng.multinomial(1, self.label_distributions_[judges]).argmax(1)
+        return fit_blend(_PRIOR, _as_terms(vote, by_columns), labels, np.zeros(len(self.classes_)))
 
     def _vote(self, place: Tensor, weight: Tensor) -> np.ndarray:
         """The mean probabilities of some distinct points, by their `place` and `weight` [count, neighbours]."""
@@ -145,12 +165,11 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         sums = torch.nn.functional.embedding_bag(place, table, per_sample_weights=weight, mode="sum").numpy()
         return sums / sums.sum(1, keepdims=True)
 
-    def _columns(self, X: Any) -> Tensor:
-        """A table as it is, and words or an embedding by their leading components."""
-        values = read_features(X, None, torch.device("cpu")).values
-        if values.shape[1] <= TREE_COLUMNS:
-            return values.to_dense()
-        return self._cloud.coordinates(values, torch.float64).float()
+    def _by_columns(self, X: Any) -> np.ndarray:
+        """What the fit says of points that have no edges. In an order of their own, they also round alike in any."""
+        order = fingerprints(read_features(X, None, torch.device("cpu")).values).argsort().numpy()
+        proba = self._fit.apply(torch.zeros(2, 0, dtype=torch.int64), x=X[order]).proba
+        return proba.numpy()[order.argsort()]
 
     def predict(self, X: Any) -> np.ndarray:
         likeliest = self.predict_proba(X).argmax(1)
@@ -166,6 +185,11 @@ class WMPClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, not precomputed
         tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
         return tags
+
+
+def _as_terms(vote: np.ndarray, by_columns: np.ndarray) -> np.ndarray:
+    """[2, k, points], from probabilities [points, k]."""
+    return np.log(np.stack([vote.T + _FLOOR / vote.shape[1], by_columns.T + 1e-12]))
 
 
 def _in_order_of(X: Any, y: Any) -> Any:

@@ -3,6 +3,7 @@
 import codecs
 import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, RawDescriptionHelpFormatter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,6 +13,8 @@ EXAMPLES = """examples:
   wmp classify edges.csv labels.csv -o predictions.csv --report report.html
   wmp classify blogs.gml --label-column value > predictions.csv
   wmp classify edges.parquet --guesses model_output.csv -o predictions.parquet
+  wmp classify edges.csv labels.csv --features nodes.csv --save-fit model.wmp -o predictions.csv
+  wmp apply model.wmp new_edges.csv --features new_nodes.csv --coverage 0.9 --novelty -o new_predictions.csv
   wmp rank edges.csv known.csv -o review.csv --report report.html"""
 
 
@@ -40,6 +43,7 @@ def build_parser() -> ArgumentParser:
     _classify_arguments(
         command("classify", "table_job", "predict a class for every node of a graph in a file", EXAMPLES)
     )
+    _apply_arguments(command("apply", "table_job", "label a graph's nodes by a saved fit, and fit nothing", EXAMPLES))
     _rank_arguments(
         command("rank", "table_job", "list the nodes that are most like some known ones, with reasons", EXAMPLES)
     )
@@ -54,11 +58,29 @@ def build_parser() -> ArgumentParser:
 
 def _classify_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("classifying").add_argument
-    add("--guesses", type=Path, metavar="FILE", help="noisy labels or class probabilities, which may be overruled")
-    add("--guess-column", metavar="COLUMN", help="the guessed classes")
+    _prediction_arguments(add)
     add("--validation", type=Path, metavar="FILE", help="labels that choose and calibrate, and are never propagated")
     add("--class-shares", type=_shares, metavar="A=0.9,B=0.1", help="for labels that were not drawn at random")
+    add("--save-fit", type=Path, metavar="FILE", help="also write what was learned, for wmp apply")
+    add("--depth", type=int, help="steps of message passing (default: from the graph's size, density and signal)")
+    add("--delta", type=float, help="how good the guesses are, from 0 to 1 (default: fitted)")
+    add("--timeout", type=float, default=600, metavar="SECONDS", help="under torchrun, the longest wait for a rank")
+    _table_arguments(parser, "labels", "a table of ids and known classes; a graph file may hold them itself")
+
+
+def _apply_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("fit", type=Path, help="a file from wmp classify --save-fit")
+    _prediction_arguments(parser.add_argument_group("classifying").add_argument)
+    _table_arguments(parser, "labels", "a table of ids and known classes, if there are any", fits=False)
+
+
+def _prediction_arguments(add: Callable[..., Any]) -> None:
+    add("--guesses", type=Path, metavar="FILE", help="noisy labels or class probabilities, which may be overruled")
+    add("--guess-column", metavar="COLUMN", help="the guessed classes")
     add("--probabilities", action="store_true", help="add every class's probability (always, for two classes)")
+    add("--coverage", type=float, metavar="0.9", help="add sets of classes that hold the true one so often")
+    add("--novelty", action="store_true", help="add how unlike every labelled node each node is, from 0 to 1")
+    add("--audit", type=Path, metavar="FILE", help="also write the given labels, the least believable first")
     add(
         "--reasons",
         type=int,
@@ -66,10 +88,6 @@ def _classify_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="explain N nodes: the likeliest of a rare class, or the surest",
     )
-    add("--depth", type=int, help="steps of message passing (default: from the graph's size, density and signal)")
-    add("--delta", type=float, help="how good the guesses are, from 0 to 1 (default: fitted)")
-    add("--timeout", type=float, default=600, metavar="SECONDS", help="under torchrun, the longest wait for a rank")
-    _table_arguments(parser, "labels", "a table of ids and known classes")
 
 
 def _rank_arguments(parser: ArgumentParser) -> None:
@@ -92,17 +110,18 @@ def _rank_arguments(parser: ArgumentParser) -> None:
     )
     add("--share", type=float, help="of all nodes that are positive, as in 0.02; it adds probabilities and precision")
     add("--reasons", type=int, default=100, metavar="N", help="explain the first N nodes (default: 100)")
-    _table_arguments(parser, "known", "the ids of known positives, or a table that says yes or no of each")
+    meaning = "the ids of known positives, or a table that says yes or no of each; a graph file may hold them itself"
+    _table_arguments(parser, "known", meaning)
 
 
-def _table_arguments(parser: ArgumentParser, name: str, meaning: str) -> None:
+def _table_arguments(parser: ArgumentParser, name: str, meaning: str, fits: bool = True) -> None:
     add = parser.add_argument
     add(
         "edges",
         type=Path,
         help="a table (text, Parquet, .xlsx) or a graph file (GML, GraphML, GEXF, Pajek, .mtx, .sif)",
     )
-    add("labels", type=Path, nargs="?", metavar=name, help=f"{meaning}; a graph file may hold them itself")
+    add("labels", type=Path, nargs="?", metavar=name, help=meaning)
 
     add = parser.add_argument_group("more evidence").add_argument
     more: dict[str, Any] = {"type": Path, "action": "append", "metavar": "FILE"}
@@ -152,7 +171,8 @@ def _table_arguments(parser: ArgumentParser, name: str, meaning: str) -> None:
     add = parser.add_argument_group("running").add_argument
     add("--device", help="cpu, cuda or cuda:N (default: cpu)")
     add("--backend", choices=("auto", "fused", "scatter"), default="auto", help="scatter needs no compiled kernel")
-    add("--seed", type=int, default=0, help="for the choice of held-out labels (default: 0)")
+    if fits:
+        add("--seed", type=int, default=0, help="for the choice of held-out labels (default: 0)")
 
 
 def _delimiter(text: str) -> str:

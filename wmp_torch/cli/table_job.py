@@ -1,23 +1,27 @@
-"""`wmp classify` and `wmp rank`: a thin shell over `classify_table` and `rank_table`."""
+"""`wmp classify`, `apply` and `rank`: a thin shell over `classify_table`, `apply_table` and `rank_table`."""
 
 import os
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import fields
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from wmp_torch.cli.streams import discard, tell
 from wmp_torch.native.files import whole_file
-from wmp_torch.tables import classify_table, rank_table
+from wmp_torch.tables import apply_table, classify_table, rank_table
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.write import check_outputs, print_table, write_table
 
 _SHARED = [*(field.name for field in fields(Options)), "features", "reasons", "device", "backend", "seed"]
+_PREDICTING = ["guesses", "probabilities", "coverage", "novelty"]
 _OWN = {
-    "classify": ["guesses", "validation", "class_shares", "probabilities", "depth", "delta"],
+    "classify": [*_PREDICTING, "validation", "class_shares", "depth", "delta"],
+    "apply": _PREDICTING,
     "rank": ["negatives", "positive", "share"],
 }
 
@@ -42,9 +46,9 @@ def run(args: Namespace) -> int | None:
     options = {name: getattr(args, name) for name in _SHARED + _OWN[args.command] if hasattr(args, name)}
     edges, labels = [args.edges, *args.more_edges], [path for path in (args.labels, *args.more_labels) if path]
     others = (options.get(name) for name in ("guesses", "validation", "features", "negatives"))
-    check_outputs([output, args.report], [*edges, *labels, *others])
-    job: Any = classify_table if args.command == "classify" else rank_table
-    result = job(edges, labels or None, progress=progress, **options)
+    fit, save_fit, audit = (getattr(args, name, None) for name in ("fit", "save_fit", "audit"))
+    check_outputs([output, args.report, save_fit, audit], [fit, *edges, *labels, *others])
+    result = _job(args)(edges, labels or None, progress=progress, **options)
     say(str(result))
     from wmp_torch.result.summary import SUSPECT
 
@@ -58,15 +62,28 @@ def run(args: Namespace) -> int | None:
             from wmp_torch.report import render_report
 
             drafts.enter_context(whole_file(args.report)).write_text(render_report(result), "utf-8", "replace")
+        if save_fit:
+            result.fit.save(drafts.enter_context(whole_file(save_fit)))
+        if audit:
+            escaped += write_table(result.audit(), drafts.enter_context(whole_file(audit)), like=audit)
         if output:
-            escaped = write_table(result.table, drafts.enter_context(whole_file(output)), like=output)
+            escaped += write_table(result.table, drafts.enter_context(whole_file(output)), like=output)
     if not output:
         _print(result.table)
     if escaped:
-        say(f"{escaped:,} cells in {output} got a leading ' so as not to run as formulas; Parquet is exact")
-    written = " and ".join(str(path) for path in (output or "standard output", args.report) if path)
+        tables = " and ".join(str(path) for path in (output, audit) if path)
+        say(f"{escaped:,} cells in {tables} got a leading ' so as not to run as formulas; Parquet is exact")
+    written = " and ".join(str(path) for path in (output or "standard output", args.report, save_fit, audit) if path)
     say(f"wrote {written} in {time.perf_counter() - started:.1f} s")
     return None
+
+
+def _job(args: Namespace) -> Callable[..., Any]:
+    if args.command != "apply":
+        return classify_table if args.command == "classify" else rank_table
+    from wmp_torch.reuse import load_fit
+
+    return partial(apply_table, load_fit(args.fit))
 
 
 def _print(table: Any) -> None:

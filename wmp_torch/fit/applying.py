@@ -74,10 +74,6 @@ class Applied(Record):
     def baseline(self) -> Baseline:
         return self.fit.context.work.learned["baseline"]
 
-    @property
-    def is_applied(self) -> bool:
-        return True
-
     @cached_property
     def plenty(self) -> float:
         """From 0 to 1, the share of the classes for which there is evidence as dense as the blend expects."""

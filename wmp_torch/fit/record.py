@@ -69,14 +69,10 @@ class Record:
 
     def fresh_context(self) -> Context:
         """In which the columns are made again, and are not kept."""
-        if self.marks is not None and not bool((self.marks == _marks_of(self.problem)).all()):
+        marks = _marks_of(self.problem)
+        if marks is not None and self.marks is not None and not torch.equal(marks, self.marks):
             raise ValueError("x was changed in place after the call, and is needed as it was: call again")
         return replace(self.fit.context)
-
-    @property
-    def is_applied(self) -> bool:
-        """Whether a kept fit gave it."""
-        return False
 
     @property
     def size(self) -> Size:

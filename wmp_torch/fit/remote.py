@@ -115,7 +115,7 @@ class RemoteBlends:
 
     @cached_property
     def _runs(self) -> list[Run]:
-        """What lies around a node also tells where it is, and that says nothing elsewhere. So these are blind to regions."""
+        """What lies around a node also tells where it is, and that says nothing elsewhere."""
         return runs_by_region(self._work, self.context.problem.trusted, self.context.plan)
 
     @cached_property

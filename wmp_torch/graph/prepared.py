@@ -56,6 +56,7 @@ class Graph:
     directed, says_directed = False, False
     node_type: Tensor | None = None
     type_names = TypeNames()
+    has_edge_types = False
     _typed: Tensor | None = None
     _relation_numbers: Sequence[int] | None = None
     _trust = 1.0
@@ -106,6 +107,7 @@ class Graph:
             mine = (target >= self.first_node) & (target < self.first_node + self.num_nodes)
             self.edge_order = self._order_of(edge_type[mine])
             kind = places_in_order(edge_type, self.edge_order)
+            self.has_edge_types = True
         self.directed = bool(directed)
         self._typed = typed_slots(self.arcs, self.first_node, source[kept], target[kept], kind[kept], directed)
 
@@ -152,6 +154,8 @@ class Graph:
         if self._typed is not None:
             numbers = places_in_order(self._typed.new_tensor(self.edge_order), order)
             other._typed = renumbered(self._typed, numbers, self.directed)
+        elif not self.num_arcs:
+            other._typed = self.rowptr.new_zeros(0, dtype=torch.int64)
         return other
 
     @property

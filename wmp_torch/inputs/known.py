@@ -38,7 +38,7 @@ def with_known(given: dict[str, Any], known: Any, negatives: Any, num_nodes: int
 
 
 def count_rows(given: dict[str, Any], other: Any) -> int:
-    """From whatever has a row for each node, as `other` has unless it is None, or else from the largest id of an edge."""
+    """From whatever has a row for each node, as any `other` has, or else from the largest id of an edge."""
     graph = given["graph"]
     by_node = given["x"], given["node_type"], other
     for rows in (part for part in by_node if part is not None):

@@ -49,15 +49,24 @@ def describe_classes(result: Result) -> Row:
         ],
     } | down_the_list(None if rare is None else _recovery(result, rare))
     if result.heldout is not None:
-        held, labels, beliefs = (_array(getattr(result.heldout, name)) for name in ("nodes", "labels", "proba"))
+        labels = _array(result.heldout.labels)
+        beliefs = _array(result.heldout.proba)
         context["by_depth"] = depth_chart(result.heldout.accuracy_by_depth, result.depth)
         context["calibration"] = calibration_chart(beliefs.max(1), beliefs.argmax(1) == labels)
-        margin = beliefs[np.arange(len(labels)), labels] - beliefs.max(1)
-        worst = np.argsort(margin, kind="stable")[: min(LISTED_NODES, (margin < 0).sum())]
-        context["disputed"] = [
-            _choices(nodes[held[i]], beliefs[i], (labels[i], beliefs[i].argmax()), classes) for i in worst
-        ]
-    return context
+    return context | _doubtful(result, nodes, classes)
+
+
+def _doubtful(result: Result, nodes: Any, classes: list[str]) -> Row:
+    """The top of the audit, as far as another class is likelier than the label."""
+    rows, labels = result.record.problem.labelled
+    beliefs = result.cross_validated
+    own = beliefs[np.arange(len(labels)), labels]
+    order = np.argsort(own, kind="stable")
+    worst = order[(own < beliefs.max(1))[order]][:LISTED_NODES]
+    return {
+        "audited": int(np.isfinite(own).sum()),
+        "disputed": [_choices(nodes[rows[i]], beliefs[i], (labels[i], beliefs[i].argmax()), classes) for i in worst],
+    }
 
 
 def _choices(node: Any, proba: np.ndarray, shown: Any, classes: list[str]) -> Row:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.answers import Answers
-from wmp_torch.fit.conformal import threshold_for
+from wmp_torch.fit.conformal import check_coverage, threshold_for
 from wmp_torch.fit.cross_validation import cross_validate
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.fit.novelty import novelty_of
@@ -119,12 +119,16 @@ class Result:
 
         A set that holds one class is an answer, and any other abstains. A trusted label is alone in its set.
         """
-        threshold = threshold_for(self.heldout, coverage)
+        check_coverage(coverage)
+        threshold = 0.0
+        if (heldout := self.heldout) is not None:
+            own = heldout.proba.gather(1, heldout.labels[:, None])[:, 0]
+            threshold = threshold_for(own.numpy(), heldout.weight.numpy(), coverage)
         return self.proba >= torch.where(self.given, 1.0, threshold)[:, None]
 
     @property
     def novelty(self) -> Tensor:
-        """[n] from 0 to 1, the share of the labelled nodes that are more like the other labelled ones than a node is."""
+        """[n] from 0 to 1: how unlike every labelled node a node is, as a quantile among held-out labels."""
         self._require_whole("novelty")
         return self._novelty[: len(self.pred)]
 

@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from wmp_torch.blockmodel import BlockModel
 from wmp_torch.engine.backends import obstacle_to_kernels
+from wmp_torch.fit.applying import Applied
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.fit.record import Record
 from wmp_torch.graph import Graph
@@ -18,6 +21,8 @@ _NOTABLE_GAIN = 0.01
 _NOTABLE_COLUMN = 0.1
 # So many held-out labels would show a gain of a twentieth of a nat.
 _ENOUGH_TO_DENY = 100
+# Labels are remarked on where less than this share of the classes has enough for a kept fit.
+_PLENTY = 0.8
 # Labels that are linked to less than this share of the other nodes suggest a misread file.
 SUSPECT, _FEW_REACHED = "suspect:", 0.02
 
@@ -25,6 +30,7 @@ SUSPECT, _FEW_REACHED = "suspect:", 0.02
 def summarise(graph: Graph, record: Record, classes: Sequence[Any] | None, notes: Sequence[str]) -> str:
     model = record.model
     heldout = record.heldout
+    flow = record.flow
 
     def origin(name: str) -> str:
         return "given" if name in record.given else "fitted"
@@ -43,7 +49,8 @@ def summarise(graph: Graph, record: Record, classes: Sequence[Any] | None, notes
             "model",
             f"theta {model.theta:.2f}, SNR {model.snr:.3g} ({origin('model')}){pattern}",
         ),
-        ("depth", f"{record.flow.depth} ({origin('depth')}), led by the {record.flow.name} flow"),
+        *([("depth", f"{flow.depth} ({origin('depth')}), led by the {flow.name} flow")] if flow.depth else []),
+        *_applied(record),
         *_heldout(heldout, record, classes, graph.all_nodes),
         *_remote(record),
         ("unreached", count_of(record.unreached, "node") + (", left at the class shares" if record.unreached else "")),
@@ -61,6 +68,27 @@ def layout(graph: Graph, backend: str, lines: list[tuple[str, str]], notes: Sequ
 def suspicion(linked: int, unknown: int) -> list[str]:
     cause = f"the labels are linked to only {linked:,} of {unknown:,} other nodes; check the columns and ids"
     return [f"{SUSPECT} {cause}"] if linked < _FEW_REACHED * unknown else []
+
+
+def describe_sets(sizes: np.ndarray, coverage: float) -> list[str]:
+    """From the `sizes` of the sets of the nodes that have no given label."""
+    if not len(sizes):
+        return []
+    shares = (
+        f"{np.mean(sizes == 1):.0%} hold one class, {np.mean(sizes > 1):.0%} several, {np.mean(sizes == 0):.0%} none"
+    )
+    return [f"of the sets at a coverage of {100 * coverage:g}%, {shares}"]
+
+
+def _applied(record: Record) -> list[tuple[str, str]]:
+    if not isinstance(record, Applied):
+        return []
+    lines = [("applied", "a kept fit; the model and the held-out labels are those of its own graph")]
+    if record.flow.depth and record.plenty < _PLENTY:
+        lines.append(("note", "labels are far thinner than they were for the fit, so they count only near themselves"))
+    elif not record.flow.depth and not record.remote:
+        lines.append(("warning", "there is no label, and the fit has no features, direction or types to go by"))
+    return lines
 
 
 def _remote(record: Record) -> list[tuple[str, str]]:
@@ -97,7 +125,10 @@ def _heldout(
         return [("held out", "none: too few trusted labels to test on, so the accuracy is unknown")]
     if heldout.unlike:
         labels = count_of(heldout.count, "label")
-        return [("held out", f"the {labels} cannot tell how good the predictions are: {heldout.unlike}")]
+        return [
+            ("held out", f"the {labels} cannot tell how good the predictions are: {heldout.unlike}"),
+            ("sets", "their guarantee of coverage does not hold, for the same reason"),
+        ]
     gains = [f"{name} {gain:+.3f}" for name, gain in record.gains.items() if not math.isnan(gain)]
     auc = "" if math.isnan(heldout.auc) else f", AUC {heldout.auc:.2f}"
     lines = [
@@ -108,8 +139,9 @@ def _heldout(
         ),
         ("", f"log-loss {heldout.log_loss:.3f} (class shares alone {heldout.baseline_log_loss:.3f}){auc}"),
         ("recall", _recall(heldout, classes)),
-        ("sources", f"each lowers the log-loss by: {', '.join(gains)}"),
     ]
+    if gains:
+        lines.append(("sources", f"each lowers the log-loss by: {', '.join(gains)}"))
     if record.gains.get("features", 0) > _NOTABLE_GAIN and (columns := record.scorer.sources["features"].columns):
         used = [f"{name} {share:.0%}" for name, share in columns.items() if share >= _NOTABLE_COLUMN]
         lines.append(("columns", f"the trees use most: {', '.join(used) or 'none stands out'}"))

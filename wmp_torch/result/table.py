@@ -13,7 +13,9 @@ from wmp_torch.result import Result
 from wmp_torch.result.ranking import Ranking
 
 
-def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class: bool) -> pd.DataFrame:
+def predictions(
+    nodes: pd.Index, classes: pd.Index, result: Result, every_class: bool, coverage: float | None = None
+) -> pd.DataFrame:
     pred, proba, given, reached = (
         part.cpu().numpy() for part in (result.pred, result.proba, result.given, result.reached)
     )
@@ -26,7 +28,18 @@ def predictions(nodes: pd.Index, classes: pd.Index, result: Result, every_class:
     }
     if every_class:
         columns |= {f"{PROBABILITY_PREFIX}{name}": proba[:, j] for j, name in enumerate(classes)}
+    if coverage is not None:
+        sets = result.sets(coverage).cpu().numpy()
+        columns |= {"set": _sets_in_words(sets, classes), "set_size": sets.sum(1)}
     return pd.DataFrame(columns)
+
+
+def _sets_in_words(sets: np.ndarray, classes: pd.Index) -> Any:
+    """Each distinct set is spelt out once."""
+    packed = np.packbits(sets, axis=1)
+    _, firsts, places = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    names = np.array([str(name) for name in classes], object)
+    return pd.array([" | ".join(names[sets[row]]) for row in firsts], "string").take(places)
 
 
 def audit_table(labelled: Labelled, proba: np.ndarray, ids: pd.Index | None, classes: list[Any] | None) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from wmp_torch.inputs.messages import listing, show
 from wmp_torch.inputs.names import has_names
 from wmp_torch.inputs.node_features import read_features
 from wmp_torch.reuse.columns import in_columns, with_categories
-from wmp_torch.reuse.schema import Schema, Types, edge_names, kind_of_guesses, node_names
+from wmp_torch.reuse.schema import UNTYPED, Schema, Types, edge_names, kind_of_guesses, node_names
 
 
 def read_new_call(given: dict[str, Any], schema: Schema, device: Any, backend: str, unknown: Any) -> Call:
@@ -102,10 +102,11 @@ def _matched(problem: Problem, schema: Schema, notes: list[str]) -> Problem:
     graph = _with_types(problem.graph, schema.types)
     scored = tuple(number for number, name in node_names(problem.graph).items() if name in schema.types.scored)
     problem = replace(problem, graph=graph, scored_types=scored, x=None if schema.columns is None else problem.x)
-    if problem.scored is not None and len(
-        strays := problem.trusted.nodes[~problem.scored.cpu().numpy()[problem.trusted.nodes]]
-    ):
-        raise ValueError(f"node {strays[0]} has a label, and the fit labels only type {listing(schema.types.scored)}")
+    if problem.scored is not None:
+        nodes = problem.trusted.nodes
+        if len(strays := nodes[~problem.scored.cpu().numpy()[nodes]]):
+            labelled = listing(schema.types.scored)
+            raise ValueError(f"node {strays[0]} has a label, and the fit labels only nodes of type {labelled}")
     return problem
 
 
@@ -114,6 +115,8 @@ def _with_types(graph: Graph, types: Types) -> Graph:
         raise ValueError(f"the prepared Graph has directed={graph.directed}, and the fit's had {types.directed}")
     if types.nodes or graph.node_order:
         graph = graph.with_node_order(_in_order(node_names(graph), types.nodes, "node"))
+    if not graph.num_arcs and types.edges:
+        return graph.with_edge_order((-1,) * len(types.edges), types.relations)
     if types.edges or graph.edge_order:
         graph = graph.with_edge_order(_in_order(edge_names(graph), types.edges, "edge"), types.relations)
     return graph
@@ -121,8 +124,11 @@ def _with_types(graph: Graph, types: Types) -> Graph:
 
 def _in_order(found: Mapping[int, str], known: Sequence[str], what: str) -> tuple[int, ...]:
     """The graph's number for each `known` type. It may lack some, but have no other."""
-    if not known:
+    has_types, had_types = (bool(set(names) - {UNTYPED}) for names in (found.values(), known))
+    if has_types and not had_types:
         raise ValueError(f"the fit was made without types of {what}: leave them out, or fit again with them")
+    if had_types and not has_types:
+        raise ValueError(f"the fit was made with the types of {what} {listing(known)}, and none were given")
     if new := [name for name in found.values() if name not in known]:
         raise ValueError(f"the fit knows no {what} of type {show(new[0])}; it knows {listing(known)}")
     numbers = {name: number for number, name in found.items()}

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import zipfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +86,8 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Schema, dict[str, Any]]:
             if document["format"] != FORMAT:
                 raise ValueError(f"its format is {document['format']!r}")
             if (version := document["version"]) <= VERSION:
-                learned = {name: _decode(value, archive) for name, value in document["learned"].items()}
-                return _decode(document["schema"], archive), learned
+                learned = {name: _decode(value, archive.read) for name, value in document["learned"].items()}
+                return _decode(document["schema"], archive.read), learned
         except MemoryError:
             raise
         except Exception as error:  # ZIP, JSON and NumPy have a dozen kinds between them
@@ -94,6 +95,12 @@ def read_fit(path: str | os.PathLike[str]) -> tuple[Schema, dict[str, Any]]:
     raise ValueError(
         f"{path} has version {version} of the format, and this wmp_torch reads up to {VERSION}: upgrade it"
     )
+
+
+def as_stored[Value](value: Value) -> Value:
+    """A copy on the CPU, just as a file would give it back."""
+    members: dict[str, bytes] = {}
+    return _decode(_encode(value, members), members.__getitem__)
 
 
 def _encode(value: Any, members: dict[str, bytes]) -> Any:
@@ -117,29 +124,29 @@ def _encode(value: Any, members: dict[str, bytes]) -> Any:
     return [_encode(part, members) for part in value]
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, read: Callable[[str], bytes]) -> Any:
     match value:
         case list():
-            return [_decode(part, archive) for part in value]
+            return [_decode(part, read) for part in value]
         case {"float": text}:
             return float(text)
         case {"array": name}:
-            return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+            return np.load(io.BytesIO(read(name)), allow_pickle=False)
         case {"tensor": name}:
-            return torch.from_numpy(_decode({"array": name}, archive))
+            return torch.from_numpy(_decode({"array": name}, read))
         case {"record": kind, "fields": fields}:
-            return _RECORDS[kind](**{name: _decode(part, archive) for name, part in fields.items()})
+            return _RECORDS[kind](**{name: _decode(part, read) for name, part in fields.items()})
         case {"pairs": pairs}:
-            return {key: _decode(part, archive) for key, part in pairs}
+            return {key: _decode(part, read) for key, part in pairs}
         case dict():
             raise ValueError(f"it holds an unknown object with the keys {list(value)}")
     return value
 
 
-def _field_names(record: Any) -> list[str]:
+def _field_names(record: Any) -> Sequence[str]:
     if isinstance(record, BlockModel):
         return ["sizes", "probs"]
-    return list(record._fields) if isinstance(record, tuple) else [field.name for field in dataclasses.fields(record)]
+    return [field.name for field in dataclasses.fields(record)] if dataclasses.is_dataclass(record) else record._fields
 
 
 def _add_member(array: np.ndarray, members: dict[str, bytes]) -> str:

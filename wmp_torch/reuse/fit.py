@@ -17,7 +17,7 @@ from wmp_torch.inputs.messages import listing
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
 from wmp_torch.reuse.call import read_new_call
-from wmp_torch.reuse.file import read_fit, write_fit
+from wmp_torch.reuse.file import as_stored, read_fit, write_fit
 from wmp_torch.reuse.schema import Schema
 
 
@@ -32,7 +32,7 @@ class Fit:
     @plain_settings
     def of(cls, record: Record, classes: list[Any] | None) -> "Fit":
         with torch.no_grad():
-            return cls(Schema.of(record.problem, classes), complete(record))
+            return cls(as_stored(Schema.of(record.problem, classes)), as_stored(complete(record)))
 
     @property
     def classes(self) -> list[Any] | None:

@@ -7,6 +7,9 @@ from wmp_torch.blockmodel import BlockModel
 from wmp_torch.fit.problem import Features, Problem
 from wmp_torch.graph import Graph
 
+# The one type of a directed graph's edges, where none is given.
+UNTYPED = "(untyped)"
+
 
 class Columns(NamedTuple):
     """`width` counts them, and the rest is as in `Features`."""
@@ -98,9 +101,11 @@ def node_names(graph: Graph) -> dict[int, str]:
 
 
 def edge_names(graph: Graph) -> dict[int, str]:
-    if not graph.is_typed_by_ends:
+    if graph.has_edge_types:
         return {number: graph.type_names.edges.get(number, str(number)) for number in graph.edge_order}
-    return {number: f"between kinds {number >> 8} and {number & 255}" for number in graph.edge_order}
+    if graph.is_typed_by_ends:
+        return {number: f"kind {number >> 8} to kind {number & 255}" for number in graph.edge_order}
+    return dict.fromkeys(graph.edge_order, UNTYPED)
 
 
 def _plain(name: Any) -> Any:

@@ -1,5 +1,5 @@
 """Files and data frames in, the user's own ids and class names out."""
 
-from wmp_torch.tables.job import classify_table, rank_table
+from wmp_torch.tables.job import apply_table, classify_table, rank_table
 
-__all__ = ["classify_table", "rank_table"]
+__all__ = ["apply_table", "classify_table", "rank_table"]

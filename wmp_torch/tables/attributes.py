@@ -1,6 +1,7 @@
 """A table of node attributes as features, with a row for each node."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,21 +15,38 @@ from wmp_torch.tables.labels import Labels
 from wmp_torch.tables.options import Options, column_list
 from wmp_torch.tables.sheet import Sheet
 
+if TYPE_CHECKING:
+    from wmp_torch.reuse.schema import Columns
+
 _LARGEST = float(np.finfo(np.float32).max)
 
 
 def read_attributes(
-    sheet: Sheet, ids: Ids, nodes: np.ndarray, unlabelled: np.ndarray, labels: Sequence[Labels], options: Options
+    sheet: Sheet,
+    ids: Ids,
+    nodes: np.ndarray,
+    unlabelled: np.ndarray,
+    labels: Sequence[Labels],
+    options: Options,
+    expected: "Columns | None" = None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """Numbers and categories, and lines for the summary.
 
-    Row i of `sheet` is the node `nodes[i]`, or −1 for none. `unlabelled` has a flag for each node.
+    Row i of `sheet` is the node `nodes[i]`, or −1 for none. `unlabelled` has a flag for each node. Columns that
+    a fit has `expected` are read as it read them, however few their values.
     """
     reader = ColumnReader(sheet.decimals, options.exact)
     categories = [sheet.find(name, "--category-columns") for name in column_list(options.category_columns, sheet.names)]
     answers = sorted({at for table in labels for at in _label_columns(sheet, ids, table)} - {ids.position})
-    blocks = {at: _read(sheet, at, reader, at in categories) for at in _choose_columns(sheet, ids, answers, options)}
-    used = [at for at, block in blocks.items() if any(values.notna().any() for values in block)]
+    chosen = _choose_columns(sheet, ids, answers, options)
+    if expected is not None:
+        categories += [at for at in chosen if sheet.names[at] in expected.category_names]
+        chosen = _among_expected(sheet, chosen, expected)
+    blocks = {at: _read(sheet, at, reader, at in categories) for at in chosen}
+    used = chosen
+    if expected is None:
+        blocks = {at: [_without_singletons(values) for values in block] for at, block in blocks.items()}
+        used = [at for at, block in blocks.items() if any(values.notna().any() for values in block)]
     if not used:
         raise sheet.error("no column holds numbers, dates, or categories that repeat, to use as features")
     values = pd.concat([values for at in used for values in blocks[at]], axis=1)
@@ -64,6 +82,12 @@ def _choose_columns(sheet: Sheet, ids: Ids, answers: list[int], options: Options
     return asked or [at for at in sheet.data_columns() if at not in taken]
 
 
+def _among_expected(sheet: Sheet, chosen: list[int], expected: "Columns") -> list[int]:
+    """A column of vectors stands for several. Where none is expected, the mismatch is reported of them all."""
+    names = set(expected.names or ())
+    return [at for at in chosen if sheet.names[at] in names or f"{sheet.names[at]}[0]" in names] or chosen
+
+
 def _label_columns(sheet: Sheet, ids: Ids, table: Labels) -> list[int]:
     """The columns of `sheet` that hold the classes of `table`: by name, or if either has no header by their cells."""
     if table.sheet is sheet or not table.columns:
@@ -96,10 +120,16 @@ def _read(sheet: Sheet, position: int, reader: ColumnReader, as_category: bool) 
     return [_bounded(values).rename(title) for title, values in columns]
 
 
+def _without_singletons(values: pd.Series) -> pd.Series:
+    """A category that occurs once is a gap."""
+    if not isinstance(values.dtype, pd.CategoricalDtype) or values.cat.ordered:
+        return values
+    return values.cat.set_categories(values.cat.categories[values.value_counts(sort=False) > 1])
+
+
 def _bounded(values: pd.Series) -> pd.Series:
-    """A category that occurs once is a gap, and so is an infinite number."""
+    """An infinite number is a gap."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        counts = values.value_counts(sort=False)
-        return values if values.cat.ordered else values.cat.set_categories(values.cat.categories[counts > 1])
+        return values
     numbers = values.to_numpy(np.float64, na_value=np.nan)
     return pd.Series(np.where(np.isinf(numbers), np.nan, numbers.clip(-_LARGEST, _LARGEST)), dtype=np.float32)

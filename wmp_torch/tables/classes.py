@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wmp_torch.inputs.messages import show
+from wmp_torch.inputs.messages import listing, show
 from wmp_torch.inputs.names import class_mismatch, shares_in_order
 from wmp_torch.inputs.spelling import folded
 from wmp_torch.inputs.unknown import is_unknown
-from wmp_torch.tables.column import Column, union
+from wmp_torch.tables.column import Column, positions, union
 from wmp_torch.tables.labels import Labels
 from wmp_torch.tables.options import Options
 
@@ -59,6 +59,25 @@ def common_classes(
     first = tables[0].classes
     names = first.values()[first.codes[place]] if len(found) == len(classes) else classes.values()
     return Classes(names, codes, shares)
+
+
+def classes_as(names: Sequence[Any], tables: Sequence[Labels], options: Options) -> Classes:
+    """Those of a fit, which has these `names`. A table may lack some, unless it holds probabilities."""
+    index = pd.Index(names, tupleize_cols=False)
+    columns = [Column.of_values(pd.Series(list(names), dtype=object).infer_objects())]
+    columns += [table.classes for table in tables]
+    known, *others = columns if options.exact else _respelt(columns)
+    spelt = known.text.take(known.codes)
+    codes = [positions(column.text, spelt)[column.codes] for column in others]
+    for table, found in zip(tables, codes, strict=True):
+        if (new := found < 0).any():
+            cause = (
+                f"the fit has no class {show(table.classes.cell(new.argmax()))}; it has {listing(spelt.to_pylist())}"
+            )
+            raise table.sheet.error(cause, None if table.probabilities is not None else table.rows[new.argmax()])
+        if table.probabilities is not None and len(found) < len(names):
+            raise table.sheet.error(f"it needs a column for each of the fit's classes, {listing(spelt.to_pylist())}")
+    return Classes(index, codes, None)
 
 
 def _respelt(columns: Sequence[Column]) -> list[Column]:

@@ -27,6 +27,7 @@ class Network:
         kinds: each kind's nodes, which are numbered in this order. The kind of a graph with only one is "".
         edge_index: [2, edges].
         types: [edges] from 0, if they differ.
+        type_names: by those numbers.
         attributes: one row for each node of a graph file.
     """
 
@@ -37,6 +38,7 @@ class Network:
     types: np.ndarray | None = None
     attributes: Sheet | None = None
     notes: list[str] = field(default_factory=list)
+    type_names: dict[int, str] = field(default_factory=dict)
 
     @property
     def nodes(self) -> Column:
@@ -104,7 +106,10 @@ def describe_edges(
         network.weights = abs(sheet.numbers(weight_at, "weight", advice, signed=weight_at == sign_at))
     if sign_at is not None or type_at is not None:
         signs = 0 if sign_at is None else sheet.numbers(sign_at, "sign", signed=True) < 0
-        network.types = np.add(signs, 0 if type_at is None else 2 * _read_types(sheet, type_at, options, network.notes))
+        codes, names = (0, [""]) if type_at is None else _read_types(sheet, type_at, options, network.notes)
+        network.types = np.add(signs, 2 * codes)
+        by_sign = ("", "") if sign_at is None else (" (+)", " (-)")
+        network.type_names = dict(enumerate(f"{name}{sign}".strip() for name in names for sign in by_sign))
     roles = {"weighted by": weight_at, "with signs from": sign_at, "with types from": type_at}
     used = f"{len(sheet.rows):,} edges" + (f" from {sheet.describe(ends)}" if ends else "")
     used += "".join(f", {role} {sheet.describe([at])}" for role, at in roles.items() if at is not None)
@@ -113,13 +118,13 @@ def describe_edges(
     network.notes.append(f"{sheet.origin}: {used}" + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
 
 
-def _read_types(sheet: Sheet, position: int, options: Options, notes: list[str]) -> np.ndarray:
-    """They are categories, and an empty cell is one too."""
+def _read_types(sheet: Sheet, position: int, options: Options, notes: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Numbers, and their names. They are categories, and an empty cell is one too."""
     reader = ColumnReader(exact=options.exact)
     column = sheet[position]
     types = reader.categories(column.text, column.codes, sheet.names[position])
     notes += [f"{sheet.origin}: {note}" for note in reader.notes]
-    return types.cat.codes.to_numpy(np.int32) + 1
+    return types.cat.codes.to_numpy(np.int32) + 1, ["", *types.cat.categories]
 
 
 def find_weight(sheet: Sheet, options: Options) -> int | None:
@@ -239,9 +244,15 @@ def joined_networks(parts: Sequence[Network], first: str | None = None) -> Netwo
         np.full(part.edge_index.shape[1], at) + len(parts) * (0 if part.types is None else part.types)
         for at, part in enumerate(parts)
     ]
+    type_names = {
+        at + len(parts) * number: f"file {at + 1} {name}".strip()
+        for at, part in enumerate(parts)
+        for number, name in (part.type_names or {0: ""}).items()
+    }
     return replace(
         Network(", ".join(part.origin for part in parts), kinds, np.hstack(edges), None),
         weights=np.concatenate(weights) if any(part.weights is not None for part in parts) else None,
         types=np.concatenate(types) if len(parts) > 1 else parts[0].types,
+        type_names=type_names if len(parts) > 1 else parts[0].type_names,
         notes=[note for part in parts for note in part.notes],
     )

@@ -1,23 +1,25 @@
-"""`classify` and `rank` for a user's own ids and class names. torch is imported late, so faults show at once."""
+"""The main jobs, for a user's own ids and class names. torch is imported late, so faults show at once."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wmp_torch.fit.conformal import check_coverage
 from wmp_torch.inputs.unknown import listed
-from wmp_torch.tables.named import NamedInput, read_named, read_ranked
+from wmp_torch.tables.named import NamedInput, read_for_fit, read_named, read_ranked
 from wmp_torch.tables.options import Options
 
 if TYPE_CHECKING:
     from wmp_torch.graph import Graph
     from wmp_torch.result import Result
     from wmp_torch.result.ranking import Ranking
+    from wmp_torch.reuse import Fit
 
 
 def classify_table(
@@ -29,6 +31,8 @@ def classify_table(
     features: Any = None,
     class_shares: Mapping[Any, float] | None = None,
     probabilities: bool = False,
+    coverage: float | None = None,
+    novelty: bool = False,
     reasons: int = 0,
     depth: int | None = None,
     delta: float | None = None,
@@ -53,6 +57,8 @@ def classify_table(
         features: a table of node attributes.
         class_shares: each class's share of all nodes, by name, for labels that were not drawn at random.
         probabilities: add a column `p_<class>` for each class. With two classes they are always there.
+        coverage: add the columns `set` and `set_size`, from `result.sets(coverage)`.
+        novelty: add that column, from `result.novelty`.
         reasons: add a column that explains so many nodes: the likeliest of a rare class, or else the surest.
         depth, delta, device, backend, seed: as for `classify`.
         progress: called with a line of text as each stage begins.
@@ -64,31 +70,91 @@ def classify_table(
     """
     if class_shares is not None and not hasattr(class_shares, "items"):
         raise TypeError("class_shares must map each class's name to its share")
-    say, options = progress or (lambda line: None), Options(**reading)
+    wanted = _Wanted(probabilities, coverage, novelty, _count(reasons))
+    options = Options(**reading)
+    say = progress or (lambda line: None)
     say("reading")
     job = read_named(
         edges, labels, guesses, None if class_shares is None else dict(class_shares), options, validation, features
     )
     say(f"classifying {len(job.nodes):,} nodes")
     from wmp_torch.api import classify
-    from wmp_torch.result.reasons import in_words
-    from wmp_torch.result.shortlist import shortlist
-    from wmp_torch.result.table import predictions
 
     evidence = {name: getattr(job, name) for name in ("x", "val_mask", "guesses", "class_shares")}
     settings: dict[str, Any] = {"depth": depth, "delta": delta, "device": device, "backend": backend, "seed": seed}
     result = classify(_graph(job, options), job.labels, num_classes=len(job.classes), **evidence, **settings)
+    return _with_table(result, job, wanted)
+
+
+def apply_table(
+    fit: Fit,
+    edges: Any,
+    labels: Any = None,
+    *,
+    guesses: Any = None,
+    features: Any = None,
+    probabilities: bool = False,
+    coverage: float | None = None,
+    novelty: bool = False,
+    reasons: int = 0,
+    device: Any = None,
+    backend: str = "auto",
+    progress: Callable[[str], None] | None = None,
+    **reading: Any,
+) -> Result:
+    """`fit.apply` for a graph whose nodes have ids of their own. The arguments are those of `classify_table`.
+
+    `labels` are optional. The fit says whether the graph is directed, and which columns hold categories.
+    """
+    wanted = _Wanted(probabilities, coverage, novelty, _count(reasons))
+    options = Options(**reading)
+    if options.directed and not fit.schema.types.directed:
+        raise ValueError("the fit was made without --directed: leave it out, or fit again with it")
+    options = replace(options, directed=fit.schema.types.directed)
+    say = progress or (lambda line: None)
+    say("reading")
+    job = read_for_fit(fit.schema, edges, labels, guesses, options, features)
+    say(f"labelling {len(job.nodes):,} nodes")
+    by_number = replace(fit, schema=fit.schema._replace(classes=None))
+    graph = _graph(job, options)
+    result = by_number.apply(graph, job.labels, x=job.x, guesses=job.guesses, device=device, backend=backend)
+    return _with_table(replace(result, applied=fit), job, wanted)
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """The further columns of the predictions."""
+
+    probabilities: bool
+    coverage: float | None
+    novelty: bool
+    reasons: int
+
+    def __post_init__(self) -> None:
+        if self.coverage is not None:
+            check_coverage(self.coverage)
+
+
+def _with_table(result: Result, job: NamedInput, wanted: _Wanted) -> Result:
+    from wmp_torch.result.reasons import in_words
+    from wmp_torch.result.shortlist import shortlist
+    from wmp_torch.result.summary import describe_sets
+    from wmp_torch.result.table import predictions
+
     result = result.first_rows(len(job.nodes))
     notes = [*job.notes, *result.notes]
     if result.given.all():
         notes.append("every node already has a label, so there is nothing to predict; see the held-out scores")
-    table = predictions(job.nodes, job.classes, result, probabilities or len(job.classes) == 2)
+    table = predictions(job.nodes, job.classes, result, wanted.probabilities or len(job.classes) == 2, wanted.coverage)
+    if wanted.coverage is not None:
+        notes += describe_sets(table["set_size"][table["source"] != "given"].to_numpy(), wanted.coverage)
     result = replace(result, table=table, ids=job.nodes, classes=job.classes.tolist(), notes=tuple(notes))
-    if reasons:
-        rare, rows = shortlist(result, _count(reasons))
-        table["reasons"] = pd.Series(
-            [in_words(one, True) for one in result.explain_rows(rows, 3, rare)], rows, "string"
-        )
+    if wanted.novelty:
+        table["novelty"] = result.novelty.cpu().numpy()
+    if wanted.reasons:
+        rare, rows = shortlist(result, wanted.reasons)
+        explanations = result.explain_rows(rows, 3, rare)
+        table["reasons"] = pd.Series([in_words(one, True) for one in explanations], rows, "string")
     return result
 
 
@@ -149,6 +215,7 @@ def _count(reasons: int) -> int:
 def _graph(job: NamedInput, options: Options) -> Graph:
     """It takes the place of the job's edges, which are gigabytes on a large file, and is checked against the labels."""
     from wmp_torch.graph import Graph
+    from wmp_torch.graph.edge_types import TypeNames
     from wmp_torch.result.summary import suspicion
 
     graph = Graph(
@@ -159,6 +226,7 @@ def _graph(job: NamedInput, options: Options) -> Graph:
         edge_type=job.edge_type,
         node_type=job.node_type,
     )
+    graph.type_names = TypeNames(job.node_names, job.edge_names)
     del job.edge_index, job.weights, job.edge_type
     pa.default_memory_pool().release_unused()
     if job.labels is not None and job.guesses is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wmp_torch.inputs.messages import show
 from wmp_torch.tables.column import count_among
@@ -15,15 +15,25 @@ from wmp_torch.tables.options import Options, for_table
 from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.sources import read_sheet
 
+if TYPE_CHECKING:
+    from wmp_torch.reuse.schema import Schema
+
 
 class JobTables:
-    """`sources` lists the tables by role. The first table of labels says which kind of node has them."""
+    """`sources` lists the tables by role. The first table of labels says which kind of node has them.
 
-    def __init__(self, edges: Any, sources: Mapping[str, list[Any]], options: Options) -> None:
+    For a fit that is applied, its `schema` says that.
+    """
+
+    def __init__(
+        self, edges: Any, sources: Mapping[str, list[Any]], options: Options, schema: "Schema | None" = None
+    ) -> None:
         role, first = next(((role, found[0]) for role, found in sources.items() if found), ("labels", None))
         self.parts = read_network(edges, options, first, "known" if "known" in sources else role)
         self.nodes = nodes_of(self.parts)
-        self.kind: str | None = None
+        scored = () if schema is None else schema.types.scored
+        self.kind = next((kind for kind in scored if kind in self.nodes.kinds), None)
+        self.schema = schema
         self.options = options
         is_node = cache(self.nodes.has)
         self._sheets = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from wmp_torch.inputs.messages import listing, show
 from wmp_torch.tables.attributes import read_attributes
-from wmp_torch.tables.classes import Classes, common_classes
+from wmp_torch.tables.classes import Classes, classes_as, common_classes
 from wmp_torch.tables.column import Column, joined, positions, union
 from wmp_torch.tables.edges import Network
 from wmp_torch.tables.ids import Ids, find_ids
@@ -20,6 +20,9 @@ from wmp_torch.tables.nodes import mismatch
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.sources import several
 from wmp_torch.tables.verdicts import CLASSES, as_verdicts, check_positive_is_used, read_list, read_verdicts
+
+if TYPE_CHECKING:
+    from wmp_torch.reuse.schema import Schema
 
 
 @dataclass
@@ -32,6 +35,8 @@ class NamedInput:
     weights: np.ndarray | None
     edge_type: np.ndarray | None
     node_type: np.ndarray | None
+    node_names: dict[int, str]
+    edge_names: dict[int, str]
     notes: list[str]
     labels: np.ndarray | None = None
     val_mask: np.ndarray | None = None
@@ -76,6 +81,26 @@ def read_named(
     return _with_features(job, tables, trusted + held + guessed)
 
 
+def read_for_fit(
+    schema: "Schema", edges: Any, labels: Any, guesses: Any, options: Options, features: Any
+) -> NamedInput:
+    """With the classes of a fit. Labels are optional, so a graph's own are read only if their column is named."""
+    sources = {"labels": several(labels), "guesses": _one(guesses), "features": _one(features)}
+    tables = JobTables(edges, sources, options, schema)
+    trusted = tables.labels("labels")
+    if not trusted and options.label_column is not None:
+        trusted = [tables.own_labels()]
+    guessed = tables.labels("guesses", trusted=False)
+    classes = classes_as(schema.classes or range(schema.num_classes), trusted + guessed, options)
+    job, spread = _assemble(tables, trusted + guessed, classes)
+    job.guesses = spread[-1] if guessed else None
+    job.labels = _overruled(job, trusted, spread[: len(trusted)])
+    if job.edge_type is None and set(job.edge_names.values()) & set(schema.types.edges):
+        # These edges happen to be all of one type.
+        job.edge_type = np.zeros(job.edge_index.shape[1], np.int64)
+    return _with_features(job, tables, trusted + guessed)
+
+
 def read_ranked(
     edges: Any, known: Any, negatives: Any, positive: Sequence[str] | bool, options: Options, features: Any = None
 ) -> NamedInput:
@@ -113,17 +138,19 @@ def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tupl
     edge_index = network.edge_index
     if (added := len(values) - len(network.nodes)) and node_type is not None:
         edge_index = edge_index + added * (edge_index >= len(network.nodes))
-    types = None if network.types is None else pd.factorize(network.types, sort=True)[0].clip(max=2**16 - 1)
+    types, numbers = (None, []) if network.types is None else pd.factorize(network.types, sort=True)
     notes = network.notes + [note for table in labels for note in table.sheet.notes]
     notes += [f"only {show(next(iter(network.kinds)))} nodes are labelled and listed"] * (len(sizes) > 1)
     job = NamedInput(
-        values,
-        classes.names,
-        edge_index,
-        network.weights,
-        types if types is not None and types.any() else None,
-        node_type,
-        notes,
+        nodes=values,
+        classes=classes.names,
+        edge_index=edge_index,
+        weights=network.weights,
+        edge_type=types.clip(max=2**16 - 1) if types is not None and types.any() else None,
+        node_type=node_type,
+        node_names=dict(enumerate(network.kinds)),
+        edge_names={place: network.type_names[number] for place, number in enumerate(numbers)},
+        notes=notes,
         class_shares=classes.shares,
     )
     return job, [_spread(*each, job) for each in zip(labels, where, classes.codes, strict=True)]
@@ -210,6 +237,8 @@ def _with_features(job: NamedInput, tables: JobTables, labels: list[Labels]) -> 
     elif graph.attributes is not None:
         sheet = graph.attributes
         ids = Ids(None, graph.nodes)
+    elif not labels:
+        raise ValueError("--feature-columns names columns of a table, and there is none: give it with --features")
     else:
         sheet = labels[0].sheet
         ids = labels[0].ids
@@ -226,6 +255,7 @@ def _with_features(job: NamedInput, tables: JobTables, labels: list[Labels]) -> 
     unlabelled = np.full(job.num_nodes, True) if job.labels is None else job.labels < 0
     # With nothing to predict, the features still count in the held-out scores.
     unlabelled &= unlabelled[: len(job.nodes)].any()
-    job.x, notes = read_attributes(sheet, ids, rows, unlabelled, labels, tables.options)
+    expected = None if tables.schema is None else tables.schema.columns
+    job.x, notes = read_attributes(sheet, ids, rows, unlabelled, labels, tables.options, expected)
     job.notes += notes
     return job

@@ -16,6 +16,7 @@ from wmp_torch.cli.cluster.reading import read_share
 from wmp_torch.cli.streams import tell
 from wmp_torch.distributed.entry import classify
 from wmp_torch.distributed.ranks import Ranks
+from wmp_torch.fit.conformal import check_coverage
 from wmp_torch.native.files import whole_file
 from wmp_torch.result.summary import suspicion
 from wmp_torch.result.table import predictions
@@ -23,7 +24,7 @@ from wmp_torch.tables.paths import format_suffix
 from wmp_torch.tables.write import write_table
 
 _ONE_PROCESS = ["report", "reasons", "more_edges", "more_labels", "validation", "features", "feature_columns"]
-_ONE_PROCESS += ["category_columns", "bipartite", "edge_type", "sign"]
+_ONE_PROCESS += ["category_columns", "bipartite", "edge_type", "sign", "save_fit", "novelty", "audit"]
 
 
 def run(args: Namespace) -> None:
@@ -43,7 +44,8 @@ def run(args: Namespace) -> None:
         del arguments
         with ranks.together(), whole_file(draft / f"part-{ranks.rank:05}.parquet") as shard:
             nodes = pd.Index(result.nodes.cpu().numpy())
-            write_table(predictions(nodes, classes, result, args.probabilities or len(classes) == 2), shard)
+            every_class = args.probabilities or len(classes) == 2
+            write_table(predictions(nodes, classes, result, every_class, args.coverage), shard)
     if ranks.rank == 0 and not args.quiet:
         tell(str(replace(result, classes=classes.tolist(), notes=(*notes, *result.notes))))
         tell(f"wrote {ranks.size} shards to {args.output} in {time.perf_counter() - started:.1f} s")
@@ -51,10 +53,14 @@ def run(args: Namespace) -> None:
 
 def _check_output(args: Namespace) -> None:
     output: Path | None = args.output
-    if args.command == "rank":
-        raise ValueError("wmp rank needs the whole graph in one process, so it is not available under torchrun")
+    if args.command != "classify":
+        raise ValueError(
+            f"wmp {args.command} needs the whole graph in one process, so it is not available under torchrun"
+        )
     for name in (name for name in _ONE_PROCESS if getattr(args, name)):
         raise ValueError(f"--{name.removeprefix('more_').replace('_', '-')} is not available under torchrun")
+    if args.coverage is not None:
+        check_coverage(args.coverage)
     if output is None or str(output) == "-" or format_suffix(output) in (".csv", ".tsv"):
         raise ValueError("under torchrun the predictions are Parquet shards: name a new folder for them with -o")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):

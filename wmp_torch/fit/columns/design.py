@@ -25,7 +25,7 @@ from wmp_torch.graph import Arcs
 _NEAR_COLUMNS = 128
 _FEW_RELATIONS = 4
 # Trees take so many of a table's columns, or as many as keep columns · labels · classes within the next number.
-TREE_COLUMNS = 192
+_TREE_COLUMNS = 192
 _TREE_CELLS = 2_000_000
 # They take the neighbours' means of so many of those, and of so many degrees and types.
 _TREE_MEANS = 24
@@ -127,7 +127,7 @@ class Design:
         rank = np.argsort(np.argsort(-_oddness(sample), kind="stable"))
         leading = np.argsort(rank[scaling.origins.numpy()], kind="stable")[:_TREE_MEANS]
         size = self.plan.size
-        return Layout(scaling, rank < max(TREE_COLUMNS, _TREE_CELLS // (size.labels * size.classes)), np.sort(leading))
+        return Layout(scaling, rank < max(_TREE_COLUMNS, _TREE_CELLS // (size.labels * size.classes)), np.sort(leading))
 
     @cached_property
     def own(self) -> list[Tensor]:

@@ -27,6 +27,9 @@ def relations_of(work: Workspace) -> list[Relation]:
 
 
 def degree_in(work: Workspace, arcs: Arcs | None = None) -> Tensor:
+    """[n, 1], a tensor of its own."""
+    if arcs is None or arcs.col is work.graph.col:
+        return work.graph.strength[:, None].clone()
     return work.neighbour_sum(work.graph.strength.new_ones(work.graph.num_nodes, 1), arcs)
 
 
@@ -61,12 +64,15 @@ def labels_nearby(run: Run, relations: list[Relation]) -> Tensor:
     columns = []
     for relation in relations:
         rarity = degree_in(work, relation.reverse).add_(1).rsqrt_()
-        back = work.neighbour_sum(work.neighbour_sum(table, relation.reverse).mul_(rarity), relation.arcs)
+        along = work.neighbour_sum(table, relation.arcs)
+        is_symmetric = relation.reverse.col is relation.arcs.col
+        against = along if is_symmetric else work.neighbour_sum(table, relation.reverse)
+        back = work.neighbour_sum(against * rarity, relation.arcs)
         # A label's own row only serves to learn from.
         if not work.learned.is_final:
             from_other_groups = back[run.nodes] - _from_own_group(run, relation, votes, rarity)
             back.index_copy_(0, run.nodes, from_other_groups * (_GROUPS / (_GROUPS - 1)))
-        for found, added in ((work.neighbour_sum(table, relation.arcs), 1), (back, 0.5)):
+        for found, added in ((along, 1), (back, 0.5)):
             columns.append(found[:, :-1] / (found[:, -1:] + added) ** _DAMPING)
     return torch.cat(columns, dim=1)
 

@@ -100,8 +100,8 @@ def regress_by_kernel(run: Run, name: str, summary: Tensor, linear: float = 0.0)
     The `summary` [n, any] itself, times `linear`, stands beside them.
     """
     work = run.work
-    centres = work.learned(f"{name}/centres", lambda: work.read(Request(summary, run.sample.nodes[:_CENTRES]))[0])
-    centres = work.tensor(centres)
+    first = work.learned(f"{name}/centres", lambda: work.read(Request(summary, run.sample.nodes[:_CENTRES]))[0])
+    centres = work.tensor(first)
     straight = summary[:, : summary.shape[1] if linear else 0]
     # |p − c|² is one product of (p, |p|², 1) and (−2c, 1, |c|²). The root of a rounding error near 0 would be large.
     lengths = centres.square().sum(1, keepdim=True)
@@ -161,7 +161,7 @@ def _log_shares(run: Run) -> Tensor:
 
 
 def _without_own(run: Run, targets: Tensor, errors: Tensor) -> Tensor:
-    """Scores, from leave-one-out `errors`. Without its own label, the shares that a node is measured from lean against it."""
+    """Scores, from leave-one-out `errors`. The shares without a node's own label lean against it."""
     count = int(run.counts.sum())
     return targets * count / max(count - 1, 1) - errors
 

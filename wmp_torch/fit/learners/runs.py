@@ -61,7 +61,7 @@ def split(work: Workspace, trusted: Labelled, plan: Plan, fold: np.ndarray, held
 
     Where none does, there is one run, which sees all.
     """
-    runs = []
+    runs: list[Run] = []
     for number in work.learned.keep("folds", np.unique(held_fold).tolist() or [None]):
         own = work.within(f"run {len(runs)}")
         seen = trusted.among(fold != number)

@@ -1,7 +1,8 @@
 """What a node's features say, alone and with all that surrounds it. Each run has models of its own."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import batched, chain
 
 import numpy as np
 import torch
@@ -27,6 +28,8 @@ _FEW_LABEL_COLUMNS = 64
 # goes to those that do best alone.
 _TOTAL_WEIGHT = 1.1
 _TO_THE_BEST = 0.5
+# As many runs as fit in so many lanes share the passes for their errors.
+_LANES = 32
 
 
 def find(context: Context) -> Finding | None:
@@ -60,25 +63,31 @@ def _add_runs(context: Context, found: OutOfFold) -> tuple[float, list[Tensor]]:
     deep = design.diffused
     around = design.around()
     gains = []
+    errors = []
     label_columns = []
     for place, run in enumerate(context.runs):
         own = own_scores(context, place)
         gains.append(own.gain)
         nearby = labels_nearby(run, relations_of(run.work))
         scaled = standardised(run.work, "labels nearby", nearby.clone())
-        tables = own.tables | _ridges(design, run, own.tables["own, ridge"], deep, around, scaled)
+        ridges, own_errors = _ridges(design, run, own.tables["own, ridge"], deep, around, scaled)
+        errors.append(own_errors)
+        tables = own.tables | ridges
         if "own, trees" in tables:
             tables["neighbours' trees"] = _heard_from_neighbours(run, tables["own, trees"])
             is_few = nearby.shape[1] <= _FEW_LABEL_COLUMNS
             label_columns.append(rounded(run.work, "labels nearby", nearby if is_few else tables["around, ridge"]))
         for name, scores in tables.items():
             found.add(run, name, scores)
+    for run, scores in zip(context.runs, _flows_of_errors(context.runs, errors), strict=True):
+        found.add(run, "flow of errors", scores)
     return float(np.mean(gains)), label_columns
 
 
 def _ridges(
     design: Design, run: Run, own_ridge: Tensor, deep: list[Tensor], around: list[list[Tensor]], nearby: Tensor
-) -> dict[str, Tensor]:
+) -> tuple[dict[str, Tensor], Tensor]:
+    """Their scores, and the labels' errors under the ridge on diffused rows."""
     own = by_worth(design, run, design.own)
     deep = by_worth(design, run, deep)
     by_way = [by_worth(design, run, list(blocks)) for blocks in zip(*around, strict=True)]
@@ -94,8 +103,7 @@ def _ridges(
         blocks += [nearby, design.degrees / 2]
     summary = standardised(run.work, "summary", torch.cat([*blocks, design.degrees / 2], dim=1))
     tables["around, kernel"] = regress_by_kernel(run, "around, kernel", summary, linear=is_few / 4).scores
-    errors = left_out_errors(run, "diffused, ridge", deep, _leverage(design, run, smooth.leverage))
-    return tables | {"flow of errors": _flow_of_errors(run, errors)}
+    return tables, left_out_errors(run, "diffused, ridge", deep, _leverage(design, run, smooth.leverage))
 
 
 def _leverage(design: Design, run: Run, while_learning: Tensor | None) -> Tensor:
@@ -123,12 +131,16 @@ def _add_trees_around(context: Context, label_columns: list[Tensor], found: OutO
     return {table.names[place]: float(importance[place]) for place in np.argsort(-importance) if importance[place]}
 
 
-def _flow_of_errors(run: Run, errors: Tensor) -> Tensor:
+def _flows_of_errors(runs: list[Run], errors: list[Tensor]) -> Iterator[Tensor]:
     """Neighbours err alike, so the labels' errors correct the nodes around them, as in Correct and Smooth."""
-    start = errors.new_zeros(run.work.graph.num_nodes, errors.shape[1] + 1)
-    start[run.nodes] = torch.cat([errors, torch.ones_like(errors[:, :1])], dim=1)
-    table = diffused(run.work, start)
-    return table[:, :-1] * (3 / (table[:, -1:] + 0.02))
+    work = runs[0].work
+    width = errors[0].shape[1] + 1
+    for group in batched(zip(runs, errors, strict=True), max(_LANES // width, 1)):
+        start = errors[0].new_zeros(work.graph.num_nodes, len(group), width)
+        for place, (run, own) in enumerate(group):
+            start[run.nodes, place] = torch.cat([own, torch.ones_like(own[:, :1])], dim=1)
+        for table in diffused(work, start.flatten(1)).split(width, dim=1):
+            yield table[:, :-1] * (3 / (table[:, -1:] + 0.02))
 
 
 def _heard_from_neighbours(run: Run, scores: Tensor) -> Tensor:

@@ -36,7 +36,8 @@ def find(context: Context, sources: Mapping[str, Source]) -> Finding | None:
     graph = context.work.graph
     if context.problem.model is not None or not 1 < graph.type_count <= _FEW_TYPES:
         return None
-    found = {f"type {number}": _fit(context, f"type {number}", part, sources) for number, part in enumerate(graph.by_type)}
+    parts = {f"type {number}": part for number, part in enumerate(graph.by_type)}
+    found = {name: _fit(context, name, part, sources) for name, part in parts.items()}
     finding = from_tables(context, {name: scores.table for name, scores in found.items()})
     if context.work.learned.is_final:
         return finding
