@@ -184,7 +184,7 @@ def test_a_label_s_score_is_that_of_a_ridge_fitted_without_it(columns, monkeypat
     context = prepare(read_problem([[0], [1]], y, None, None, None, None, None, edges, **options))
     every_label = Run(context.work, context.problem.trusted, context.plan.counts, NO_LABELS)
     monkeypatch.setattr(ridge, "_PENALTIES", torch.ones(1, dtype=torch.float64))
-    found = ridge.regress(every_label, [torch.from_numpy(x).float()]).scores[:, 1].numpy()
+    found = ridge.regress(every_label, "ridge", [torch.from_numpy(x).float()]).scores[:, 1].numpy()
     expected = cross_val_predict(Ridge(x.var(0).sum()), x, y.numpy(), cv=LeaveOneOut()) - (20 - y.numpy()) / 39
     np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=1e-3)
 

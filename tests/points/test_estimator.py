@@ -38,7 +38,10 @@ def test_new_points_are_answered_one_by_one_and_after_pickling():
     labels = np.where(np.arange(1200) < 30, y[:1200], -1)
     model = pickle.loads(pickle.dumps(WMPClassifier().fit(x[:1200], labels)))
     together = model.predict_proba(x[1200:])
-    np.testing.assert_allclose(np.vstack([model.predict_proba(row[None]) for row in x[1200:1260]]), together[:60])
+    alone = np.vstack([model.predict_proba(row[None]) for row in x[1200:1260]])
+    # Products in float32 round by the size of the batch.
+    np.testing.assert_allclose(alone, together[:60], rtol=2e-5)
+    assert np.array_equal(model.predict_proba(x[:1199:-1]), together[::-1])
     assert model.score(x[1200:], y[1200:]) > LabelSpreading("knn").fit(x[:1200], labels).score(x[1200:], y[1200:])
 
 
