@@ -61,6 +61,15 @@ def classifying(name, device):
     return result.proba
 
 
+def applying(name, device):
+    """With all labels, a few and none."""
+    graph, labels, options = OPTIONS[name]
+    fit = wmp.classify(graph.to(device), labels, **options).fit
+    results = [fit.apply(graph.to(device), labels, count > NODE, **options) for count in (600, 30, 0)]
+    assert all("kept fit" in str(result) and result.sets().any() for result in results)
+    return torch.cat([torch.column_stack([result.proba, result.novelty]) for result in results])
+
+
 def ranking(device):
     result = wmp.rank(TRIANGLES.to(device), NODE[:60:3], negatives=[500, 400], share=0.1, x=X)
     assert result.explain(result.order[0]) and render_report(result)
@@ -85,6 +94,7 @@ def estimator(device):
 
 
 JOBS = {name: lambda device, name=name: classifying(name, device) for name in OPTIONS} | {
+    "a kept fit": lambda device: applying("words", device),
     "rank": ranking,
     "HeteroData": hetero,
     "points": lambda device: wmp.classify(None, TWO, x=POINTS.to(device)).proba,

@@ -83,7 +83,7 @@ def test_few_or_lopsided_labels_do_not_make_it_sure_and_wrong(few):
     result = fit.apply(edges, NAMES[y], shown, x=frame)
     assert right(result, y, ~shown) > right(fit.apply(edges, x=frame), y, ~shown) - 0.04
     assert float(result.proba.amax(1)[~shown].mean()) < right(result, y, ~shown) + 0.06
-    assert "thinner" in str(result)
+    assert ("thinner" if few == "three" else "lopsided") in str(result)
 
 
 def test_a_node_s_answer_does_not_depend_on_another_component():
@@ -153,7 +153,7 @@ def test_hetero_data_goes_by_the_names_of_its_types():
         ({"x": np.zeros((600, 3))}, "holds numbers, and the fit had categories"),
         ({"x": FRAME[:500]}, "599"),
         ({"labels": ["dog"] * 600}, "no class 'dog'; it has 'ant', 'bee', 'cat'"),
-        ({"labels": Y}, "no class '0'"),
+        ({"labels": Y}, "no class '1'"),
         ({"mask": every(3)}, "no labels were given"),
         ({"guesses": NAMES[Y]}, "without guesses"),
         ({"directed": True}, "directed is True"),

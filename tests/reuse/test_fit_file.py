@@ -106,11 +106,11 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path, monkeypatch):
 
 def release():
     edges, y, frame = world(0, 120)
-    arrays = {"edges": edges[:, (edges < 117).all(0)].numpy(), "y": y.numpy(), "mask": every(2, 120).numpy()}
+    arrays = {"edges": edges[:, (edges < 117).all(0)].numpy(), "y": y.numpy(), "mask": every(3, 120).numpy()}
     arrays |= {"weight": 1 + arrays["edges"].sum(0) % 5, "edge_type": arrays["edges"].sum(0) % 3 // 2}
     arrays |= {"guesses": wmp.paper.noisy_labels(y, 0.5, 3).numpy(), "words": words_for(y).to(torch.uint8).numpy()}
     arrays |= {"amount": frame["amount"].to_numpy(), "town": frame["town"].to_numpy(str)}
-    for kind, val_mask in {"guesses": None, "features": np.arange(120) % 4 == 1}.items():
+    for kind, val_mask in {"guesses": None, "features": np.arange(120) % 3 == 1}.items():
         path = FOLDER / f"{file.VERSION}-{kind}.wmp"
         assert not path.exists()
         evidence = evidence_in(arrays, kind)

@@ -67,7 +67,7 @@ def test_a_class_without_labels_is_novel():
     assert np.quantile(novelty[~shown & (y != 4)], [0.25, 0.5, 0.9]) == pytest.approx([0.25, 0.5, 0.9], abs=0.12)
 
 
-def test_without_features_novelty_follows_the_flow():
+def test_without_features_novelty_follows_the_labels_walks():
     edges, y = wmp.BlockModel.planted(2000, 4, 10, 0.9).sample(seed=0)
     shown = every(7, 2000) & (y < 3)
     novelty = wmp.classify(edges, y, shown).novelty

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from wmp_torch.fit.answers import Answers, by_blends, with_labels
 from wmp_torch.fit.assessment import contradiction
 from wmp_torch.fit.blend import Blend
 from wmp_torch.fit.context import prepare
+from wmp_torch.fit.estimates.class_shares import normalised
 from wmp_torch.fit.keeping import FALLBACKS, Baseline, evidence_density, fallback_shares
 from wmp_torch.fit.learned import Learned
 from wmp_torch.fit.metrics import Heldout, score_heldout
@@ -25,8 +26,28 @@ from wmp_torch.fit.scoring import Scorer
 from wmp_torch.fit.sources import SOURCES
 from wmp_torch.fit.weighing import consult
 
-# A blend holds for labels down to this share of the density that it was fitted at.
+# A blend holds for labels down to this share of the density, and of each class's part, that it was fitted at.
 _THINNEST = 0.5
+
+
+class Supply(NamedTuple):
+    """New labels beside the fit's. Both are 1 where the blend holds.
+
+    Attributes:
+        plenty: their density, over the least that will do.
+        balance: the share of the classes that has its part of them.
+    """
+
+    plenty: float
+    balance: float
+
+    @classmethod
+    def of(cls, density: np.ndarray, baseline: Baseline) -> "Supply":
+        expected = normalised(baseline.density)
+        found = density / max(density.sum(), 1e-30)
+        lacking = (_THINNEST * expected - found).clip(min=0) / (_THINNEST * expected).clip(min=1e-30)
+        plenty = min(density.sum() / baseline.density.sum() / _THINNEST, 1)
+        return cls(float(plenty), 1 - float(lacking @ baseline.shares))
 
 
 def apply_learned(problem: Problem, values: dict[str, Any]) -> Answers:
@@ -75,20 +96,20 @@ class Applied(Record):
         return self.fit.context.work.learned["baseline"]
 
     @cached_property
-    def plenty(self) -> float:
-        """From 0 to 1, the share of the classes for which there is evidence as dense as the blend expects."""
-        expected = _THINNEST * self.baseline.density
-        found = evidence_density(self.fit.context, self.fit.scored_count())
-        lacking = (expected - found).clip(min=0) / expected.clip(min=1e-30)
-        return 1 - float(lacking @ self.baseline.shares) if self.problem.is_calibrated else 1.0
+    def supply(self) -> Supply:
+        if not self.problem.is_calibrated:
+            return Supply(plenty=1.0, balance=1.0)
+        return Supply.of(evidence_density(self.fit.context, self.fit.scored_count()), self.baseline)
 
     @on_demand
     def distrust(self) -> Tensor | None:
-        """[n], from 0 to 1. Where labels are thinner than at the fit, the main blend holds only near them."""
-        if self.plenty == 1 or not self.flow.depth:
+        """[n], from 0 to 1. Under thin labels the main blend holds only near them, and under lopsided ones nowhere."""
+        plenty, balance = self.supply
+        if plenty == balance == 1 or not self.flow.depth:
             return None
         nearness = self.energy.reciprocal() / max(self.baseline.conductance, 1e-30)
-        return (1 - self.plenty) / (1 + nearness) * (self.fit.reached_by_flows() & self.problem.inferred)
+        trust = balance**2 * (1 - (1 - plenty**0.5) / (1 + nearness))
+        return (1 - trust) * (self.fit.reached_by_flows() & self.problem.inferred)
 
     @on_demand
     def model(self) -> BlockModel:

@@ -84,9 +84,7 @@ class Fitted(NamedTuple):
         flows = {name: terms.flow for name, terms in self.scorer.sources.items() if terms.flow is not None}
         if not flows:
             return NoFlow(self.context.work.graph)
-        if len(flows) == 1:
-            return flows.popitem()[1]
-        return flows[self.context.work.learned("leading flow", lambda: max(flows, key=sway))]
+        return flows[max(flows, key=sway)] if len(flows) > 1 else flows.popitem()[1]
 
 
 def fit(problem: Problem) -> Fitted:

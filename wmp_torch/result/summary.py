@@ -21,8 +21,8 @@ _NOTABLE_GAIN = 0.01
 _NOTABLE_COLUMN = 0.1
 # So many held-out labels would show a gain of a twentieth of a nat.
 _ENOUGH_TO_DENY = 100
-# Labels are remarked on where less than this share of the classes has enough for a kept fit.
-_PLENTY = 0.8
+# A kept fit remarks on labels whose plenty or balance is less.
+_ENOUGH_SUPPLY = 0.8
 # Labels that are linked to less than this share of the other nodes suggest a misread file.
 SUSPECT, _FEW_REACHED = "suspect:", 0.02
 
@@ -84,10 +84,12 @@ def _applied(record: Record) -> list[tuple[str, str]]:
     if not isinstance(record, Applied):
         return []
     lines = [("applied", "a kept fit; the model and the held-out labels are those of its own graph")]
-    if record.flow.depth and record.plenty < _PLENTY:
-        lines.append(("note", "labels are far thinner than they were for the fit, so they count only near themselves"))
-    elif not record.flow.depth and not record.remote:
-        lines.append(("warning", "there is no label, and the fit has no features, direction or types to go by"))
+    if not record.flow.depth:
+        if not record.remote:
+            lines.append(("warning", "there is no label, and the fit has no features, direction or types to go by"))
+    elif min(record.supply) < _ENOUGH_SUPPLY:
+        how = "thinner" if record.supply.plenty < record.supply.balance else "more lopsided"
+        lines.append(("note", f"labels are far {how} than the fit's were, so they count less"))
     return lines
 
 

@@ -117,6 +117,12 @@ class Design:
             leading=layout.leading,
         )
 
+    @cached_property
+    def excess(self) -> Tensor:
+        """[n, 1], how far each row of the table lies beyond the bounds of its scaled columns."""
+        assert self.x is not None
+        return self.work.learned["layout"].scaling.excess(select(self.x.values, self._split[1]))
+
     def _lay_out(self, values: Tensor, is_category: np.ndarray) -> Layout | None:
         # The labelled type of node may be too rare for an even sample.
         nodes = np.union1d(even_sample(self.work, ~values.isnan().all(1))[0], self.plan.labels.nodes)

@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from wmp_torch.fit.chunks import chunk_rows
+from wmp_torch.fit.chunks import chunk_rows, map_dense_rows
 
 # A value is held to the range of all but this share at each end, and half of that range beyond.
 _TAIL = 0.01
@@ -48,12 +48,26 @@ class Scaling(NamedTuple):
         return torch.cat([self.numbers, self.skewed, self.indicated])
 
     def __call__(self, table: Tensor) -> Tensor:
-        here = Scaling._make(part.to(table.device, non_blocking=True) for part in self)
+        here = self._on(table.device)
         scaled = table.new_empty(len(table), len(self.origins))
         size = chunk_rows(table)
         for rows, out in zip(table.split(size), scaled.split(size), strict=True):
             torch.cat([here._linear(rows), here._ranked(rows), here._indicators(rows)], dim=1, out=out)
         return scaled
+
+    def excess(self, table: Tensor) -> Tensor:
+        """[n, 1], the length of what the bounds cut off each row, once it is scaled."""
+        here = self._on(table.device)
+
+        def of_rows(rows: Tensor) -> Tensor:
+            values = rows.index_select(1, here.numbers)
+            cut = (values - values.clamp(here.low, here.high)).mul_(here.scale).nan_to_num_().clamp_(-1e15, 1e15)
+            return torch.linalg.vector_norm(cut, dim=1, keepdim=True)
+
+        return map_dense_rows(table, of_rows)
+
+    def _on(self, device: torch.device) -> "Scaling":
+        return Scaling._make(part.to(device, non_blocking=True) for part in self)
 
     def _linear(self, rows: Tensor) -> Tensor:
         values = rows.index_select(1, self.numbers).clamp_(self.low, self.high)

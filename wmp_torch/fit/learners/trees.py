@@ -57,9 +57,9 @@ class Trees(NamedTuple):
         size = chunk_rows(scores, len(self.origin))
         for first in range(0, len(scores), size):
             chunk = slice(first, first + size)
-            rows = torch.cat([block[chunk].float() for block in blocks], dim=1).cpu()
-            rows -= torch.from_numpy(self.origin)
-            found = torch.from_numpy(self.forest(rows.T.contiguous().numpy()))
+            columns = torch.cat([block[chunk].T for block in blocks]).float().contiguous().cpu()
+            columns -= torch.from_numpy(self.origin)[:, None]
+            found = torch.from_numpy(self.forest(columns.numpy()))
             scores[chunk, -len(found) :] = found.T.to(scores.device)
         return scores
 
