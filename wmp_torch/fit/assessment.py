@@ -122,11 +122,8 @@ def assess(fit: Fitted) -> Heldout | None:
     if _lie_on_one_side(fit, conductances):
         unlike = "they all lie on one side of a two-sided graph"
     # A graph network carries each label to the guesses around it, and no run is blind to those.
-    if (
-        (guesses := fit.context.guesses) is not None
-        and guesses.study.may_know_labels
-        and not plan.size.validation_labels
-    ):
+    guesses = fit.context.guesses
+    if guesses is not None and guesses.study.may_know_labels and not plan.size.validation_labels:
         unlike = "the guesses may have been trained on them, so pass other labels as val_mask"
         shifts[unlike] = 1.0
     # For the nodes that the labels miss, the stated probability is the only estimate that there is.

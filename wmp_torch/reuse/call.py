@@ -1,6 +1,5 @@
-"""The arguments of `Fit.apply` as a problem with the classes, columns and types of the fit."""
+"""The arguments of `Fit.apply` as a problem with the classes and columns of the fit."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +13,11 @@ from wmp_torch.inputs.aligned import index_of
 from wmp_torch.inputs.call import Call, as_problem, line_up
 from wmp_torch.inputs.checked import device_for
 from wmp_torch.inputs.known import count_rows
-from wmp_torch.inputs.messages import listing, show
+from wmp_torch.inputs.messages import listing
 from wmp_torch.inputs.names import has_names
 from wmp_torch.inputs.node_features import read_features
 from wmp_torch.reuse.columns import in_columns, with_categories
-from wmp_torch.reuse.schema import UNTYPED, Schema, Types, edge_names, kind_of_guesses, node_names
+from wmp_torch.reuse.schema import Schema, Types, kind_of_guesses
 
 
 def read_new_call(given: dict[str, Any], schema: Schema, device: Any, backend: str, unknown: Any) -> Call:
@@ -48,7 +47,8 @@ def read_new_call(given: dict[str, Any], schema: Schema, device: Any, backend: s
     settings = {name: getattr(schema, name) for name in ("num_classes", "model", "depth", "delta", "seed")}
     settings |= {"class_shares": None, "backend": backend, "class_range": (0, schema.num_classes - 1)}
     problem = as_problem(given, settings, device, learns=False)
-    problem = _matched(problem, schema, notes)
+    notes += _check_problem(problem, schema)
+    problem = replace(problem, x=None if schema.columns is None else problem.x)
     return Call(problem, rows, index, schema.classes, (*notes, *(() if problem.x is None else problem.x.notes)))
 
 
@@ -88,7 +88,8 @@ def _number_classes(given: dict[str, Any], schema: Schema, unknown: Any, notes: 
         number_as(given, range(schema.num_classes) if schema.classes is None else schema.classes, unknown, notes)
 
 
-def _matched(problem: Problem, schema: Schema, notes: list[str]) -> Problem:
+def _check_problem(problem: Problem, schema: Schema) -> list[str]:
+    """Returns lines for the summary."""
     if (kind := kind_of_guesses(problem)) != schema.guesses:
         raise ValueError(f"the guesses are {kind}, and those of the fit were {schema.guesses}")
     highest = problem.trusted.labels.max(initial=-1)
@@ -96,40 +97,8 @@ def _matched(problem: Problem, schema: Schema, notes: list[str]) -> Problem:
         highest = max(highest, int(problem.guesses.max()))
     if highest >= schema.num_classes:
         raise ValueError(f"class {highest} occurs, and the fit has {schema.num_classes} classes, numbered from 0")
-    if schema.is_weighted != (problem.graph.weight is not None):
-        with_weights = "the fit was made with weights, and these edges all weigh the same"
-        notes.append(with_weights if schema.is_weighted else "the fit was made without weights, so none are used")
-    graph = _with_types(problem.graph, schema.types)
-    scored = tuple(number for number, name in node_names(problem.graph).items() if name in schema.types.scored)
-    problem = replace(problem, graph=graph, scored_types=scored, x=None if schema.columns is None else problem.x)
-    if problem.scored is not None:
-        nodes = problem.trusted.nodes
-        if len(strays := nodes[~problem.scored.cpu().numpy()[nodes]]):
-            labelled = listing(schema.types.scored)
-            raise ValueError(f"node {strays[0]} has a label, and the fit labels only nodes of type {labelled}")
-    return problem
-
-
-def _with_types(graph: Graph, types: Types) -> Graph:
-    if graph.directed != types.directed:
-        raise ValueError(f"the prepared Graph has directed={graph.directed}, and the fit's had {types.directed}")
-    if types.nodes or graph.node_order:
-        graph = graph.with_node_order(_in_order(node_names(graph), types.nodes, "node"))
-    if not graph.num_arcs and types.edges:
-        return graph.with_edge_order((-1,) * len(types.edges), types.relations)
-    if types.edges or graph.edge_order:
-        graph = graph.with_edge_order(_in_order(edge_names(graph), types.edges, "edge"), types.relations)
-    return graph
-
-
-def _in_order(found: Mapping[int, str], known: Sequence[str], what: str) -> tuple[int, ...]:
-    """The graph's number for each `known` type. It may lack some, but have no other."""
-    has_types, had_types = (bool(set(names) - {UNTYPED}) for names in (found.values(), known))
-    if has_types and not had_types:
-        raise ValueError(f"the fit was made without types of {what}: leave them out, or fit again with them")
-    if had_types and not has_types:
-        raise ValueError(f"the fit was made with the types of {what} {listing(known)}, and none were given")
-    if new := [name for name in found.values() if name not in known]:
-        raise ValueError(f"the fit knows no {what} of type {show(new[0])}; it knows {listing(known)}")
-    numbers = {name: number for number, name in found.items()}
-    return tuple(numbers.get(name, -1) for name in known)
+    if schema.is_weighted == (problem.graph.weight is not None):
+        return []
+    if schema.is_weighted:
+        return ["the fit was made with weights, and these edges all weigh the same"]
+    return ["the fit was made without weights, so none are used"]

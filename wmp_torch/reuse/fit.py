@@ -18,6 +18,7 @@ from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
 from wmp_torch.reuse.call import read_new_call
 from wmp_torch.reuse.file import as_stored, read_fit, write_fit
+from wmp_torch.reuse.graph_types import with_types_of
 from wmp_torch.reuse.schema import Schema
 
 
@@ -78,8 +79,8 @@ class Fit:
         call = read_new_call(given, self.schema, device, backend, unknown)
         self._check_classes_were_fitted(call.problem)
         with torch.no_grad():
-            result = Result.of(apply_learned(call.problem, self.learned))
-        return replace(result, applied=self).as_asked(call)
+            result = Result.of(apply_learned(with_types_of(self.schema.types, call.problem), self.learned))
+        return replace(result, graph=call.problem.graph, applied=self).as_asked(call)
 
     def _check_classes_were_fitted(self, problem: Problem) -> None:
         if (absent := self.learned["absent classes"]) is None:

@@ -42,6 +42,7 @@ def refine(context: Context, scores: Tensor, reached: Tensor, degrees: Tensor | 
     for step in range(steps):
         beliefs = (prior + scores).softmax(1).add_(1e-20)  # subnormal numbers are slow
         if step == 2 and steps > 3 and context.problem.model is None:
+            # One for each run. Where a fit is applied to a few labels, there may be only one.
             affinity = work.tensor(work.learned("mean field affinity", affinity_of, beliefs))[: len(beliefs)]
         ends = work.total((beliefs * degree).sum(2, keepdim=True).double()) + 1e-30
         # Measured against a random neighbour, or the largest class would swallow the rest.
