@@ -5,7 +5,7 @@ python benchmarks/reuse.py FOLDER --table grown|thinned|unlabelled
 FOLDER holds files as for rich_graphs.py.
 
 grown: fitted on a random four fifths of the nodes, and applied to all with their labels.
-thinned: fitted with a fifth of the labels, and applied with fewer or more.
+thinned: applied to its own graph with fewer labels, or more, or those of one class.
 unlabelled: fitted on a random half of the nodes, and applied to the other half alone, which has no label.
 """
 
@@ -17,12 +17,11 @@ import scipy.sparse as sp
 import torch
 from measure import warm
 from peers import adjacency
-from rich_graphs import Data, load, print_row, quality, split
+from rich_graphs import Data, load, print_means, quality, split
 
 import wmp_torch as wmp
 
 GRAPHS = "cora citeseer chameleon_filtered actor minesweeper tolokers"
-SHARE = 0.2
 
 
 def among(data: Data, kept: np.ndarray) -> Data:
@@ -36,8 +35,8 @@ def log_loss(proba: np.ndarray, y: np.ndarray) -> float:
     return -100 * np.log(proba[np.arange(len(y)), y].clip(min=1e-9)).mean()
 
 
-def grown(data: Data, seed: int) -> dict[str, float]:
-    train, _, test = split(data, seed, SHARE)
+def grown(data: Data, seed: int, share: float) -> dict[str, float]:
+    train, _, test = split(data, seed, share)
     is_old = np.random.default_rng([seed, 1]).random(len(train)) < 0.8
     old = among(data, is_old)
     fit = wmp.classify(old["edges"], old["y"], train[is_old], x=old["x"]).fit
@@ -55,13 +54,13 @@ def grown(data: Data, seed: int) -> dict[str, float]:
     return row | times | {"ratio": again["seconds"] / applied["seconds"]}
 
 
-def thinned(data: Data, seed: int) -> dict[str, float]:
+def thinned(data: Data, seed: int, share: float) -> dict[str, float]:
     """The labels of the second call are drawn anew, and the nodes that either call had labels for are not scored."""
     y = data["y"]
-    train = split(data, seed, SHARE)[0]
+    train = split(data, seed, share)[0]
     fit = wmp.classify(data["graph"], y, train, x=data["x"]).fit
     draw = np.where(y >= 0, np.random.default_rng([seed, 2]).random(len(y)), 1)
-    masks = {"none": draw < 0, "0.5%": draw < 0.005, "2%": draw < 0.02, "one class": (draw < SHARE) & (y == 1)}
+    masks = {"none": draw < 0, "0.5%": draw < 0.005, "2%": draw < 0.02, "one class": (draw < share) & (y == 1)}
     masks["50%"] = draw < 0.5
     test = ~train & (draw >= 0.5) & (y >= 0)
     row = {}
@@ -72,12 +71,12 @@ def thinned(data: Data, seed: int) -> dict[str, float]:
     return row
 
 
-def unlabelled(data: Data, seed: int) -> dict[str, float]:
+def unlabelled(data: Data, seed: int, share: float) -> dict[str, float]:
     """The peers train on the same labels, and stop by the same validation labels."""
     is_first = np.random.default_rng([seed, 1]).random(len(data["y"])) < 0.5
     first = among(data, is_first)
     second = among(data, ~is_first)
-    train, val, _ = split(first, seed, SHARE)
+    train, val, _ = split(first, seed, share)
     fit = wmp.classify(first["edges"], first["y"], train | val, x=first["x"]).fit
     found = {
         "ours": fit.apply(second["edges"], x=second["x"]).proba.numpy(),
@@ -127,17 +126,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--table", choices=TABLES, required=True)
     parser.add_argument("--graphs", nargs="+", default=GRAPHS.split())
+    parser.add_argument("--share", type=float, default=0.2, help="of the labels that the fit is shown")
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
-    rows = []
-    for name in args.graphs:
-        data = load(args.folder / f"{name}.npz")
-        runs = [TABLES[args.table](data, seed) for seed in range(args.seeds)]
-        if not rows:
-            print(f"| graph | {' | '.join(runs[0])} |\n|---|{'--:|' * len(runs[0])}")
-        rows.append(np.mean([list(run.values()) for run in runs], axis=0))
-        print_row(name, runs[0], rows[-1])
-    print_row("**mean**", runs[0], np.mean(rows, axis=0))
+    graphs = (load(args.folder / f"{name}.npz") for name in args.graphs)
+    measure = TABLES[args.table]
+    print_means((data["name"], [measure(data, seed, args.share) for seed in range(args.seeds)]) for data in graphs)
 
 
 if __name__ == "__main__":

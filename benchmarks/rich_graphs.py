@@ -97,6 +97,17 @@ def print_row(name: str, columns: Iterable[str], values: np.ndarray) -> None:
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
+def print_means(graphs: Iterable[tuple[str, list[dict[str, float]]]]) -> None:
+    """A row for each graph, with the mean of its runs, and then the mean of the rows."""
+    rows = []
+    for name, runs in graphs:
+        if not rows:
+            print(f"| graph | {' | '.join(runs[0])} |\n|---|{'--:|' * len(runs[0])}")
+        rows.append(np.mean([list(run.values()) for run in runs], axis=0))
+        print_row(name, runs[0], rows[-1])
+    print_row("**mean**", runs[0], np.mean(rows, axis=0))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -105,20 +116,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--priors", type=Path, help="the folder that train_prior.py --leave-out wrote")
     parser.add_argument("--networks", action="store_true", help="also train the peers, which takes hours on a CPU")
-    args, rows = parser.parse_args(), []
-    for name in args.graphs or TABLES[args.table].split():
+    args = parser.parse_args()
+
+    def runs_on(name: str) -> list[dict[str, float]]:
         data = load(args.folder / f"{name}.npz")
         use_prior(args.priors, name)
-        runs = (
-            [timed(data)]
-            if args.table == "speed"
-            else [measure(data, args.table, s, args.networks) for s in range(args.seeds)]
-        )
-        if not rows:
-            print(f"| graph | {' | '.join(runs[0])} |\n|---|{'--:|' * len(runs[0])}")
-        rows.append(np.mean([list(run.values()) for run in runs], axis=0))
-        print_row(name, runs[0], rows[-1])
-    print_row("**mean**", runs[0], np.mean(rows, axis=0))
+        if args.table == "speed":
+            return [timed(data)]
+        return [measure(data, args.table, seed, args.networks) for seed in range(args.seeds)]
+
+    print_means((name, runs_on(name)) for name in args.graphs or TABLES[args.table].split())
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from rich_graphs import Data, load, print_row
+from rich_graphs import Data, load, print_means
 from sklearn.datasets import load_digits
 from sklearn.metrics import average_precision_score, pairwise_distances, roc_auc_score
 
@@ -30,7 +30,7 @@ def load_any(path: Path) -> Data:
     else:
         x = arrays["x"].astype(np.float32)
         y = arrays["y"].astype(np.int64)
-    return {"name": path.stem, "x": x, "y": y, "graph": wmp.knn_graph(x)}
+    return {"x": x, "y": y, "graph": wmp.knn_graph(x)}
 
 
 def draw(y: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -100,17 +100,14 @@ def main() -> None:
     parser.add_argument("--no-features", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
-    rows = []
-    for path in args.files:
+
+    def runs_on(path: Path) -> list[dict[str, float]]:
         data = load_any(path)
         if args.no_features:
             data.pop("x", None)
-        runs = [TABLES[args.table](data, seed, args) for seed in range(args.seeds)]
-        if not rows:
-            print(f"| graph | {' | '.join(runs[0])} |\n|---|{'--:|' * len(runs[0])}")
-        rows.append(np.mean([list(run.values()) for run in runs], axis=0))
-        print_row(data["name"], runs[0], rows[-1])
-    print_row("**mean**", runs[0], np.mean(rows, axis=0))
+        return [TABLES[args.table](data, seed, args) for seed in range(args.seeds)]
+
+    print_means((path.stem, runs_on(path)) for path in args.files)
 
 
 if __name__ == "__main__":

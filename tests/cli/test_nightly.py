@@ -101,9 +101,9 @@ def test_the_fit_is_not_overwritten(first_day, apply):
 
 
 def test_the_audit_and_predictions_with_sets_as_labels(first_day, tmp_path):
-    edges, predictions, audit = (
-        str(path) for path in (first_day / "edges.csv", first_day / "out.csv", tmp_path / "a.csv")
-    )
+    edges = str(first_day / "edges.csv")
+    predictions = str(first_day / "out.csv")
+    audit = str(tmp_path / "audit.csv")
     assert main(["classify", edges, predictions, "--audit", audit, "-o", str(tmp_path / "out.csv")]) == 0
     table = pd.read_csv(audit)
     assert table.columns.tolist() == ["node", "label", "probability", "likeliest"] and len(table) == 225

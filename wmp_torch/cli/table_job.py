@@ -46,8 +46,9 @@ def run(args: Namespace) -> int | None:
     options = {name: getattr(args, name) for name in _SHARED + _OWN[args.command] if hasattr(args, name)}
     edges, labels = [args.edges, *args.more_edges], [path for path in (args.labels, *args.more_labels) if path]
     others = (options.get(name) for name in ("guesses", "validation", "features", "negatives"))
-    fit, save_fit, audit = (getattr(args, name, None) for name in ("fit", "save_fit", "audit"))
-    check_outputs([output, args.report, save_fit, audit], [fit, *edges, *labels, *others])
+    save_fit = getattr(args, "save_fit", None)
+    audit = getattr(args, "audit", None)
+    check_outputs([output, args.report, save_fit, audit], [getattr(args, "fit", None), *edges, *labels, *others])
     result = _job(args)(edges, labels or None, progress=progress, **options)
     say(str(result))
     from wmp_torch.result.summary import SUSPECT

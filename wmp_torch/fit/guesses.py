@@ -110,9 +110,11 @@ def guessed_nodes(guesses: Tensor, labelled: Tensor) -> Tensor:
 def read_guesses(problem: Problem, work: Workspace, plan: Plan, nodes: Tensor) -> Guesses:
     assert problem.guesses is not None
     given = problem.guesses[nodes]
-    noise, study = (None, Study()) if work.learned.is_final else _fit_noise(problem, work, plan, nodes, given)
-    noise = work.learned.keep("noise of guesses", noise)
-    assert noise is not None
+    study = Study()
+    if not work.learned.is_final:
+        fitted, study = _fit_noise(problem, work, plan, nodes, given)
+        work.learned.keep("noise of guesses", fitted)
+    noise: Noise = work.learned["noise of guesses"]
     if noise.by_class is None:
         table = given.mul_(work.tensor(noise.kept / noise.shares, given.dtype)).add_(1 - noise.kept)
         table.log_().mul_(noise.power)

@@ -39,7 +39,8 @@ def in_columns(x: Features, columns: Columns) -> Features:
         if place in ours and source in theirs:
             codes[place] = _codes(x.name(source), theirs[source], ours[place], notes)
         elif (place in ours or source in theirs) and not _column(values, place).isnan().all():
-            now, then = ("numbers", "categories") if place in ours else ("categories", "numbers")
+            now = "numbers" if place in ours else "categories"
+            then = "categories" if place in ours else "numbers"
             raise ValueError(f"x: {show(x.name(source))} holds {now}, and the fit had {then} there")
     return Features(
         values=_recoded(values, codes),

@@ -34,7 +34,8 @@ def _reordered(graph: Graph, types: Types) -> Graph:
 
 def _in_order(found: Mapping[int, str], known: Sequence[str], what: str) -> tuple[int, ...]:
     """The graph's number for each `known` type. It may lack some, but have no other."""
-    has_types, had_types = (bool(set(names) - {UNTYPED}) for names in (found.values(), known))
+    has_types = bool(set(found.values()) - {UNTYPED})
+    had_types = bool(set(known) - {UNTYPED})
     if has_types and not had_types:
         raise ValueError(f"the fit was made without types of {what}: leave them out, or fit again with them")
     if had_types and not has_types:

@@ -105,9 +105,13 @@ def describe_edges(
         advice = "; --no-weights ignores the column, and --sign reads negative numbers"
         network.weights = abs(sheet.numbers(weight_at, "weight", advice, signed=weight_at == sign_at))
     if sign_at is not None or type_at is not None:
-        signs = 0 if sign_at is None else sheet.numbers(sign_at, "sign", signed=True) < 0
-        codes, names = (0, [""]) if type_at is None else _read_types(sheet, type_at, options, network.notes)
-        network.types = np.add(signs, 2 * codes)
+        network.types = np.zeros(len(sheet.rows), np.int32)
+        names = [""]
+        if sign_at is not None:
+            network.types += sheet.numbers(sign_at, "sign", signed=True) < 0
+        if type_at is not None:
+            codes, names = _read_types(sheet, type_at, options, network.notes)
+            network.types += 2 * codes
         by_sign = ("", "") if sign_at is None else (" (+)", " (-)")
         network.type_names = dict(enumerate(f"{name}{sign}".strip() for name in names for sign in by_sign))
     roles = {"weighted by": weight_at, "with signs from": sign_at, "with types from": type_at}

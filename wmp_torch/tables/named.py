@@ -138,7 +138,11 @@ def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tupl
     edge_index = network.edge_index
     if (added := len(values) - len(network.nodes)) and node_type is not None:
         edge_index = edge_index + added * (edge_index >= len(network.nodes))
-    types, numbers = (None, []) if network.types is None else pd.factorize(network.types, sort=True)
+    types = None
+    edge_names = {}
+    if network.types is not None:
+        types, numbers = pd.factorize(network.types, sort=True)
+        edge_names = {place: network.type_names[number] for place, number in enumerate(numbers)}
     notes = network.notes + [note for table in labels for note in table.sheet.notes]
     notes += [f"only {show(next(iter(network.kinds)))} nodes are labelled and listed"] * (len(sizes) > 1)
     job = NamedInput(
@@ -149,7 +153,7 @@ def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tupl
         edge_type=types.clip(max=2**16 - 1) if types is not None and types.any() else None,
         node_type=node_type,
         node_names=dict(enumerate(network.kinds)),
-        edge_names={place: network.type_names[number] for place, number in enumerate(numbers)},
+        edge_names=edge_names,
         notes=notes,
         class_shares=classes.shares,
     )

@@ -204,7 +204,8 @@ def _solve(run: Run, rows: Tensor) -> _Solution:
 
     squared_errors = errors(_PENALTIES)[0].square().sum((0, 2), dtype=torch.float64)
     loss = torch.from_numpy(work.host_total(squared_errors)) + 1e-9
-    residual, coefficients, freedom = errors((loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()[None])
+    penalty = (loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()
+    residual, coefficients, freedom = errors(penalty[None])
     weights = basis @ coefficients[:, 0]
     left_out = _without_own(run, targets, residual[:, 0])
     return _Solution(Ridge(weights, -centre @ weights, *_calibrate(run, left_out)), left_out, 1 - freedom[:, 0])
