@@ -12,13 +12,16 @@ from simulated_cuda import simulated_cuda
 
 import wmp_torch as wmp
 from wmp_torch.engine.backends import choice
+from wmp_torch.fit import cross_validation
 from wmp_torch.native import memory
 
 DEVICE = torch.device("cuda", 1)
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_the_answer_is_the_cpu_s(name):
+def test_the_answer_is_the_cpu_s(name, monkeypatch):
+    # A report's audit fits once for each fold, and simulated fits are slow.
+    monkeypatch.setattr(cross_validation, "_FOLDS", 2)
     expected = JOBS[name]("cpu")
     with simulated_cuda():
         found = JOBS[name](DEVICE)
