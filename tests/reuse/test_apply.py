@@ -86,6 +86,13 @@ def test_few_or_lopsided_labels_do_not_make_it_sure_and_wrong(few):
     assert ("thinner" if few == "three" else "lopsided") in str(result)
 
 
+def test_a_fit_that_had_every_label_does_not_trust_a_few_everywhere():
+    edges, y, _ = world(1, 3000)
+    shown = every(100, 3000)
+    result = wmp.classify(EDGES, Y).fit.apply(edges, y, shown)
+    assert float(result.proba.amax(1)[~shown].mean()) < right(result, y, ~shown) + 0.05
+
+
 def test_a_node_s_answer_does_not_depend_on_another_component():
     edges, _, frame = world(1, 90)
     other_edges, _, other = world(2)

@@ -93,5 +93,6 @@ def fallback_shares(record: Record, distrust: Tensor | None = None) -> dict[str,
 
 
 def _typical_conductance(record: Record) -> float:
-    conductance = record.energy.reciprocal()[record.problem.inferred]
+    context = record.fit.context
+    conductance = record.energy[context.work.tensor(context.plan.sample)].reciprocal()
     return float(conductance[conductance > 0].median().nan_to_num())
