@@ -14,8 +14,8 @@ from wmp_torch.native import memory
 _DAMPING = 0.75
 # A walk out and back returns to its own label, so a label's row is made without one of so many groups.
 _GROUPS = 12
-# As many groups as fit in so many lanes share a pass.
-_LANES = 32
+# As many groups or runs as fit in so many lanes share a pass.
+SHARED_LANES = 32
 # APPNP's usual share of what a step passes on, and its number of steps.
 _ALPHA = 0.9
 _STEPS = 10
@@ -82,7 +82,7 @@ def _from_own_group(run: Run, relation: Relation, votes: Tensor, rarity: Tensor)
     work = run.work
     count, width = votes.shape
     group = work.draw(run.nodes, stream=2) % _GROUPS
-    abreast = min(max(_LANES // width, 1), _GROUPS)
+    abreast = min(max(SHARED_LANES // width, 1), _GROUPS)
     lanes = padded(abreast * width)
     block = work.submatrix(relation, run.nodes, loop=0)
     halfway = memory.empty((work.graph.num_nodes, lanes), votes.dtype, votes.device)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from wmp_torch.fit.columns.design import Design, rounded
 from wmp_torch.fit.columns.fingerprints import places_in
-from wmp_torch.fit.columns.surroundings import diffused, labels_nearby, relations_of
+from wmp_torch.fit.columns.surroundings import SHARED_LANES, diffused, labels_nearby, relations_of
 from wmp_torch.fit.context import Context
 from wmp_torch.fit.learners.ridge import left_out_errors, regress, regress_by_kernel, standardised
 from wmp_torch.fit.learners.runs import OutOfFold, Run
@@ -28,8 +28,6 @@ _FEW_LABEL_COLUMNS = 64
 # goes to those that do best alone.
 _TOTAL_WEIGHT = 1.1
 _TO_THE_BEST = 0.5
-# As many runs as fit in so many lanes share the passes for their errors.
-_LANES = 32
 
 
 def find(context: Context) -> Finding | None:
@@ -135,7 +133,7 @@ def _flows_of_errors(runs: list[Run], errors: list[Tensor]) -> Iterator[Tensor]:
     """Neighbours err alike, so the labels' errors correct the nodes around them, as in Correct and Smooth."""
     work = runs[0].work
     width = errors[0].shape[1] + 1
-    for group in batched(zip(runs, errors, strict=True), max(_LANES // width, 1)):
+    for group in batched(zip(runs, errors, strict=True), max(SHARED_LANES // width, 1)):
         start = errors[0].new_zeros(work.graph.num_nodes, len(group), width)
         for place, (run, own) in enumerate(group):
             start[run.nodes, place] = torch.cat([own, torch.ones_like(own[:, :1])], dim=1)

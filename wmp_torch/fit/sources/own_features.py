@@ -64,10 +64,10 @@ def by_worth(design: Design, run: Run, blocks: list[Tensor]) -> list[Tensor]:
     """`blocks`, one for each of `design.own`, scaled for a ridge."""
     if len(blocks) == 1:
         return blocks
-    return [block * scale for block, scale in zip(blocks, scales_by_worth(design, run), strict=True)]
+    return [block * scale for block, scale in zip(blocks, _scales_by_worth(design, run), strict=True)]
 
 
-def scales_by_worth(design: Design, run: Run) -> list[float]:
+def _scales_by_worth(design: Design, run: Run) -> list[float]:
     """A ridge has one penalty, so a useless table would water words down, and useless words a table."""
 
     def learn() -> list[float]:
