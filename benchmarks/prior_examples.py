@@ -10,7 +10,6 @@ from prior_tasks import Task
 
 from wmp_torch.fit import plan
 from wmp_torch.fit.context import prepare
-from wmp_torch.fit.positives import with_background
 from wmp_torch.fit.sample import make_sample
 from wmp_torch.fit.sources import SOURCES
 from wmp_torch.fit.statistics import term_statistics
@@ -50,7 +49,6 @@ def example_of(rng: Generator, task: Task) -> Example | None:
         (given if name in given else settings)[name] = value
     # A task says how many classes it has, and may show only one.
     problem = read_call(given, settings | {"class_range": (0, 1)}, None).problem
-    problem = with_background(problem) if task.ranking else problem
     as_large = len(task.y) > 1000 and rng.random() < _AS_LARGE.get(task.kind, 0.08)
     with patch.multiple(plan, **_LARGE_PLAN) if as_large else nullcontext():
         context = prepare(problem)
@@ -59,18 +57,17 @@ def example_of(rng: Generator, task: Task) -> Example | None:
 
     nodes = context.plan.unlabelled
     reached = np.any([terms.reached.numpy()[nodes] for terms in sources if terms.reached is not None], axis=0)
-    places = np.flatnonzero((reached | task.ranking) & (task.labels[nodes] < 0) & (task.y[nodes] >= 0))
+    places = np.flatnonzero(reached & (task.labels[nodes] < 0) & (task.y[nodes] >= 0))
     classes = task.y[nodes[places]]
     # Common classes are thinned out, which the offset undoes.
     counts = np.bincount(classes, minlength=problem.num_classes) + 1e-3
     chance = np.minimum(HIDDEN_NODES * counts**-0.5 / (counts**0.5).sum(), 1)
     kept = rng.random(len(places)) < chance[classes]
-    # A ranking's odds are those of the positives against their background, whatever their share of the graph.
-    offset = np.log(chance * counts / context.shares.nodes if task.ranking else chance)
-    if not kept.any() or (task.ranking and counts.min() < 1):
+    offset = np.log(chance)
+    if not kept.any():
         return None
     return Example(
-        kind="ranking" if task.ranking else task.kind,
+        kind=task.kind,
         source=task.source,
         names=sample.names,
         statistics=term_statistics(sample),

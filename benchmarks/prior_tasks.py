@@ -1,4 +1,4 @@
-"""A task is a graph with some of its classes shown, in one of the ways that `classify` and `rank` take."""
+"""A task is a graph with some of its classes shown, in one of the ways that `classify` takes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -41,7 +41,6 @@ _MAKERS = {
     "web": graphs.web,
     "many classes": graphs.many_classes,
 }
-_RANKED = {"real": 0.16, "villages": 0.06, "block model": 0.06, "pieces": 0.15}
 _TIMID = {"real": 0.02, "villages": 0.1, "ordinary": 0.025}
 # How often most classes are shuffled: on any kind of graph, the edges may say nothing.
 _SHUFFLED = {"ordinary": 0.07, "points": 0.04, "pieces": 0.03, "villages": 0.03}
@@ -50,7 +49,7 @@ _WAYS |= {"by degree": 0.04, "leaves": 0.01, "hubs of one class": 0.06, "borders
 
 
 class Task(NamedTuple):
-    """`source` names the real data, if any. `options` are those of `classify`, and a `ranking` has positives alone."""
+    """`source` names the real data, if any. `options` are those of `classify`."""
 
     kind: str
     source: str
@@ -58,7 +57,6 @@ class Task(NamedTuple):
     y: np.ndarray
     labels: np.ndarray
     options: dict[str, Any]
-    ranking: bool = False
 
 
 def draw_task(rng: Generator, real: Sequence[Real], for_guesses: bool) -> Task | None:
@@ -99,8 +97,6 @@ def draw_task(rng: Generator, real: Sequence[Real], for_guesses: bool) -> Task |
     graph = _with_weights(rng, shape, kind)
     matrix = sp.csr_matrix((np.ones(graph.num_arcs), graph.col.numpy(), graph.rowptr.numpy()), (len(order),) * 2)
     task = Task(kind, source.name if source else "", graph, shape.y, shape.y, {})
-    if not for_guesses and rng.random() < _RANKED.get(kind, 0):
-        return _ranking(rng, task)
     if rng.random() < _TIMID.get(kind, 0) * (_MORE_TIMID if for_guesses else 1):
         options, y = timid_guesses(rng, task.y)
         return task._replace(y=y, labels=np.full(len(y), -1), options=options)
@@ -171,20 +167,6 @@ def _preference(rng: Generator, way: str, matrix: sp.csr_matrix, y: np.ndarray) 
         unlike = np.bincount(rows, y[rows] != y[columns], len(y)) / np.diff(matrix.indptr).clip(min=1)
         return noise + 4 * np.sqrt(unlike) + rng.uniform(0, 1.5) * log_degree
     return noise + log_degree * (rng.uniform(0.7, 4) if way == "by degree" else -4)
-
-
-def _ranking(rng: Generator, task: Task) -> Task | None:
-    sizes = np.bincount(task.y[task.y >= 0])
-    # People try a ranking on a graph that they can draw.
-    fewest, most = (3, 0.5) if task.kind == "pieces" else (10, 0.4)
-    chance = (sizes >= fewest) / (sizes + 0.1 * sizes.sum()) + 1e-9
-    positive = task.y == rng.choice(len(sizes), p=chance / chance.sum())
-    if not fewest <= positive.sum() <= most * sizes.sum():
-        return None
-    count = int(log_uniform(rng, 1.5, min(400, positive.sum() / 2)))
-    labels = np.full(len(task.y), -1)
-    labels[rng.choice(np.flatnonzero(positive), count, replace=False)] = 1
-    return task._replace(y=np.where(task.y >= 0, positive, -1), labels=labels, ranking=True)
 
 
 def _with_options(

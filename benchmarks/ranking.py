@@ -3,73 +3,113 @@
 python benchmarks/ranking.py FILE.npz ... [--draws 12]
 
 Files are as for rich_graphs.py, and features are not used. NAME.npz:KEY takes the classes from KEY. The positives are
-one of up to three classes of 1% to 10% of the nodes, of which at most half are known. The peer has α = 0.85, and is
-the better in hindsight with and without division by degree.
+one of up to three classes of 1% to 10% of the nodes, or else of the smallest classes, of which at most half are known.
+The peer has α = 0.85, and is the better in hindsight with and without division by degree.
 """
 
 import argparse
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import rich_graphs
-from accuracy import use_prior
+import scipy.sparse as sp
 from peers import adjacency
+from ranking_tasks import WAYS, draw_known, pagerank
 from sklearn.metrics import average_precision_score
 
 import wmp_torch as wmp
 
 
-def measure(data: rich_graphs.Data, y: np.ndarray, classes: list[int], count: int, draws: int) -> np.ndarray:
-    """[draws, 7]: our precision and the peers'; our claimed and true recall; the seconds of `rank` and `classify`."""
-    matrix, rows = adjacency(data["edges"], len(y)), []
-    degree = np.diff(matrix.indptr).clip(min=1)
-    for seed in range(draws):
-        rng, positive = np.random.default_rng([seed, count, 1]), y == classes[seed % len(classes)]
-        known = rng.choice(np.flatnonzero(positive), count, replace=False)
-        pagerank = restart = np.isin(np.arange(len(y)), known).astype(float)
-        for _ in range(50):
-            pagerank = 0.85 * (matrix @ (pagerank / degree)) + restart
-        judged, labels = np.flatnonzero((y >= 0) & (restart == 0)), np.where(restart, 1, -1)
-        labels[rng.choice(judged[~positive[judged]], count, replace=False)] = 0
-        start, ranking = time.perf_counter(), wmp.rank(data["graph"], known, seed=seed)
-        middle, _, end = time.perf_counter(), wmp.classify(data["graph"], labels), time.perf_counter()
-        scores, top = (ranking.score.numpy(), pagerank, pagerank / degree), len(ranking.order) // 20
-        found = (ranking.rank.numpy()[judged[positive[judged]]] <= top).mean()
-        precisions = [average_precision_score(positive[judged], score[judged]) for score in scores]
-        rows.append(
-            [*(100 * np.array([*precisions, ranking.heldout.recall(top), found])), middle - start, end - middle]
-        )
-    return np.array(rows)
+class Draw(NamedTuple):
+    """Average precisions; the share of the quoted intervals of recall that hold the truth, and their mean width."""
+
+    ours: float
+    pagerank: float
+    by_degree: float
+    held: float
+    width: float
+
+
+def measure(graph: wmp.Graph, matrix: sp.csr_matrix, y: np.ndarray, label: int, known: np.ndarray) -> Draw:
+    ranking = wmp.rank(graph, known)
+    mass = pagerank(matrix, known)
+    judged = np.setdiff1d(np.flatnonzero(y >= 0), known)
+    positive = y[judged] == label
+    scores = ranking.score.numpy(), mass, mass / np.diff(matrix.indptr).clip(min=1)
+    precisions = [average_precision_score(positive, score[judged]) for score in scores]
+    tops = ranking.heldout.lengths
+    truth = (ranking.rank.numpy()[judged[positive], None] <= tops).mean(0)
+    _, low, high = np.transpose([ranking.heldout.recall_interval(top) for top in tops])
+    # They are quoted in whole percent.
+    held = (low - 0.005 <= truth) & (truth <= high + 0.005)
+    return Draw(*100 * np.array([*precisions, held.mean(), (high - low).mean()]))
+
+
+def time_over_classify(graph: wmp.Graph, y: np.ndarray, label: int, known: np.ndarray) -> float:
+    """`classify` gets as many negatives as positives. The calls alternate."""
+    labels = np.full(len(y), -1)
+    labels[known] = 1
+    labels[np.random.default_rng(1).permutation(np.flatnonzero((y >= 0) & (y != label)))[: len(known)]] = 0
+    seconds = np.zeros((5, 2))
+    for row in seconds:
+        for place, (job, given) in enumerate([(wmp.rank, known), (wmp.classify, labels)]):
+            start = time.perf_counter()
+            job(graph, given)
+            row[place] = time.perf_counter() - start
+    ours, other = np.median(seconds, axis=0)
+    return ours / other
+
+
+def tasks(y: np.ndarray) -> Iterator[tuple[int, list[int]]]:
+    """A number of known positives, and the classes to try."""
+    sizes = np.bincount(y[y >= 0])
+    falling = np.argsort(-sizes, kind="stable")
+    is_rare = (sizes >= 0.01 * len(y)) & (sizes <= 0.1 * len(y))
+    labels = falling[is_rare[falling]] if is_rare.any() else falling[::-1][:3]
+    for count in (5, 25, 300):
+        if classes := [label for label in labels if sizes[label] >= 2 * count][:3]:
+            yield count, classes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+")
-    parser.add_argument("--draws", type=int, default=12)
-    parser.add_argument("--priors", type=Path, help="the folder that train_prior.py --leave-out wrote")
-    args, means = parser.parse_args(), []
-    print("| graph | known | ours | PageRank | gain | recall of the top 5%: claimed, true | time over `classify`'s |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    parser.add_argument("--draws", type=int, default=12, help="at random; the other ways get half as many")
+    args = parser.parse_args()
+    print(f"| graph | known | ours | PageRank | gain {' | '.join(WAYS)} | time over `classify`'s |")
+    print("|---|" + "--:|" * (len(WAYS) + 4))
+    rows = []
     for path, _, key in (name.partition(":") for name in args.files):
         data = rich_graphs.load(Path(path))
-        use_prior(args.priors, data["name"])
         y = data[key or "y"].astype(np.int64)
-        sizes = np.bincount(y[y >= 0])
-        for count in (5, 25, 300):
-            fits = (sizes >= max(0.01 * len(y), 2 * count)) & (sizes <= 0.1 * len(y))
-            if classes := [label for label in np.argsort(-sizes) if fits[label]][:3]:
-                rows = measure(data, y, classes, count, args.draws)
-                mean, best = rows.mean(0), 1 + rows[:, 1:3].mean(0).argmax()
-                error, ratio = (
-                    (rows[:, 0] - rows[:, best]).std(ddof=1) / len(rows) ** 0.5,
-                    np.median(rows[:, 5] / rows[:, 6]),
-                )
-                means.append(mean[[0, best]])
-                gain = f"{mean[0]:.1f} | {mean[best]:.1f} | {mean[0] - mean[best]:+.1f} ± {error:.1f}"
-                print(f"| {data['name']} | {count} | {gain} | {mean[3]:.0f}, {mean[4]:.0f} | {ratio:.1f} |", flush=True)
-    ours, peer = np.mean(means, axis=0)
-    print(f"| **mean** | | **{ours:.1f}** | **{peer:.1f}** | **{ours - peer:+.1f}** | | |")
+        matrix = adjacency(data["edges"], len(y))
+        for count, classes in tasks(y):
+            means = []
+            for way in WAYS:
+                draws = []
+                for seed in range(args.draws if way == WAYS[0] else args.draws // 2):
+                    label = classes[seed % len(classes)]
+                    known = draw_known(np.random.default_rng([seed, count, 1]), matrix, y == label, count, way)
+                    draws.append(measure(data["graph"], matrix, y, label, known))
+                    if way == WAYS[0] and not seed:
+                        ratio = time_over_classify(data["graph"], y, label, known)
+                mean = Draw(*np.mean(draws, axis=0))
+                peer = max(mean.pagerank, mean.by_degree)
+                means.append([mean.ours, peer, mean.ours - peer, mean.held, mean.width])
+            rows.append(means)
+            gains = " | ".join(f"{gain:+.1f}" for _, _, gain, *_ in means)
+            print(
+                f"| {data['name']} | {count} | {means[0][0]:.1f} | {means[0][1]:.1f} | {gains} | {ratio:.1f} |",
+                flush=True,
+            )
+
+    ours, peer, gain, held, width = np.mean(rows, axis=0).T
+    print(f"| **mean** | | **{ours[0]:.1f}** | **{peer[0]:.1f}** | {' | '.join(f'**{one:+.1f}**' for one in gain)} | |")
+    print(f"| intervals of recall that hold the truth, % | | | | {' | '.join(f'{one:.0f}' for one in held)} | |")
+    print(f"| their mean width, points | | | | {' | '.join(f'{one:.0f}' for one in width)} | |")
 
 
 if __name__ == "__main__":

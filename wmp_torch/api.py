@@ -84,6 +84,7 @@ def rank(
     graph: Any,
     known: Any,
     *,
+    weights: Any = None,
     negatives: Any = None,
     num_nodes: int | None = None,
     share: float | None = None,
@@ -101,20 +102,22 @@ def rank(
     Args:
         graph: as for `classify`. With `HeteroData`, `known` is {node type: nodes}.
         known, negatives: node indices or booleans: the positives, and any nodes that were cleared.
+        weights: how much each positive counts: one for each entry of `known`, be those indices or booleans.
         num_nodes: by default what the input states, or else the largest id of an edge plus one.
         share: of all nodes of the positives' type that are positive, known ones included. It gives probabilities.
-        x, edge_weight, directed, edge_type, node_type, device, backend, seed: as for `classify`.
+        x, edge_weight, directed, edge_type, node_type, device, backend: as for `classify`.
+        seed: on a large graph, draws the nodes against which features, direction and types are weighed.
     """
     backends.check_backend(backend)
     if share is not None and not 0 < share < 1:
         raise ValueError(f"share must lie between 0 and 1, got {share}")
     given = {"graph": graph, "mask": None, "val_mask": None, "guesses": None, "x": x}
     given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
-    given, index = with_known(given, known, negatives, num_nodes)
+    given, weights, index = with_known(given, known, negatives, weights, num_nodes)
     settings: dict[str, Any] = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth"))
     call = read_call(given, settings | {"backend": backend, "seed": seed, "class_range": (0, 1)}, device)
     with torch.no_grad():
-        ranking = replace(ranking_of(call.problem, share).first_rows(call.rows), notes=call.notes)
+        ranking = replace(ranking_of(call.problem, weights, share).first_rows(call.rows), notes=call.notes)
     if index is None:
         return ranking
     from wmp_torch.result.table import with_list

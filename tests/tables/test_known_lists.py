@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from wmp_torch.tables.named import read_ranked
 from wmp_torch.tables.options import Options
+from wmp_torch.tables.ranked import read_ranked
 
 PATH = [(f"g{i}", f"g{i + 1}") for i in range(19)]
 REVIEW = "rank,node,score,reasons,label\n1,g7,2.5,,{}\n2,g8,1.5,,{}\n3,g9,0.5,,\n"

@@ -108,6 +108,7 @@ def _rank_arguments(parser: ArgumentParser) -> None:
         const=True,
         help="every row is one, whatever else it says",
     )
+    add("--known-weights", metavar="COLUMN", help="how much each known positive counts")
     add("--share", type=float, help="of all nodes that are positive, as in 0.02; it adds probabilities and precision")
     add("--reasons", type=int, default=100, metavar="N", help="explain the first N nodes (default: 100)")
     meaning = "the ids of known positives, or a table that says yes or no of each; a graph file may hold them itself"
@@ -142,6 +143,7 @@ def _table_arguments(parser: ArgumentParser, name: str, meaning: str, fits: bool
     add("--category-columns", metavar="A,B", help="attributes that are categories, though they look like numbers")
     add("--directed", action="store_true", help="an edge's direction is evidence")
     add("--bipartite", action=BooleanOptionalAction, help="whether the two ends are different kinds of node")
+    add("--links", metavar="A,B", help="columns such as device,ip,card: each is a type of edge, and a gap is none")
     add("--edge-type", metavar="COLUMN", help="the type of each edge")
     add("--sign", metavar="COLUMN", help="numbers whose signs are types of edge, such as ratings")
 

@@ -22,7 +22,7 @@ _PREDICTING = ["guesses", "probabilities", "coverage", "novelty"]
 _OWN = {
     "classify": [*_PREDICTING, "validation", "class_shares", "depth", "delta"],
     "apply": _PREDICTING,
-    "rank": ["negatives", "positive", "share"],
+    "rank": ["negatives", "positive", "known_weights", "share"],
 }
 
 

@@ -93,7 +93,9 @@ class Evidence:
         alike = (size[:, :, None] - size[:, None, :]).abs() <= SAME_THETA
         reliability = ((alike * reliability[:, None, :]).sum(2) / alike.sum(2)).clamp(max=_MAX_RELIABILITY).to(mean)
 
-        scale, leaning = (1 / (1 - reliability)).expand_as(mean), (beliefs - usual).argmax(2)
+        scale = (1 / (1 - reliability)).expand_as(mean)
+        # Where all guesses are alike, none departs, and each leans to its own class.
+        leaning = (beliefs - 0.999 * usual).argmax(2)
         if shown is not None:
             scale, leaning = scale * shown[..., None], torch.where(shown, leaning, -1)
         table = [_below_nothing(reliability * scale, 0), _below_nothing(mean * scale, 0), _below_nothing(leaning, -1)]

@@ -59,7 +59,7 @@ class Context:
 
     @cached_property
     def design(self) -> Design:
-        return Design(self.work.within("columns"), self.problem.x, self.plan)
+        return Design(self.work.within("columns"), self.problem.x, self.plan.labels.nodes, self.plan.size)
 
     @property
     def label_fold(self) -> Tensor:

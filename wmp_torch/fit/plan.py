@@ -141,12 +141,11 @@ def choose_flows(problem: Problem, size: Size, profile: Profile | None) -> Flows
     block = is_block_model or profile.is_nearly_random or size.arcs < _TINY_ARCS
     most_floats = LARGE_ARC_STATE if block else LARGE_STEP
     is_large = size.nodes * size.span > LARGE_TABLE or size.arcs * size.span > most_floats
-    is_ranking = problem.background is not None
-    plain = problem.model is None and (is_ranking or not (is_large and is_block_model))
+    plain = problem.model is None and not (is_large and is_block_model)
 
     seeds = size.labels + size.guesses
     are_few = size.labels > 1 and seeds < min(_LABELS_PER_CLASS * size.classes, profile.linked / _NODES_PER_LABEL)
-    potential = are_few and profile.is_spatial and plain and problem.depth is None and not is_ranking
+    potential = are_few and profile.is_spatial and plain and problem.depth is None
 
     can_spare = is_large and not plain and problem.depth is None and seeds >= SPARE_FROM
     if size.validation_labels or can_spare:
@@ -204,9 +203,6 @@ def _hold_out(
     problem: Problem, work: Workspace, labels: Labelled, counts: np.ndarray, runs: int, profile: Profile
 ) -> Labelled:
     """Class by class, so that dealing them out in turn leaves each run three quarters of every class or more."""
-    if problem.background is not None:
-        # Cleared nodes come from the top of a list, and would teach that a high score means nothing.
-        labels = labels.among((labels.labels == 1) | np.isin(labels.nodes, problem.background))
     if runs == 1 and len(labels.nodes):
         # No run sees these, so they must not be all that a small component has.
         component = work.graph.components[0][:, None]
@@ -215,7 +211,7 @@ def _hold_out(
     share = 0.1 if runs == 1 else min(runs / 4, 1)
     # A run that has no label of a class would say nothing about how well that class is found.
     most = np.where(counts > 1, np.ceil(counts * share), 0).astype(np.int64)
-    takes_all = problem.x is not None or problem.background is not None or work.graph.relations
+    takes_all = problem.x is not None or work.graph.relations
     return labels.among(_first_of_each(labels.labels, _even_quota(most, SAMPLED_LABELS if takes_all else _HELD_LABELS)))
 
 

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wmp_torch.fit.blend import Prior, scale_evidence
+from wmp_torch.fit.network import LARGEST_INPUT, Layers, as_stored, run_layers, stored_layers
 from wmp_torch.fit.sample import Sample
 from wmp_torch.fit.statistics import STATISTICS_PER_TERM, term_statistics
 
-# Statistics are held to this size, so that no graph lies far from those that the network has seen.
-_LARGEST = 4
 GENERAL_OUTPUTS = 5
 # However sure the network is, enough labels can correct the scale of the graph's evidence.
 _LEAST_COMMON_SPREAD = 0.1
@@ -47,7 +46,7 @@ class Inputs(NamedTuple):
         by_term = np.zeros((len(self.terms) + 1, STATISTICS_PER_TERM), np.float32)
         by_term[slots] = statistics
         groups = [facts[name] if name in facts else np.zeros(size) for name, size in self.facts.items()]
-        return np.concatenate([by_term[:-1].ravel(), *groups], dtype=np.float32).clip(-_LARGEST, _LARGEST)
+        return np.concatenate([by_term[:-1].ravel(), *groups], dtype=np.float32).clip(-LARGEST_INPUT, LARGEST_INPUT)
 
 
 @cache
@@ -97,35 +96,24 @@ class Outputs(NamedTuple):
 
 
 class Network(NamedTuple):
-    """Dense `layers`, each a weight and a bias, with SiLU between them."""
-
     inputs: Inputs
-    layers: Sequence[tuple[np.ndarray, np.ndarray]]
+    layers: Layers
 
     def __call__(self, values: np.ndarray) -> Outputs:
-        for weight, bias in self.layers[:-1]:
-            values = np.einsum("oi,i->o", weight, values) + bias
-            values *= 0.5 + 0.5 * np.tanh(0.5 * values)
-        weight, bias = self.layers[-1]
-        return Outputs.of((np.einsum("oi,i->o", weight, values) + bias).astype(np.float64))
+        return Outputs.of(run_layers(self.layers, values).astype(np.float64))
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = {"terms": self.inputs.terms}
         arrays["fact_names"] = list(self.inputs.facts)
         arrays["fact_sizes"] = list(self.inputs.facts.values())
-        for number, (weight, bias) in enumerate(self.layers):
-            arrays[f"weight{number}"] = weight.astype(np.float16)
-            arrays[f"bias{number}"] = bias.astype(np.float32)
-        np.savez(path, **arrays)
+        np.savez(path, **arrays, **as_stored(self.layers))
 
 
 @cache
 def load_network(path: Path) -> Network:
     with np.load(path, allow_pickle=False) as stored:
         facts = dict(zip(stored["fact_names"].tolist(), stored["fact_sizes"].tolist(), strict=True))
-        count = sum(name.startswith("weight") for name in stored)
-        layers = [(stored[f"weight{number}"].astype(np.float32), stored[f"bias{number}"]) for number in range(count)]
-        return Network(Inputs(tuple(stored["terms"].tolist()), facts), layers)
+        return Network(Inputs(tuple(stored["terms"].tolist()), facts), stored_layers(stored))
 
 
 # The benchmarks point this at networks that were fitted without the graph that they measure.

@@ -67,7 +67,6 @@ class Problem:
         validation: labels that only choose and calibrate, likewise.
         guesses: [n] int64 with −1 for none, or [n, k] float32 whose rows sum to 1, or to 0 for none.
         class_shares: [k] float64 on the CPU, positive, with a sum of 1.
-        background: for a ranking, the nodes of class 0 that were drawn at random. Its other nodes were cleared.
         scored_types: the types of node to score, if not those that have labels.
     """
 
@@ -83,7 +82,6 @@ class Problem:
     backend: str = "auto"
     seed: int = 0
     x: Features | None = None
-    background: np.ndarray | None = None
     scored_types: tuple[int, ...] | None = None
 
     @property

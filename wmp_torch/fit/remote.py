@@ -49,9 +49,8 @@ class Remote(NamedTuple):
 
 
 def has_remote_blends(context: Context) -> bool:
-    """Degrees alone are not worth them, and a ranking has one scale for all nodes."""
-    has_evidence = "worth of features" in context.work.learned or bool(context.work.graph.relations)
-    return has_evidence and context.problem.background is None
+    """Degrees alone are not worth them."""
+    return "worth of features" in context.work.learned or bool(context.work.graph.relations)
 
 
 def fit_remote(context: Context, sources: dict[str, Terms], unreached: Tensor) -> list[Remote]:

@@ -22,10 +22,19 @@ class Relation(NamedTuple):
 
 
 class TypeNames(NamedTuple):
-    """What the types of `nodes` and of `edges` are called, by their numbers. Any other goes by its number."""
+    """What the types of `nodes` and of `edges` are called, by their numbers. Any other goes by its number.
+
+    Where types of node have names, the nodes come type by type.
+
+    Attributes:
+        titles: of the types of edge, where a reader knows them by other names than a kept fit does.
+        ids: for some types of node, each node's id.
+    """
 
     nodes: Mapping[int, str] = {}
     edges: Mapping[int, str] = {}
+    titles: Mapping[int, str] = {}
+    ids: Mapping[int, Any] = {}
 
 
 def read_types(types: Any, name: str, count: int | None, each: str) -> Tensor:

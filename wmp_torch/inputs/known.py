@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import MAX_NODES, as_tensor, read_arcs, stated_size
@@ -13,16 +14,22 @@ from wmp_torch.inputs.hetero import count_nodes, is_hetero, labelled_type
 from wmp_torch.native import memory
 
 
-def with_known(given: dict[str, Any], known: Any, negatives: Any, num_nodes: int | None) -> tuple[dict[str, Any], Any]:
-    """`given` with labels, and in their order; and the index of `known`, if that is a pandas Series of flags."""
+def with_known(
+    given: dict[str, Any], known: Any, negatives: Any, weights: Any, num_nodes: int | None
+) -> tuple[dict[str, Any], Tensor | None, Any]:
+    """`given` with labels, and in their order; any weights by node; and the index of `known`, if it has flags."""
     graph = given["graph"]
     kind = labelled_type(graph, known, "known") if is_hetero(graph) else None
     if kind is not None:
         known = known[kind]
         negatives = negatives[kind] if isinstance(negatives, dict) else negatives
+        weights = weights.get(kind, weights) if isinstance(weights, dict) else weights
     by_type = kind is not None and isinstance(given["x"], dict)
     x = given["x"].get(kind) if by_type else given["x"]
     rows = {"known": known, "x": x, "negatives": negatives, "node_type": given["node_type"]}
+    are_flags = as_tensor(known, "known").dtype == torch.bool
+    if are_flags:
+        rows["weights"] = weights
     aligned = align(rows, has_graph=graph is not None)
     rows |= aligned
 
@@ -30,11 +37,12 @@ def with_known(given: dict[str, Any], known: Any, negatives: Any, num_nodes: int
     if "x" in aligned:
         given["x"] = given["x"] | {kind: rows["x"]} if by_type else rows["x"]
     if num_nodes is None:
-        flags = known if as_tensor(known, "known").dtype == torch.bool else None
-        num_nodes = count_rows(given, flags) if kind is None else count_nodes(graph, kind)
+        num_nodes = count_rows(given, known if are_flags else None) if kind is None else count_nodes(graph, kind)
     labels = _labels(known, rows["negatives"], operator.index(num_nodes))
     given["labels"] = labels if kind is None else {kind: labels}
-    return given, index_of(aligned.get("known"))
+    if weights is not None:
+        weights = _weights(rows.get("weights", weights), known, labels == 1)
+    return given, weights, index_of(aligned.get("known"))
 
 
 def count_rows(given: dict[str, Any], other: Any) -> int:
@@ -46,7 +54,7 @@ def count_rows(given: dict[str, Any], other: Any) -> int:
     return graph.num_nodes if isinstance(graph, Graph) else stated_size(graph) or read_arcs(graph).num_nodes or 0
 
 
-def _labels(known: Any, negatives: Any, size: int) -> torch.Tensor:
+def _labels(known: Any, negatives: Any, size: int) -> Tensor:
     cpu = torch.device("cpu")
     if not 0 <= size <= MAX_NODES or (size > 1 << 24 and 64 * size > memory.available(cpu)):
         raise ValueError(f"{size:,} nodes are out of range, or too many for memory; for ids of your own use rank_table")
@@ -59,3 +67,24 @@ def _labels(known: Any, negatives: Any, size: int) -> torch.Tensor:
     if len(both := (positive & negative).nonzero()):
         raise ValueError(f"node {int(both[0])} is in both known and negatives")
     return 2 * positive + negative - 1
+
+
+def _weights(weights: Any, known: Any, positive: Tensor) -> Tensor:
+    """[n] float64. Beside flags, only those of the positives are read."""
+    if isinstance(weights, dict):
+        raise TypeError("weights is a dict: pass list(weights) as known, and list(weights.values()) as weights")
+    weights = as_tensor(weights, "weights").cpu().double()
+    nodes = as_tensor(known, "known").cpu().reshape(-1)
+    if weights.shape not in ((len(nodes),), (len(nodes), 1)):
+        raise ValueError(f"weights must have one entry for each of known, [{len(nodes)}], got {list(weights.shape)}")
+    weights = weights.reshape(-1)
+    if nodes.dtype == torch.bool:
+        weights = weights[positive]
+        nodes = positive.nonzero()[:, 0]
+    if len(wrong := (~((weights > 0) & weights.isfinite())).nonzero()[:, 0]):
+        cause = f"node {int(nodes[wrong[0]])} has the weight {float(weights[wrong[0]])}"
+        raise ValueError(f"{cause}, and weights are finite and above 0: leave it out of known, or put it in negatives")
+    by_node = weights.new_zeros(len(positive)).index_copy_(0, nodes.long(), weights)
+    if len(clash := nodes[by_node[nodes.long()] != weights]):
+        raise ValueError(f"node {int(clash[0])} is in known twice, with two weights: keep one")
+    return by_node

@@ -6,12 +6,15 @@ import numpy as np
 import torch
 
 from wmp_torch.engine import neighbour_sum
+from wmp_torch.fit.profile import GOLDEN
 from wmp_torch.report.charts import calibration_chart, depth_chart
-from wmp_torch.report.lists import LISTED_NODES, Row, down_the_list
+from wmp_torch.report.lists import LISTED_NODES, Length, Row, down_the_list, grouped_list
 from wmp_torch.result import Result
-from wmp_torch.result.ranking import Recovery
-from wmp_torch.result.reasons import in_words
+from wmp_torch.result.intervals import Interval, round_lengths
+from wmp_torch.result.naming import Names
+from wmp_torch.result.reasons import MOST_NAMED
 from wmp_torch.result.shortlist import shortlist
+from wmp_torch.result.summary import recall_intervals
 
 MOST_CLASSES = 50
 
@@ -23,11 +26,12 @@ def describe_classes(result: Result) -> Row:
     given, inferred = _array(result.given), _array(result.reached & ~result.given)
     sizes = np.bincount(pred[given | inferred], minlength=len(classes))
     largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES])
-    (rare, rows), shared = shortlist(result, LISTED_NODES), _shared_neighbours(result, largest)
+    rare, rows = shortlist(result, LISTED_NODES)
+    shared = _shared_neighbours(result, largest)
     values = [
         f"{classes[pred[row]]} {proba[row].max():.0%}" if rare is None else f"{proba[row, rare]:.0%}" for row in rows
     ]
-    reasons = (in_words(one, True) for one in result.explain_rows(rows, 3, rare))
+    explanations = result.explain_rows(rows, MOST_NAMED, rare)
     suggested = _array(result.suggest_rows(LISTED_NODES))
     context: Row = {
         "num_classes": len(classes),
@@ -36,10 +40,7 @@ def describe_classes(result: Result) -> Row:
         "unreached": result.record.unreached,
         "depth": result.depth,
         "rare": None if rare is None else classes[rare],
-        "top": [
-            {"node": nodes[row], "value": value, "why": why}
-            for row, value, why in zip(rows, values, reasons, strict=True)
-        ],
+        "groups": grouped_list(Names(result.graph, result.ids), result.record.problem.x, rows, values, explanations),
         "classes": [classes[j] for j in largest],
         "two_kinds": shared is not None,
         "matrix": (_array(result.model.transition)[np.ix_(largest, largest)] if shared is None else shared).tolist(),
@@ -47,7 +48,7 @@ def describe_classes(result: Result) -> Row:
         "suggested": [
             _choices(nodes[row], proba[row], np.argsort(-proba[row], kind="stable")[:2], classes) for row in suggested
         ],
-    } | down_the_list(None if rare is None else _recovery(result, rare))
+    } | down_the_list([] if rare is None else _lengths(result, rare))
     if result.heldout is not None:
         labels = _array(result.heldout.labels)
         beliefs = _array(result.heldout.proba)
@@ -73,15 +74,26 @@ def _choices(node: Any, proba: np.ndarray, shown: Any, classes: list[str]) -> Ro
     return {"node": node, "choices": [(classes[j], proba[j]) for j in shown]}
 
 
-def _recovery(result: Result, rare: int) -> Recovery | None:
-    """Where the rare class's hidden labels would have come among the unlabelled nodes."""
-    listed = result.proba[result.record.problem.unlabelled[: len(result.proba)], rare]
-    if result.heldout is None or not len(listed) or not (found := result.heldout.labels == rare).any():
-        return None
-    scores, held = _array(listed.sort(descending=True).values), _array(result.heldout.proba[found, rare])
-    return Recovery.among(
-        scores, _array(result.heldout.nodes[found]), held, len(listed) * float(result.model.shares[rare])
-    )
+def _lengths(result: Result, rare: int) -> list[Length]:
+    """The hidden labels are listed among themselves. Other nodes' scores are means over runs, and vary less."""
+    listed = int(result.record.problem.unlabelled.sum())
+    if (heldout := result.heldout) is None or not listed or not (heldout.labels == rare).any():
+        return []
+    is_rare = _array(heldout.labels == rare)
+    weight = _array(heldout.weight)
+    order = np.lexsort((np.arange(len(weight)) * GOLDEN % 1, -_array(heldout.proba[:, rare])))
+    places = np.empty(len(order))
+    places[order] = (weight[order].cumsum() - weight[order] / 2) * listed
+    # The classes are held out at different rates.
+    odds = weight[is_rare].mean() / weight[~is_rare].mean() if not is_rare.all() else 1.0
+    remaining = listed * weight[is_rare].sum()
+    lengths = []
+    for top in round_lengths(places[is_rare], listed):
+        hits, misses = (int((places[side] <= top).sum()) for side in (is_rare, ~is_rare))
+        recall = Interval.of_counts(hits, int(is_rare.sum()) - hits, among=remaining)
+        precision = Interval.of_counts(hits, misses, among=top).with_odds_times(odds)
+        lengths.append(Length(top, Interval(*(min(share, top / remaining) for share in recall)), precision))
+    return lengths
 
 
 def _shared_neighbours(result: Result, classes: np.ndarray) -> np.ndarray | None:
@@ -109,8 +121,14 @@ def _by_class(
 ) -> list[Row]:
     held = np.array([], int) if result.heldout is None else _array(result.heldout.labels)
     counts = [np.bincount(labels, minlength=len(names)) for labels in (given, inferred, held)]
-    recall = np.zeros(len(names)) if result.heldout is None else _array(result.heldout.recall)
+    recall = {} if result.heldout is None else recall_intervals(result.heldout)
     return [
-        {"name": names[j], "given": counts[0][j], "inferred": counts[1][j], "held": counts[2][j], "recall": recall[j]}
+        {
+            "name": names[j],
+            "given": counts[0][j],
+            "inferred": counts[1][j],
+            "held": counts[2][j],
+            "recall": recall.get(j),
+        }
         for j in shown
     ]

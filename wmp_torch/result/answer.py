@@ -22,8 +22,11 @@ from wmp_torch.inputs.call import Call
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, Influence, explain_rows
 from wmp_torch.result.named_rows import rows_of, with_names
+from wmp_torch.result.naming import Names
+from wmp_torch.result.reasons import Reasons
 from wmp_torch.result.suggest import suggestions
 from wmp_torch.result.summary import summarise
+from wmp_torch.result.telling import Comparison
 
 if TYPE_CHECKING:
     from wmp_torch.reuse import Fit
@@ -180,16 +183,30 @@ class Result:
         first = classes == (pred if label is None else np.full_like(pred, label))[:, None]
         contrasts = first - np.eye(len(classes))[np.where(first, -1, proba[:, classes]).argmax(1)]
         fitted = reached & ~given & first.any(1)
-        found = iter(explain_rows(self.record.fit, route, self.record.energy, rows[fitted], contrasts[fitted], top))
+        by_fit = explain_rows(self.record.fit, route, self.record.energy, rows[fitted], contrasts[fitted], top)
+        self._add_reasons(by_fit, rows[fitted], classes[first[fitted].argmax(1)])
+        found = iter(by_fit)
         explanations = [
             next(found)
-            if by_fit
+            if is_fitted
             else Explanation([Influence(row, own_label, 1.0)], {"given": 1.0})
             if own
             else Explanation([], {"class shares": 1.0})
-            for row, own_label, own, by_fit in zip(rows.tolist(), pred.tolist(), given, fitted, strict=True)
+            for row, own_label, own, is_fitted in zip(rows.tolist(), pred.tolist(), given, fitted, strict=True)
         ]
         return with_names(explanations, self.ids, self.classes)
+
+    def _add_reasons(self, explanations: list[Explanation], rows: np.ndarray, labels: np.ndarray) -> None:
+        """A node is compared with those that were given its label, or were found to have it."""
+        problem = self.record.problem
+        classes = self.classes or range(self.proba.shape[1])
+        names = Names(problem.graph, self.ids)
+        reasons = Reasons(names, problem.x, problem.backend, lambda node, label: f"{node} ({classes[label]})")
+        answered = self.reached | self.given
+        for label in np.unique(labels).tolist():
+            places = np.flatnonzero(labels == label)
+            members, others = ((answered & side).nonzero()[:, 0] for side in (self.pred == label, self.pred != label))
+            reasons.add_to([explanations[place] for place in places], Comparison.of(rows[places], members, others))
 
     def suggest(self, count: int) -> Any:
         """The `count` nodes whose labels would help most, spread over the graph, the best first.

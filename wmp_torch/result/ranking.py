@@ -2,73 +2,30 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.metrics import share_error
-from wmp_torch.fit.positives import Ranked, fit_positives, logistic_for, places_among
+from wmp_torch.fit.positives.pipeline import Ranked, fit_positives, source_gains
+from wmp_torch.fit.positives.places import logistic_for, matched_auc, places_among
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
 from wmp_torch.native.settings import plain_settings
-from wmp_torch.result.explain import Explanation, explain_rows
+from wmp_torch.result.explain import Explanation, as_shares, strongest
+from wmp_torch.result.known_nearby import known_parts
 from wmp_torch.result.named_rows import rows_of, with_names
+from wmp_torch.result.naming import Names
+from wmp_torch.result.reasons import Reasons
+from wmp_torch.result.recovery import Recovery
 from wmp_torch.result.summary import count_of, describe_graph, layout
+from wmp_torch.result.telling import Comparison
 
-
-@dataclass(frozen=True, eq=False)
-class Recovery:
-    """Where known positives came in the list when they were hidden. It holds for others as far as they are alike.
-
-    Attributes:
-        nodes, ranks: [count], the held-out positives and the places that they would have had, from 1.
-        listed: the length of the list.
-        remaining: how many positives the list holds, if their share was given.
-    """
-
-    nodes: np.ndarray = field(repr=False)
-    ranks: np.ndarray = field(repr=False)
-    listed: int
-    remaining: float | None = None
-
-    @classmethod
-    def among(cls, falling: np.ndarray, nodes: np.ndarray, scores: np.ndarray, remaining: float | None) -> "Recovery":
-        """For `nodes` with these `scores` in a list of `falling` ones."""
-        return cls(nodes, places_among(falling, scores), len(falling), remaining)
-
-    @property
-    def count(self) -> int:
-        return len(self.ranks)
-
-    @property
-    def auc(self) -> float:
-        """The chance that a positive comes before a random node of the list."""
-        return 1 - float(self.ranks.mean() - 1) / self.listed
-
-    @property
-    def signal(self) -> bool:
-        """Whether the AUC is above ½ by 2.33 standard errors, which chance does once in 100 tries."""
-        return (self.auc - 0.5) * math.sqrt(12 * self.count) > 2.33
-
-    def recall(self, top: int) -> float:
-        """The share of the positives not yet known that the `top` of the list can be expected to hold."""
-        return float((self.ranks <= top).mean())
-
-    def recall_error(self, top: int) -> float:
-        return share_error(self.recall(top), self.count)
-
-    def precision(self, top: int) -> float:
-        """The share of the `top` that is positive; NaN unless the share of positives was given."""
-        return math.nan if self.remaining is None else min(self.recall(top) * self.remaining / min(top, self.listed), 1)
-
-    @property
-    def lengths(self) -> list[int]:
-        """Round lengths of list at which to quote these: from where enough hidden positives fall to measure them."""
-        tops = [top for power in range(1, 10) for top in (10**power, 3 * 10**power) if 2 * top <= self.listed] or [1]
-        return [top for top in tops if (self.ranks <= top).sum() > min(self.count // 10, 2)] or tops[-1:]
+# So many of the list's first nodes, beside the known positives, show what it favours.
+_FAVOURED = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +38,7 @@ class Ranking:
         order: the nodes of the list, the likeliest first. Known nodes are not in it.
         rank: [n] int64, each node's place in the list from 1, or 0 if it is not in it.
         proba: [n] float32 if the share of positives was given, and else None.
-        heldout: None if no positive could be held out.
+        remaining: how many positives the list holds, if their share was given.
         table: the list under the user's ids, sorted by rank, from `rank_table` or for a pandas Series of flags.
         ids: from `rank_table`, the name of each row of the tensors.
     """
@@ -90,20 +47,45 @@ class Ranking:
     order: Tensor
     rank: Tensor
     proba: Tensor | None
-    heldout: Recovery | None
-    graph: Graph
-    positives: Tensor
-    negatives: Tensor
+    problem: Problem
     fitted: Ranked
-    backend: str
+    remaining: float | None
     table: Any = None
     ids: Any = None
     notes: tuple[str, ...] = ()
 
     @property
+    def graph(self) -> Graph:
+        return self.problem.graph
+
+    @property
+    def positives(self) -> Tensor:
+        return self.fitted.known.positives
+
+    @property
+    def negatives(self) -> Tensor:
+        return self.fitted.known.negatives
+
+    @cached_property
+    @plain_settings
+    def heldout(self) -> Recovery | None:
+        """How the positives were recovered when they were hidden; None if there is only one."""
+        known = self.fitted.known
+        if len(known.positives) < 2:
+            return None
+        places = self.fitted.places
+        if places is None:
+            held = self.fitted.score[known.positives]
+            places = places_among(self.score[self.order].cpu().numpy(), held.cpu().numpy())
+        auc = matched_auc(known, known.band[self.order].cpu().numpy(), places)
+        nodes = known.positives.cpu().numpy()
+        return Recovery(nodes, places, len(self.order), auc, self.fitted.selection, self.remaining)
+
+    @cached_property
+    @plain_settings
     def sources(self) -> dict[str, float]:
         """The sources of evidence that ran, and how far each lowered the held-out log-loss of those before it."""
-        return {name: gain for name, gain in self.fitted.record.gains.items() if name != "class shares"}
+        return source_gains(self.problem, self.fitted)
 
     def explain(self, node: Any, top: int | None = 10) -> Explanation:
         """What lifts `node` above a typical one: the sources, and the `top` known nodes or all."""
@@ -115,13 +97,26 @@ class Ranking:
 
     @plain_settings
     def explain_rows(self, rows: np.ndarray, top: int | None) -> list[Explanation]:
-        record = self.fitted.record
         listed = self.rank[rows].cpu().numpy() > 0
-        margins = rows[listed], np.tile([-1.0, 1.0], (int(listed.sum()), 1))
-        measured_from = self.fitted.typical, record.problem.background
-        found = iter(explain_rows(record.fit, record.route, record.energy, *margins, top, *measured_from))
+        found = iter(self._explain_listed(rows[listed], top))
         explanations = [next(found) if inside else Explanation([], {"given": 1.0}) for inside in listed]
         return with_names(explanations, self.ids, ("negative", "positive"))
+
+    def _explain_listed(self, rows: np.ndarray, top: int | None) -> list[Explanation]:
+        known = self.fitted.known
+        comparison = Comparison.of(rows, torch.cat([known.positives, self.order[:_FAVOURED]]), self.order)
+        parts = np.stack(
+            [(part[rows] - part[comparison.others].median()).cpu().numpy() for part in self.fitted.parts.values()], 1
+        )
+        shares = as_shares(list(self.fitted.parts), parts.astype(np.float64))
+        explanations = [
+            Explanation(strongest(*nearby, top), sources)
+            for nearby, sources in zip(known_parts(self.graph, known, rows), shares, strict=True)
+        ]
+        names = Names(self.graph, self.ids)
+        reasons = Reasons(names, self.problem.x, self.problem.backend, lambda node, _: f"known {node}")
+        reasons.add_to(explanations, comparison)
+        return explanations
 
     def first_rows(self, count: int | None) -> "Ranking":
         """Without the nodes of other types, which come last."""
@@ -135,43 +130,57 @@ class Ranking:
         if (heldout := self.heldout) is None:
             lines.append(("held out", "none: too few positives to test on, so the list's worth is unknown"))
         else:
-            tops = heldout.lengths[::2][:4]
-            found = ", ".join(f"{heldout.recall(top):.0%} in the top {top:,}" for top in tops)
-            gains = ", ".join(f"{name} {gain:+.3f}" for name, gain in self.sources.items() if not math.isnan(gain))
-            lines.append(
-                ("held out", f"of {count_of(heldout.count, 'hidden positive')}, {found}; AUC {heldout.auc:.2f}")
-            )
-            if self.proba is not None:
-                lines.append(
-                    ("precision", ", ".join(f"{heldout.precision(top):.0%} of the top {top:,}" for top in tops))
-                )
+            lines += _held_out_lines(heldout)
+            gains = ", ".join(f"{name} {gain:+.3f}" for name, gain in self.sources.items())
             lines.append(("sources", f"each lowers the log-loss by: {gains}"))
-            if not heldout.signal:
-                lines.append(("warning", "hidden positives did not come clearly higher than chance would put them"))
-        return layout(self.graph, self.backend, lines, self.notes)
+        return layout(self.graph, self.problem.backend, lines, self.notes)
 
 
-def ranking_of(problem: Problem, share: float | None) -> Ranking:
-    nodes, labels = problem.trusted.on(problem.graph.device)
+def _held_out_lines(heldout: Recovery) -> list[tuple[str, str]]:
+    tops = heldout.lengths[::2][:3]
+    hidden = count_of(heldout.count, "hidden positive")
+    lines = [
+        ("held out", f"{hidden}, AUC {heldout.auc:.2f}; a range holds the truth nine times in ten"),
+        ("recall", ", ".join(f"{heldout.recall_interval(top)} in the top {top:,}" for top in tops)),
+    ]
+    if heldout.remaining is not None:
+        lines.append(("precision", ", ".join(f"{heldout.precision_interval(top)} of the top {top:,}" for top in tops)))
+    if heldout.unlike:
+        lines.append(("note", f"the known positives say little of the others, as {heldout.unlike}"))
+    if not heldout.signal:
+        lines.append(("warning", "hidden positives did not come clearly higher than other nodes with as many links"))
+    return lines
+
+
+def ranking_of(problem: Problem, weights: Tensor | None, share: float | None) -> Ranking:
     listed = problem.unlabelled.nonzero()[:, 0]
-    positives, negatives = nodes[labels == 1], nodes[labels == 0]
     if not len(listed):
         raise ValueError("every node is known already, so there is nothing to rank")
-    remaining = None if share is None else share * (len(listed) + len(nodes)) - len(positives)
-    if remaining is not None and not 0 < remaining < len(listed):
-        low, high = (count / (len(listed) + len(nodes)) for count in (len(positives), len(positives) + len(listed)))
-        raise ValueError(f"share is {share}, but the known nodes put it between {low:.3g} and {high:.3g}")
-    fitted = fit_positives(problem)
-    scores, order = fitted.score[listed].sort(descending=True, stable=True)
-    order, score = listed[order], torch.full_like(fitted.score, -math.inf).index_fill_(0, positives, math.inf)
-    score[order], rank = scores, torch.zeros_like(score, dtype=torch.int64)
+    remaining = None if share is None else _remaining(problem, len(listed), share)
+    fitted = fit_positives(problem, weights)
+    falling, order = fitted.score[listed].sort(descending=True, stable=True)
+    order = listed[order]
+    typical = falling[len(falling) // 2].clone()
+    fitted.score.sub_(typical)
+    score = fitted.score.masked_fill(~fitted.known.listed, -math.inf).index_fill_(0, fitted.known.positives, math.inf)
+    rank = torch.zeros_like(score, dtype=torch.int64)
     rank[order] = torch.arange(1, len(order) + 1, device=order.device)
-    falling, proba, heldout = scores.cpu().double().numpy(), None, None
-    if len(fitted.held_nodes):
-        heldout = Recovery(fitted.held_nodes, fitted.held_places, len(falling), remaining)
-    if remaining is not None:
-        step = len(order) // 20_000 + 1
-        held_scores = falling.take(fitted.held_places - 1, mode="clip")
-        slope, offset = logistic_for(falling[step // 2 :: step], held_scores, remaining / len(order))
-        proba = (slope * score + offset).sigmoid_()
-    return Ranking(score, order, rank, proba, heldout, problem.graph, positives, negatives, fitted, problem.backend)
+    ranking = Ranking(score, order, rank, None, problem, fitted, remaining)
+    return ranking if remaining is None else replace(ranking, proba=_probabilities(ranking, remaining))
+
+
+def _remaining(problem: Problem, listed: int, share: float) -> float:
+    positives = int(problem.trusted.labels.sum())
+    total = listed + len(problem.trusted.nodes)
+    if not 0 < (remaining := share * total - positives) < listed:
+        between = f"between {positives / total:.3g} and {(positives + listed) / total:.3g}"
+        raise ValueError(f"share is {share}, but the known nodes put it {between}")
+    return remaining
+
+
+def _probabilities(ranking: Ranking, remaining: float) -> Tensor:
+    falling = ranking.score[ranking.order].cpu().double().numpy()
+    held = falling[:0] if ranking.heldout is None else falling.take(ranking.heldout.fair_ranks - 1, mode="clip")
+    step = len(falling) // 20_000 + 1
+    slope, offset = logistic_for(falling[step // 2 :: step], held, remaining / len(falling))
+    return (slope * ranking.score + offset).sigmoid_()

@@ -12,6 +12,7 @@ from wmp_torch.fit.applying import Applied
 from wmp_torch.fit.metrics import Heldout
 from wmp_torch.fit.record import Record
 from wmp_torch.graph import Graph
+from wmp_torch.result.intervals import Interval
 
 _MOST_CLASSES_NAMED = 8
 _DIRECTED = "the input is directed, and its directions were not used: pass directed=True, or --directed, if they matter"
@@ -164,12 +165,22 @@ def _heldout(
     return lines
 
 
+def recall_intervals(heldout: Heldout) -> dict[int, Interval]:
+    """For each class that has a held-out label."""
+    counts = heldout.labels.bincount(minlength=len(heldout.recall)).tolist()
+    return {
+        label: Interval.of_counts(round(recall * count), round((1 - recall) * count))
+        for label, (recall, count) in enumerate(zip(heldout.recall.tolist(), counts, strict=True))
+        if count
+    }
+
+
 def _recall(heldout: Heldout, classes: Sequence[Any] | None) -> str:
-    known = [(label, recall) for label, recall in enumerate(heldout.recall.tolist()) if not math.isnan(recall)]
+    known = list(recall_intervals(heldout).items())
     hidden = max(0, len(known) - _MOST_CLASSES_NAMED)
     if hidden:
-        known = sorted(known, key=lambda pair: pair[1])[:_MOST_CLASSES_NAMED]
-    text = ", ".join(f"{label if classes is None else classes[label]}: {recall:.0%}" for label, recall in known)
+        known = sorted(known, key=lambda pair: pair[1].estimate)[:_MOST_CLASSES_NAMED]
+    text = ", ".join(f"{label if classes is None else classes[label]}: {recall}" for label, recall in known)
     return f"lowest {text}; {hidden} more in heldout.recall" if hidden else text
 
 

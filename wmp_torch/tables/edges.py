@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Network:
         kinds: each kind's nodes, which are numbered in this order. The kind of a graph with only one is "".
         edge_index: [2, edges].
         types: [edges] from 0, if they differ.
-        type_names: by those numbers.
+        type_names: by those numbers. A fit keeps them, so files go by their places, and in `type_titles` by name.
         attributes: one row for each node of a graph file.
     """
 
@@ -39,6 +40,7 @@ class Network:
     attributes: Sheet | None = None
     notes: list[str] = field(default_factory=list)
     type_names: dict[int, str] = field(default_factory=dict)
+    type_titles: dict[int, str] = field(default_factory=dict)
 
     @property
     def nodes(self) -> Column:
@@ -112,14 +114,19 @@ def describe_edges(
         if type_at is not None:
             codes, names = _read_types(sheet, type_at, options, network.notes)
             network.types += 2 * codes
-        by_sign = ("", "") if sign_at is None else (" (+)", " (-)")
-        network.type_names = dict(enumerate(f"{name}{sign}".strip() for name in names for sign in by_sign))
+        is_signed = sign_at is not None
+        network.type_names = _by_sign(names, ("(+)", "(-)") if is_signed else ("", ""))
+        network.type_titles = _by_sign(names, ("positive", "negative") if is_signed else ("", ""))
     roles = {"weighted by": weight_at, "with signs from": sign_at, "with types from": type_at}
     used = f"{len(sheet.rows):,} edges" + (f" from {sheet.describe(ends)}" if ends else "")
     used += "".join(f", {role} {sheet.describe([at])}" for role, at in roles.items() if at is not None)
     used += f", between {listing(list(network.kinds))} nodes" if len(network.kinds) > 1 else ""
     unused = [i for i, name in enumerate(sheet.names) if name and i not in (*ends, *roles.values())]
     network.notes.append(f"{sheet.origin}: {used}" + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
+
+
+def _by_sign(names: list[str], signs: tuple[str, str]) -> dict[int, str]:
+    return dict(enumerate(f"{name} {sign}".strip() for name in names for sign in signs))
 
 
 def _read_types(sheet: Sheet, position: int, options: Options, notes: list[str]) -> tuple[np.ndarray, list[str]]:
@@ -223,10 +230,13 @@ def _unnamed_weight(sheet: Sheet) -> int | None:
     return 2
 
 
-def joined_networks(parts: Sequence[Network], first: str | None = None) -> Network:
-    """One network, with the kind `first` first. Each part is a type of edge. Nodes of no kind get the first."""
-    names = [kind for part in parts for kind in part.kinds if kind] or [""]
-    order = list(dict.fromkeys([first or names[0], *names]))
+def joined_networks(parts: Sequence[Network], first: str | None = None, names: Sequence[str] = ()) -> Network:
+    """One network, with the kind `first` first. Nodes of no kind get the first.
+
+    Each part is a type of edge, under one of the `names` or else as a file.
+    """
+    named_kinds = [kind for part in parts for kind in part.kinds if kind] or [""]
+    order = list(dict.fromkeys([first or named_kinds[0], *named_kinds]))
     if len(parts) == 1 and order == list(parts[0].kinds):
         return parts[0]
     kinds, count = {}, 0
@@ -248,15 +258,26 @@ def joined_networks(parts: Sequence[Network], first: str | None = None) -> Netwo
         np.full(part.edge_index.shape[1], at) + len(parts) * (0 if part.types is None else part.types)
         for at, part in enumerate(parts)
     ]
-    type_names = {
-        at + len(parts) * number: f"file {at + 1} {name}".strip()
-        for at, part in enumerate(parts)
-        for number, name in (part.type_names or {0: ""}).items()
-    }
+    type_names = _joined_names(
+        names or [f"file {at + 1}" for at in range(len(parts))], [part.type_names for part in parts]
+    )
+    type_titles = _joined_names(
+        names or ["" if part.type_titles else Path(part.origin).name for part in parts],
+        [part.type_titles for part in parts],
+    )
     return replace(
         Network(", ".join(part.origin for part in parts), kinds, np.hstack(edges), None),
         weights=np.concatenate(weights) if any(part.weights is not None for part in parts) else None,
         types=np.concatenate(types) if len(parts) > 1 else parts[0].types,
         type_names=type_names if len(parts) > 1 else parts[0].type_names,
+        type_titles=type_titles if len(parts) > 1 else parts[0].type_titles,
         notes=[note for part in parts for note in part.notes],
     )
+
+
+def _joined_names(of_parts: Sequence[str], of_types: Sequence[dict[int, str]]) -> dict[int, str]:
+    return {
+        at + len(of_parts) * number: f"{of_parts[at]} {name}".strip()
+        for at, names in enumerate(of_types)
+        for number, name in (names or {0: ""}).items()
+    }

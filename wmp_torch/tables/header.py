@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wmp_torch.inputs.unknown import NUMBER, is_unknown
-from wmp_torch.tables.options import Options
+from wmp_torch.tables.options import Options, column_list
 from wmp_torch.tables.vocabulary import HEADER_WORD, LABEL, NODE, SOURCE, TARGET, is_named
 
 # The jobs of a table. In a list, ids alone say enough.
@@ -85,7 +85,8 @@ def has_header(rows: Rows, comes_again: Callable[[str], bool], expected: Expecte
     first, below, given = rows[0], [row for row in rows if row != rows[0]], expected.options
     if expected.header is not None:
         return expected.header
-    named = given.source, given.target, given.weight, given.id_column, given.label_column, given.guess_column
+    named = [given.source, given.target, given.weight, given.id_column, given.label_column, given.guess_column]
+    named += column_list(given.links, first)
     asked = {name.casefold() for name in named if isinstance(name, str) and not name.isdecimal()}
     if names_both_columns(first) or not first[0] or asked & set(map(str.casefold, first)):
         return True

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from wmp_torch.fit.conformal import check_coverage
 from wmp_torch.inputs.unknown import listed
-from wmp_torch.tables.named import NamedInput, read_for_fit, read_named, read_ranked
+from wmp_torch.tables.named import NamedInput, read_for_fit, read_named
 from wmp_torch.tables.options import Options
+from wmp_torch.tables.ranked import read_ranked, with_verdicts
 
 if TYPE_CHECKING:
     from wmp_torch.graph import Graph
@@ -136,7 +137,7 @@ class _Wanted:
 
 
 def _with_table(result: Result, job: NamedInput, wanted: _Wanted) -> Result:
-    from wmp_torch.result.reasons import in_words
+    from wmp_torch.result.reasons import MOST_NAMED, in_words
     from wmp_torch.result.shortlist import shortlist
     from wmp_torch.result.summary import describe_sets
     from wmp_torch.result.table import predictions
@@ -153,8 +154,8 @@ def _with_table(result: Result, job: NamedInput, wanted: _Wanted) -> Result:
         table["novelty"] = result.novelty.cpu().numpy()
     if wanted.reasons:
         rare, rows = shortlist(result, wanted.reasons)
-        explanations = result.explain_rows(rows, 3, rare)
-        table["reasons"] = pd.Series([in_words(one, True) for one in explanations], rows, "string")
+        explanations = result.explain_rows(rows, MOST_NAMED, rare)
+        table["reasons"] = pd.Series([in_words(one) for one in explanations], rows, "string")
     return result
 
 
@@ -165,6 +166,7 @@ def rank_table(
     negatives: Any = None,
     features: Any = None,
     positive: Sequence[Any] | str | bool = False,
+    known_weights: str | int | None = None,
     share: float | None = None,
     reasons: int = 100,
     device: Any = None,
@@ -180,30 +182,32 @@ def rank_table(
             tables, in which a later one overrules an earlier.
         negatives: the same, of nodes that were cleared. They overrule `known`.
         positive: the values that mark a positive, if they are no words like yes; or True if every row is one.
+        known_weights: a column of `known` that says how much each positive counts.
         reasons: how many of the first nodes are explained.
         share, device, backend, seed: as for `rank`.
         edges, features, progress, reading: as for `classify_table`.
 
     Returns:
         The result of `rank`. Its `table` is sorted by rank, with the columns rank, node, score, probability (if `share`
-        is given), reasons, and an empty `label` for the reviewer's yes or no.
+        is given), reasons, and a `label` for the reviewer's yes, no or unsure. Its last rows, which have no rank,
+        carry the earlier verdicts forward.
     """
     say, options = progress or (lambda line: None), Options(**reading)
     say("reading")
     marks = positive if isinstance(positive, bool) else [str(value) for value in listed(positive)]
-    job = read_ranked(edges, known, negatives, marks, options, features)
+    job = read_ranked(edges, known, negatives, marks, options, features, known_weights)
     say(f"ranking {len(job.nodes):,} nodes")
     from wmp_torch.api import rank
-    from wmp_torch.result.reasons import in_words
+    from wmp_torch.result.reasons import MOST_NAMED, in_words
     from wmp_torch.result.table import ranked_list
 
-    evidence: dict[str, Any] = {"negatives": job.labels == 0, "share": share, "x": job.x}
+    evidence: dict[str, Any] = {"negatives": job.labels == 0, "weights": job.known_weights, "share": share, "x": job.x}
     ranking = rank(_graph(job, options), job.labels == 1, device=device, backend=backend, seed=seed, **evidence)
     ranking = replace(ranking.first_rows(len(job.nodes)), ids=job.nodes, notes=tuple(job.notes))
     table = ranked_list(job.nodes, ranking)
-    explanations = ranking.explain_rows(ranking.order[: _count(reasons)].cpu().numpy(), 3)
-    table["reasons"] = pd.Series([in_words(one, False) for one in explanations], dtype="string")
-    return replace(ranking, table=table.assign(label=pd.Series(dtype="string")))
+    explanations = ranking.explain_rows(ranking.order[: _count(reasons)].cpu().numpy(), MOST_NAMED)
+    table["reasons"] = pd.Series([in_words(one) for one in explanations], dtype="string")
+    return replace(ranking, table=with_verdicts(table, ranking.order.cpu().numpy(), job))
 
 
 def _count(reasons: int) -> int:
@@ -226,7 +230,8 @@ def _graph(job: NamedInput, options: Options) -> Graph:
         edge_type=job.edge_type,
         node_type=job.node_type,
     )
-    graph.type_names = TypeNames(job.node_names, job.edge_names)
+    ids = {place: nodes.text for place, nodes in enumerate(job.kinds.values()) if place}
+    graph.type_names = TypeNames(dict(enumerate(job.kinds)), job.edge_names, job.edge_titles, ids)
     del job.edge_index, job.weights, job.edge_type
     pa.default_memory_pool().release_unused()
     if job.labels is not None and job.guesses is None:

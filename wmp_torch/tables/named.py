@@ -1,6 +1,5 @@
 """A user's tables as the arrays that the fit takes, with the names to translate its answer back."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,6 @@ from wmp_torch.tables.labels import Labels
 from wmp_torch.tables.nodes import mismatch
 from wmp_torch.tables.options import Options
 from wmp_torch.tables.sources import several
-from wmp_torch.tables.verdicts import CLASSES, as_verdicts, check_positive_is_used, read_list, read_verdicts
 
 if TYPE_CHECKING:
     from wmp_torch.reuse.schema import Schema
@@ -27,7 +25,12 @@ if TYPE_CHECKING:
 
 @dataclass
 class NamedInput:
-    """`nodes` names the first nodes, which are of the labelled kind. Arrays by node cover all kinds."""
+    """`nodes` names the first nodes, which are of the labelled kind. Arrays by node cover all kinds.
+
+    Attributes:
+        known_weights: of a ranking's positives.
+        verdicts: those that a ranking's list carries forward, as numbers of `verdicts.CLASSES`, or −1.
+    """
 
     nodes: pd.Index
     classes: pd.Index
@@ -35,14 +38,17 @@ class NamedInput:
     weights: np.ndarray | None
     edge_type: np.ndarray | None
     node_type: np.ndarray | None
-    node_names: dict[int, str]
+    kinds: dict[str, Column]
     edge_names: dict[int, str]
+    edge_titles: dict[int, str]
     notes: list[str]
     labels: np.ndarray | None = None
     val_mask: np.ndarray | None = None
     guesses: np.ndarray | None = None
     x: pd.DataFrame | None = None
     class_shares: np.ndarray | None = None
+    known_weights: np.ndarray | None = None
+    verdicts: np.ndarray | None = None
 
     @property
     def num_nodes(self) -> int:
@@ -58,8 +64,8 @@ def read_named(
     validation: Any = None,
     features: Any = None,
 ) -> NamedInput:
-    sources = {"labels": several(labels), "guesses": _one(guesses), "validation": several(validation)}
-    tables = JobTables(edges, sources | {"features": _one(features)}, options)
+    sources = {"labels": several(labels), "guesses": one_or_none(guesses), "validation": several(validation)}
+    tables = JobTables(edges, sources | {"features": one_or_none(features)}, options)
     trusted = tables.labels("labels")
     if not trusted and (guesses is None or options.label_column is not None):
         trusted = [tables.own_labels()]
@@ -67,10 +73,10 @@ def read_named(
     guessed = tables.labels("guesses", trusted=False)
     # Without trusted labels, the guesses answer to the validation labels.
     first, rest = (trusted, held + guessed) if trusted else (held, guessed)
-    job, spread = _assemble(tables, trusted + held + guessed, common_classes(first, rest, class_shares, options))
+    job, spread = assemble(tables, trusted + held + guessed, common_classes(first, rest, class_shares, options))
     job.guesses = spread[-1] if guessed else None
-    job.labels = _overruled(job, trusted, spread[: len(trusted)])
-    if (judges := _overruled(job, held, spread[len(trusted) : len(trusted) + len(held)])) is not None:
+    job.labels = overruled(job, trusted, spread[: len(trusted)])
+    if (judges := overruled(job, held, spread[len(trusted) : len(trusted) + len(held)])) is not None:
         shown = np.full_like(judges, -1) if job.labels is None else job.labels
         if len(both := np.flatnonzero((judges >= 0) & (shown >= 0))):
             raise held[-1].sheet.error(
@@ -78,58 +84,34 @@ def read_named(
             )
         job.val_mask = judges >= 0
         job.labels = np.maximum(shown, judges)
-    return _with_features(job, tables, trusted + held + guessed)
+    return with_features(job, tables, trusted + held + guessed)
 
 
 def read_for_fit(
     schema: "Schema", edges: Any, labels: Any, guesses: Any, options: Options, features: Any
 ) -> NamedInput:
     """With the classes of a fit. Labels are optional, so a graph's own are read only if their column is named."""
-    sources = {"labels": several(labels), "guesses": _one(guesses), "features": _one(features)}
+    sources = {"labels": several(labels), "guesses": one_or_none(guesses), "features": one_or_none(features)}
     tables = JobTables(edges, sources, options, schema)
     trusted = tables.labels("labels")
     if not trusted and options.label_column is not None:
         trusted = [tables.own_labels()]
     guessed = tables.labels("guesses", trusted=False)
     classes = classes_as(schema.classes or range(schema.num_classes), trusted + guessed, options)
-    job, spread = _assemble(tables, trusted + guessed, classes)
+    job, spread = assemble(tables, trusted + guessed, classes)
     job.guesses = spread[-1] if guessed else None
-    job.labels = _overruled(job, trusted, spread[: len(trusted)])
+    job.labels = overruled(job, trusted, spread[: len(trusted)])
     if job.edge_type is None and set(job.edge_names.values()) & set(schema.types.edges):
         # These edges happen to be all of one type.
         job.edge_type = np.zeros(job.edge_index.shape[1], np.int64)
-    return _with_features(job, tables, trusted + guessed)
+    return with_features(job, tables, trusted + guessed)
 
 
-def read_ranked(
-    edges: Any, known: Any, negatives: Any, positive: Sequence[str] | bool, options: Options, features: Any = None
-) -> NamedInput:
-    """The labels are 1 for positives and 0 for negatives."""
-    sources = {"known": several(known, of_ids=True), "negatives": several(negatives, of_ids=True)}
-    tables = JobTables(edges, sources | {"features": _one(features)}, options)
-    verdicts: list[Labels] = []
-    for sheet, own in tables.each("known"):
-        verdicts.append(read_verdicts(sheet, tables.ids(sheet, own), own, positive, next(iter(verdicts), None)))
-    verdicts = verdicts or [as_verdicts(tables.own_labels(), positive)]
-    check_positive_is_used(verdicts, positive)
-    verdicts += [read_list(sheet, tables.ids(sheet, own), 0) for sheet, own in tables.each("negatives")]
-    classes = Classes(pd.Index(CLASSES.to_pylist()), [table.classes.codes for table in verdicts], None)
-    job, spread = _assemble(tables, verdicts, classes)
-    job.labels = _overruled(job, verdicts, spread)
-    if job.labels is None or not (job.labels == 1).any():
-        raise verdicts[0].sheet.error("no node is a known positive; --positive names the value that marks one")
-    if (job.labels[: len(job.nodes)] >= 0).all():
-        raise verdicts[0].sheet.error(
-            "every node is known, so none is left to rank: 0 or no marks a known negative; list the positives alone"
-        )
-    return _with_features(job, tables, verdicts)
-
-
-def _one(source: Any) -> list[Any]:
+def one_or_none(source: Any) -> list[Any]:
     return [] if source is None else [source]
 
 
-def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tuple[NamedInput, list[np.ndarray]]:
+def assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tuple[NamedInput, list[np.ndarray]]:
     """The job without its labels, and each table of `labels` as one entry for each node."""
     network = tables.network
     values, where = _place_nodes(network, labels)
@@ -140,9 +122,11 @@ def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tupl
         edge_index = edge_index + added * (edge_index >= len(network.nodes))
     types = None
     edge_names = {}
+    edge_titles = {}
     if network.types is not None:
         types, numbers = pd.factorize(network.types, sort=True)
         edge_names = {place: network.type_names[number] for place, number in enumerate(numbers)}
+        edge_titles = {place: network.type_titles[number] for place, number in enumerate(numbers)}
     notes = network.notes + [note for table in labels for note in table.sheet.notes]
     notes += [f"only {show(next(iter(network.kinds)))} nodes are labelled and listed"] * (len(sizes) > 1)
     job = NamedInput(
@@ -152,8 +136,9 @@ def _assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tupl
         weights=network.weights,
         edge_type=types.clip(max=2**16 - 1) if types is not None and types.any() else None,
         node_type=node_type,
-        node_names=dict(enumerate(network.kinds)),
+        kinds=network.kinds,
         edge_names=edge_names,
+        edge_titles=edge_titles,
         notes=notes,
         class_shares=classes.shares,
     )
@@ -215,7 +200,9 @@ def _spread(table: Labels, where: np.ndarray, codes: np.ndarray, job: NamedInput
     return spread
 
 
-def _overruled(job: NamedInput, tables: list[Labels], spread: list[np.ndarray]) -> np.ndarray | None:
+def overruled(
+    job: NamedInput, tables: list[Labels], spread: list[np.ndarray], notes_classes: bool = True
+) -> np.ndarray | None:
     if not spread:
         return None
     labels = spread[0]
@@ -223,12 +210,12 @@ def _overruled(job: NamedInput, tables: list[Labels], spread: list[np.ndarray]) 
         changed = ((later >= 0) & (labels != -1) & (later != labels)).sum()
         note = f"{table.sheet.origin}: adds {((later >= 0) & (labels == -1)).sum():,} labels, and changes {changed:,}"
         new = [str(name) for name in job.classes[np.setdiff1d(later[later >= 0], labels)]]
-        job.notes.append(note + (f"; new classes: {listing(new)}" if new else ""))
+        job.notes.append(note + (f"; new classes: {listing(new)}" if new and notes_classes else ""))
         labels = np.where(later >= 0, later, labels)
     return labels
 
 
-def _with_features(job: NamedInput, tables: JobTables, labels: list[Labels]) -> NamedInput:
+def with_features(job: NamedInput, tables: JobTables, labels: list[Labels]) -> NamedInput:
     """From their own table, or else from the graph's attributes or the first table of labels."""
     network = tables.network
     graph = tables.parts[0]

@@ -13,8 +13,9 @@ from wmp_torch.tables.graph_formats import GRAPH_FORMATS
 from wmp_torch.tables.graphs import network_of, parse_object, read_graph_file
 from wmp_torch.tables.header import Expected
 from wmp_torch.tables.ids import likely_ids
+from wmp_torch.tables.links import network_of_links
 from wmp_torch.tables.nodes import Nodes
-from wmp_torch.tables.options import Options, for_table
+from wmp_torch.tables.options import Options, column_list, for_table
 from wmp_torch.tables.paths import format_suffix
 from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.sources import as_path, read_sheet, several
@@ -41,10 +42,15 @@ def read_network(edges: Any, options: Options, labels: Any = None, role: str = "
         else:
             parts.append(read_sheet(source, expected))
     sheets = [part for part in parts if isinstance(part, Sheet)]
-    return [
-        network_of_sheet(part, _among(part, sheets, options), role == "known") if isinstance(part, Sheet) else part
-        for part in parts
-    ]
+    if options.links is not None and not sheets:
+        raise ValueError(f"--links names columns of a table, and {parts[0].origin} is no table")
+    return [_network(part, _among(part, sheets, options), role) if isinstance(part, Sheet) else part for part in parts]
+
+
+def _network(sheet: Sheet, options: Options, role: str) -> Network:
+    if options.links is not None:
+        return network_of_links(sheet, options)
+    return network_of_sheet(sheet, options, split_if_apart=role == "known")
 
 
 def nodes_of(parts: Sequence[Network]) -> Nodes:
@@ -71,6 +77,9 @@ def _labelled_ids(labels: Any, expected: Expected) -> Nodes:
 def _among(sheet: Sheet, sheets: list[Sheet], options: Options) -> Options:
     """The options for one of several files. Ends like sender and receiver are of one kind."""
     options = for_table(options, _OF_EDGES, sheet.names, [name for one in sheets for name in one.names])
+    links = column_list(options.links, sheet.names)
+    if not sheet.present(links) and any(one.present(links) for one in sheets):
+        options = replace(options, links=None)
     two_sided = [one for one in sheets if not one.named(f"{SOURCE}|{END}")] or sheets
     if options.bipartite and not any(sheet is one for one in two_sided):
         return replace(options, bipartite=False)

@@ -15,6 +15,7 @@ class Options:
 
     Attributes:
         source, target, weight: columns of the edges. `weight=False` ignores weights.
+        links: columns such as device, ip and card, each a type of edge from the row's `source`.
         edge_type, sign: a column whose values are types of edge, and one of numbers whose signs are.
         directed: whether an edge's direction is evidence.
         bipartite: whether an edge's two ends are different kinds of node, even where their ids are equal.
@@ -32,6 +33,7 @@ class Options:
     source: ColumnName = None
     target: ColumnName = None
     weight: ColumnName | bool = None
+    links: Sequence[str | int] | str | None = None
     edge_type: ColumnName = None
     sign: ColumnName = None
     directed: bool = False

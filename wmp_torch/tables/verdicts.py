@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from wmp_torch.inputs.messages import listing, show
 from wmp_torch.inputs.spelling import folded, matches
-from wmp_torch.inputs.unknown import is_unknown
+from wmp_torch.inputs.unknown import NUMBER, is_unknown
 from wmp_torch.tables.column import Column, positions
 from wmp_torch.tables.ids import Ids
 from wmp_torch.tables.labels import Labels, read_labels
@@ -16,37 +16,40 @@ from wmp_torch.tables.options import Options
 from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.vocabulary import LABEL
 
-CLASSES = pa.array(["negative", "positive"])
+CLASSES = pa.array(["negative", "positive", "unsure"])
+UNSURE = 2
 _BAD = "positive|bad|fraud|illicit|spam|confirmed"
 _YES = rf"^(\+?1|y|yes|t|true|x|{_BAD})$"
 _NO = r"^(0|n|no|f|false|negative|good|ok|cleared|clean|licit|legit(imate)?)$"
+_UNSURE = "^(unsure|not sure|uncertain|unclear|undecided|maybe)$"
 _DENIAL = rf"\b(no[nt]?|un|false)\W*(a )?({_BAD})"
 _VERDICT = f"{LABEL}|verdicts?|decisions?|(is)?({_BAD})"
 _ALL_POSITIVE = "pass --all-positive if every row is one"
 
 
-def read_list(sheet: Sheet, ids: Ids, label: int) -> Labels:
+def read_list(sheet: Sheet, ids: Ids, label: int, taken: Sequence[int] = ()) -> Labels:
     """Every row is of the class `label`, whatever else it holds."""
     column = ids.column
-    unused = [at for at in sheet.data_columns() if at != ids.position]
+    unused = [at for at in sheet.data_columns() if at not in (ids.position, *taken)]
     used = f"{len(column):,} known {CLASSES[label]}s from {sheet.describe([ids.position or 0])}"
     sheet.note(used + (f"; not used: {sheet.list_columns(unused)}" if unused else ""))
     return Labels(sheet, ids, np.arange(len(column)), Column(np.full(len(column), label), CLASSES), [])
 
 
 def read_verdicts(
-    sheet: Sheet, ids: Ids, options: Options, positive: Sequence[str] | bool, first: Labels | None = None
-) -> Labels:
-    """`first` is the job's first table, if this is a later one.
+    sheet: Sheet, ids: Ids, options: Options, positive: Sequence[str] | bool, first: Labels | None, taken: Sequence[int]
+) -> Labels | None:
+    """`first` is the job's first table, if this is a later one. None for a later one that has no verdict yet.
 
     `positive` holds the values that mean yes. True makes a list of the first table, and of any without verdicts.
+    The columns that are `taken` have another job.
     """
-    others = [at for at in sheet.data_columns() if at != ids.position]
+    others = [at for at in sheet.data_columns() if at not in (ids.position, *taken)]
     found = [at for at in sheet.named(_VERDICT) if at in others]
     if options.label_column is not None:
         found = [sheet.find(options.label_column, "--label-column")]
     if positive is True and (first is None or not found):
-        return read_list(sheet, ids, 1)
+        return read_list(sheet, ids, 1, taken)
     marks = [] if isinstance(positive, bool) else positive
     if marks and options.label_column is None:
         holders = [at for at in others if _among(sheet[at].text, marks).any()]
@@ -54,11 +57,14 @@ def read_verdicts(
     if len(found) > 1:
         cause = f"any of {sheet.list_columns(found)} could say which nodes are positive"
         raise sheet.error(f"{cause}; choose with --label-column, or {_ALL_POSITIVE}")
+    if found and first is not None and sheet[found[0]].matches(r"^\s*$").all():
+        sheet.note(f"{sheet.describe(found)} holds no verdict yet")
+        return None
     if found:
         return as_verdicts(read_labels(sheet, ids, found[0], options), marks, first)
     for position in others:
         _check_not_verdicts(sheet, position)
-    return read_list(sheet, ids, 1)
+    return read_list(sheet, ids, 1, taken)
 
 
 def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | None = None) -> Labels:
@@ -70,6 +76,7 @@ def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | N
     words = folded(text)
     yes = matches(words, _YES)
     no = matches(words, _NO)
+    unsure = matches(words, _UNSURE)
     if positive is True:
         yes[:] = True
     elif positive:
@@ -77,13 +84,30 @@ def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | N
         seen = _among(text, [cell for at in first.columns for cell in first.sheet[at].text.to_pylist()])
         no |= seen | (not first.columns)
         yes = _among(text, positive) | (yes & ~seen)
-    if not (understood := yes | no).all():
+    if not (understood := yes | no | unsure).all():
         row = table.rows[(~understood)[table.classes.codes].argmax()]
         cause = f"cannot tell if {listing(text.filter(~understood).to_pylist())} means yes or no"
-        raise table.sheet.error(
-            f"{cause}; write yes or no, name the positives' with --positive, or {_ALL_POSITIVE}", row
-        )
-    return replace(table, classes=Column(yes[table.classes.codes].astype(np.int32), CLASSES))
+        advice = f"write yes, no or unsure, name the positives' with --positive, or {_ALL_POSITIVE}"
+        if matches(text, NUMBER).all():
+            advice += "; --known-weights reads numbers as the positives' weights"
+        raise table.sheet.error(f"{cause}; {advice}", row)
+    verdicts = np.select([yes, unsure], [1, UNSURE], 0).astype(np.int32)
+    return replace(table, classes=Column(verdicts[table.classes.codes], CLASSES))
+
+
+def read_weights(table: Labels, position: int) -> np.ndarray:
+    """For each of the table's rows. Only those of positives are read, and the others are NaN."""
+    is_positive = table.classes.codes == 1
+    weights = np.full(len(table.rows), np.nan)
+    weights[is_positive] = table.sheet.take(table.rows[is_positive]).numbers(position, "weight")
+    if (is_zero := weights == 0).any():
+        raise table.sheet.error("a weight of 0 says nothing; delete the row, or say no", table.rows[is_zero.argmax()])
+    return weights
+
+
+def is_review_list(sheet: Sheet) -> bool:
+    """As `wmp rank` writes it."""
+    return all(map(sheet.named, ("rank", "node", "score", "label")))
 
 
 def check_positive_is_used(tables: Sequence[Labels], positive: Sequence[str] | bool) -> None:

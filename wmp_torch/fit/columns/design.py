@@ -15,7 +15,7 @@ from wmp_torch.fit.columns.kinds import find_kinds, select, sparse_entries
 from wmp_torch.fit.columns.scaling import Scaling, fit_scaling
 from wmp_torch.fit.columns.surroundings import close_mean_around, degrees_nearby, diffused, mean_around, relations_of
 from wmp_torch.fit.learners.ridge import column_means, standardised
-from wmp_torch.fit.plan import Plan
+from wmp_torch.fit.plan import Size
 from wmp_torch.fit.problem import Features
 from wmp_torch.fit.profile import even_sample
 from wmp_torch.fit.workspace import Request, Workspace
@@ -66,9 +66,12 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
+    """`labelled` holds some of the nodes that have labels."""
+
     work: Workspace
     x: Features | None
-    plan: Plan
+    labelled: np.ndarray
+    size: Size
 
     @cached_property
     def _split(self) -> tuple[Tensor | None, np.ndarray]:
@@ -125,14 +128,14 @@ class Design:
 
     def _lay_out(self, values: Tensor, is_category: np.ndarray) -> Layout | None:
         # The labelled type of node may be too rare for an even sample.
-        nodes = np.union1d(even_sample(self.work, ~values.isnan().all(1))[0], self.plan.labels.nodes)
+        nodes = np.union1d(even_sample(self.work, ~values.isnan().all(1))[0], self.labelled)
         sample = self.work.read(Request(values, nodes))[0]
         scaling = fit_scaling(sample, is_category)
         if not len(scaling.origins):
             return None
         rank = np.argsort(np.argsort(-_oddness(sample), kind="stable"))
         leading = np.argsort(rank[scaling.origins.numpy()], kind="stable")[:_TREE_MEANS]
-        size = self.plan.size
+        size = self.size
         return Layout(scaling, rank < max(_TREE_COLUMNS, _TREE_CELLS // (size.labels * size.classes)), np.sort(leading))
 
     @cached_property

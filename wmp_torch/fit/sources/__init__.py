@@ -10,7 +10,6 @@ from wmp_torch.fit.sources import (
     features,
     own_guess,
     potential,
-    proximity,
     relations,
     shared_neighbours,
     type_flows,
@@ -20,7 +19,6 @@ from wmp_torch.fit.terms import Source
 _PLAIN: dict[str, Source] = {
     "class shares": class_shares.find,
     "own guess": own_guess.find,
-    "proximity": proximity.find,
     "community flow": community_flow.find,
     "block-model flow": block_flow.find,
     "potential": potential.find,

@@ -1,0 +1,78 @@
+"""The terms of a ranking beyond plain links. Each is a table [n], with a positive's row from a fit without it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.columns.design import Design
+from wmp_torch.fit.columns.surroundings import degree_in
+from wmp_torch.fit.positives.background import Background
+from wmp_torch.fit.positives.contrast import across_columns, along_each_column, contrast
+from wmp_torch.fit.positives.known import ALL, Known
+from wmp_torch.fit.positives.links import link_scores
+from wmp_torch.fit.workspace import Workspace
+from wmp_torch.graph.edge_types import Relation
+
+# So few types of edge each get walks of their own, and so few relations each get terms of their own.
+_FEW_TYPES = 4
+_FEW_RELATIONS = 4
+# More columns than this are an embedding, in which curves find nothing.
+_FEW_COLUMNS = 64
+
+
+def other_links(work: Workspace, known: Known) -> Iterator[Tensor]:
+    """Walks along each type of edge alone, and without weights. A useless type or weight then cannot drown the rest."""
+    graph = work.graph
+    variants = list(graph.by_type) if 1 < graph.type_count <= _FEW_TYPES else []
+    if graph.weight is not None:
+        variants.append(graph.with_weight(None))
+    for variant in variants:
+        scores = link_scores(replace(work, graph=variant), known)[0]
+        yield scores.near + scores.cleared
+
+
+def relation_terms(design: Design, background: Background) -> Iterator[Tensor]:
+    """The positives one step along each relation, and along and back; and the numbers of links in each."""
+    work = design.work
+    relations = work.graph.relations
+    if not relations:
+        return
+    nearby = torch.stack([term for relation in relations for term in _nearby(work, background.known, relation)], dim=1)
+    if len(relations) <= _FEW_RELATIONS:
+        yield from nearby.T
+    else:
+        yield contrast(background, nearby)
+    degrees = design.degrees
+    yield contrast(background, degrees)
+    yield contrast(background, degrees, across_columns(degrees))
+
+
+def _nearby(work: Workspace, known: Known, relation: Relation) -> Iterator[Tensor]:
+    """Log-densities over their means, as the walks' are. A neighbour that few share says more."""
+    start = known.lanes()
+    degree = degree_in(work, relation.arcs)
+    reverse_degree = degree_in(work, relation.reverse)
+    along = work.neighbour_sum(start, relation.arcs) / (degree + 1)
+    norm = (degree + 1).rsqrt_()
+    halfway = work.neighbour_sum(start.mul_(norm), relation.reverse).div_(reverse_degree + 1)
+    back = work.neighbour_sum(halfway, relation.arcs).mul_(norm)
+    for density in (along, back):
+        density *= known.seen[:, ALL].sum() / known.seen.sum(0).clamp(min=1e-9)
+        table = known.out_of_fold(density)
+        yield table.div_(known.listed.float() @ table / known.listed_by_band.sum() + 1e-12).log1p_()
+
+
+def feature_terms(design: Design, background: Background) -> Iterator[Tensor]:
+    """Lines in a node's own features and in those around it; and curves, where they are a table."""
+    if design.x is None:
+        return
+    for own, diffused, around in zip(design.own, design.diffused, design.around(), strict=True):
+        yield contrast(background, own)
+        yield contrast(background, diffused)
+        yield contrast(background, torch.cat([own.half(), *around], dim=1))
+    if design.table is not None and design.table.scaled.shape[1] <= _FEW_COLUMNS:
+        scaled = design.table.scaled
+        yield contrast(background, scaled, along_each_column(scaled))
+        yield contrast(background, scaled, across_columns(scaled))

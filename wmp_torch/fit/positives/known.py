@@ -1,0 +1,108 @@
+"""The known nodes of a ranking: the folds in which positives are hidden, and the nodes to compare them with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.problem import Problem
+
+# A table has a lane that is blind to each fold, one for all positives, and one for the negatives.
+FOLDS = 6
+ALL = FOLDS
+NEGATIVES = FOLDS + 1
+LANES = FOLDS + 2
+# Degrees fall into four bands for each doubling. A node one band away is e^−1.5 times as good a match.
+_BANDS = 128
+_MISMATCH = 1.5 * abs(np.arange(_BANDS)[:, None] - np.arange(_BANDS))
+
+
+@dataclass(frozen=True)
+class Known:
+    """Tensors lie on the graph's device.
+
+    Attributes:
+        positives, negatives: their rows, rising.
+        weights: of the positives, with a mean of 1.
+        fold: of each positive.
+        listed: [n] bool, the nodes to rank.
+        band: [n] int64, which rises with the degree.
+    """
+
+    positives: Tensor
+    negatives: Tensor
+    weights: Tensor
+    fold: Tensor
+    listed: Tensor
+    band: Tensor
+
+    @classmethod
+    def of(cls, problem: Problem, weights: Tensor | None = None) -> Self:
+        """`problem` has its positives in class 1, and any negatives in class 0. `weights` is [n] or shorter."""
+        nodes, labels = problem.trusted.on(problem.graph.device)
+        positives = nodes[labels == 1]
+        degree = problem.graph.degree
+        own = (
+            torch.ones_like(positives, dtype=torch.float64) if weights is None else weights.to(nodes.device)[positives]
+        )
+        own = own / own.max()
+        # Dealt out by degree, the folds are alike, and no draw decides them.
+        fold = degree[positives].argsort(stable=True).argsort() % FOLDS
+        band = (degree + 1.001).log2_().mul_(4).long()
+        return cls(positives, nodes[labels == 0], (own / own.mean()).float(), fold, problem.unlabelled, band)
+
+    @cached_property
+    def count(self) -> float:
+        """How many positives of equal weight would say as much."""
+        return len(self.weights) / float(self.weights.square().mean())
+
+    @cached_property
+    def seen(self) -> Tensor:
+        """[positives, lanes], the weight of each in the lanes that see it."""
+        lanes = torch.arange(LANES, device=self.fold.device)
+        return self.weights[:, None] * ((lanes != self.fold[:, None]) & (lanes != NEGATIVES))
+
+    def lanes(self) -> Tensor:
+        """[n, lanes], the weight of every node in each lane."""
+        table = self.seen.new_zeros(len(self.listed), LANES).index_copy_(0, self.positives, self.seen)
+        table[self.negatives, NEGATIVES] = 1
+        return table
+
+    def out_of_fold(self, by_lane: Tensor) -> Tensor:
+        """[n] from [n, lanes]: at a positive the lane that is blind to it, and elsewhere the lane that sees all."""
+        return by_lane[:, ALL].index_copy(0, self.positives, by_lane[self.positives, self.fold])
+
+    def by_band(self, weights: Tensor, rows: Tensor | slice = slice(None)) -> np.ndarray:
+        """The sum of some rows' `weights` in each band of degrees."""
+        return self.band[rows].bincount(weights, _BANDS).cpu().double().numpy()
+
+    @cached_property
+    def listed_by_band(self) -> np.ndarray:
+        return self.by_band(self.listed.float())
+
+    @cached_property
+    def positives_by_band(self) -> np.ndarray:
+        return self.by_band(self.weights, self.positives)
+
+    @cached_property
+    def matches(self) -> np.ndarray:
+        """[bands, bands]: for a positive of the first band, what each listed node of the second counts, of 1 in all."""
+        likeness = np.exp(-_MISMATCH) * (self.listed_by_band > 0)
+        return likeness / (likeness * self.listed_by_band).sum(1, keepdims=True)
+
+    @cached_property
+    def matched(self) -> Tensor:
+        """[n] weights with a sum of 1, under which the listed nodes have the positives' degrees.
+
+        Positives are often known because they are well connected, and a fit against these cannot learn that.
+        """
+        by_band = np.einsum("a,ab->b", self.positives_by_band, self.matches) / len(self.positives)
+        return torch.from_numpy(by_band).to(self.weights, non_blocking=True)[self.band].mul_(self.listed)
+
+    def matched_mean(self, values: Tensor) -> Tensor:
+        """[n], the mean of `values` [n] over the listed nodes that match each node in degree."""
+        means = np.einsum("ab,b->a", self.matches, self.by_band(values * self.listed))
+        return torch.from_numpy(means).to(values, non_blocking=True)[self.band]

@@ -1,0 +1,100 @@
+"""The stages of a ranking: its links, and then any further evidence beside them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.columns.design import Design
+from wmp_torch.fit.plan import Size
+from wmp_torch.fit.positives.background import Background
+from wmp_torch.fit.positives.blend import Rows, log_loss, weigh
+from wmp_torch.fit.positives.evidence import feature_terms, other_links, relation_terms
+from wmp_torch.fit.positives.known import FOLDS, Known
+from wmp_torch.fit.positives.links import Selection, link_scores
+from wmp_torch.fit.positives.places import places_among
+from wmp_torch.fit.problem import Problem
+from wmp_torch.fit.workspace import Workspace
+
+
+class Ranked(NamedTuple):
+    """
+    Attributes:
+        score: [n] log-odds. A positive's come from walks and fits that are blind to it.
+        parts: each source's part [n] of them.
+        places: where each positive would have been listed, if its score alone does not tell.
+    """
+
+    known: Known
+    score: Tensor
+    parts: dict[str, Tensor]
+    selection: Selection
+    places: np.ndarray | None = None
+
+
+def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
+    graph = problem.graph
+    work = Workspace(graph, problem.backend, problem.seed)
+    known = Known.of(problem, weights)
+    links, selection = link_scores(work, known)
+    parts = {"proximity": links.near, "degrees": links.degrees}
+    if len(known.negatives):
+        parts["known negatives"] = links.cleared
+    by_links = links.near + links.degrees + links.cleared
+    if problem.x is None and graph.weight is None and not graph.relations:
+        return Ranked(known, by_links, parts, selection)
+
+    background = Background.of(work, known, selection.hubs + selection.leaves)
+    size = Size(graph.num_nodes, graph.num_arcs, classes=2, labels=len(known.positives))
+    design = Design(work, problem.x, problem.trusted.nodes[: len(background.rows)], size)
+    sources = {
+        "other walks": other_links(work, known),
+        "direction and types": relation_terms(design, background),
+        "features": feature_terms(design, background),
+    }
+    named = [(name, background.standardised(term)) for name, terms in sources.items() for term in terms]
+    terms = torch.stack([by_links, *(term for _, term in named)])
+    rows = _rows(work, background, terms)
+    links_weight, *others = weigh(rows).tolist()
+    parts = {name: part * links_weight for name, part in parts.items()}
+    for (name, term), weight in zip(named, others, strict=True):
+        parts[name] = parts.get(name, 0) + term * weight
+    score = torch.stack(list(parts.values())).sum(0)
+    return Ranked(known, score, parts, selection, _cross_fitted_places(work, known, rows, terms))
+
+
+def _rows(work: Workspace, background: Background, terms: Tensor) -> Rows:
+    """The positives come first."""
+    known = background.known
+    nodes = torch.cat([known.positives, background.rows])
+    weights = torch.cat([known.weights * (known.count / len(known.weights)), background.weights])
+    log_degree = work.graph.degree[nodes].float().log1p_()
+    nuisance = (log_degree - log_degree[: len(known.positives)].mean()) * background.by_degree
+    table = work.to_host(torch.cat([terms[:, nodes], torch.stack([weights, nuisance])])).astype(np.float64)
+    return Rows(table[:-2], np.arange(len(nodes)) < len(known.positives), *table[-2:])
+
+
+def _cross_fitted_places(work: Workspace, known: Known, rows: Rows, terms: Tensor) -> np.ndarray:
+    """Each blend has a scale of its own, so a positive's place is found in the list of a blend that never saw it."""
+    fold = work.to_host(known.fold)
+    places = np.zeros(len(fold), np.int64)
+    for number in range(min(FOLDS, len(fold))):
+        hidden = np.flatnonzero(fold == number)
+        weights = rows.weights.copy()
+        weights[hidden] = 0
+        scores = work.tensor(weigh(rows._replace(weights=weights)), terms.dtype) @ terms
+        rising = np.sort(work.to_host(scores[known.listed]))
+        places[hidden] = places_among(rising[::-1], work.to_host(scores[known.positives])[hidden])
+    return places
+
+
+def source_gains(problem: Problem, ranked: Ranked) -> dict[str, float]:
+    """How far each source lowers the log-loss of those before it, on hidden positives and as many other nodes."""
+    known = ranked.known
+    work = Workspace(problem.graph, problem.backend, problem.seed)
+    background = Background.of(work, known, ranked.selection.hubs + ranked.selection.leaves)
+    rows = _rows(work, background, torch.stack(list(ranked.parts.values())))
+    weights = rows.weights * np.where(rows.is_positive, 1, known.count)
+    losses = [np.log(2), *(log_loss(scores, rows.is_positive, weights) for scores in rows.terms.cumsum(0))]
+    return dict(zip(ranked.parts, (-np.diff(losses)).tolist(), strict=True))
