@@ -21,8 +21,9 @@ import networkx as nx
 import pandas as pd
 import scipy.io
 
-from wmp_torch.tables.named import read_named, read_ranked
+from wmp_torch.tables.named import read_named
 from wmp_torch.tables.options import Options
+from wmp_torch.tables.ranked import read_ranked
 
 PIECES = [
     *(bytes([byte]) for byte in b'\n\r\t ,;|"#%*[]<>&:-.e0\0\xff'),

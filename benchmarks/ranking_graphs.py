@@ -10,16 +10,32 @@ from numpy.random import Generator
 from ordinary_shapes import Shape
 from peers import adjacency
 from prior_graphs import Real, family, log_uniform
+from scipy.spatial.distance import cdist
 
 # These judge the network, so it never sees them.
-JUDGES = ["aifb", "airports", "amazon", "bitcoin", "citeseer", "coauthor", "cora", "elliptic", "email", "fb100", "hetero", "larva", "lastfm", "yelpchi"]
+JUDGES = {
+    "aifb",
+    "airports",
+    "amazon",
+    "bitcoin",
+    "citeseer",
+    "coauthor",
+    "cora",
+    "elliptic",
+    "email",
+    "fb100",
+    "hetero",
+}
+JUDGES |= {"larva", "lastfm", "yelpchi"}
 KINDS = {
-    "real": 0.27,
-    "real, with new groups": 0.15,
-    "real, painted": 0.07,
+    "real": 0.24,
+    "real, with new groups": 0.14,
+    "real, painted": 0.06,
+    "real, by activity": 0.03,
     "towns": 0.2,
-    "affiliations": 0.09,
-    "villages": 0.03,
+    "affiliations": 0.08,
+    "routes": 0.04,
+    "villages": 0.02,
     "block model": 0.04,
     "web": 0.04,
     "ordinary": 0.05,
@@ -52,7 +68,7 @@ def load_networks(folders: Sequence[Path]) -> Iterator[list[Real]]:
 def draw_graph(rng: Generator, networks: Sequence[list[Real]]) -> tuple[str, Shape]:
     kind = str(rng.choice(list(KINDS), p=list(KINDS.values())))
     if not kind.startswith("real"):
-        makers = _MAKERS | {"towns": towns, "affiliations": affiliations}
+        makers = _MAKERS | {"towns": towns, "affiliations": affiliations, "routes": routes}
         return kind, graphs.near_points(rng, None) if kind == "points" else makers[kind](rng)
     # Small graphs, and those with one set of classes, hold less that is new.
     chance = np.array([np.log(len(each[0].y) / 50) * min(len(each), _TARGETS) ** 0.3 for each in networks])
@@ -60,6 +76,9 @@ def draw_graph(rng: Generator, networks: Sequence[list[Real]]) -> tuple[str, Sha
     shape = graphs.varied(rng, targets[rng.integers(len(targets))])
     if kind == "real" or not shape.edges.size:
         return kind, shape
+    if kind == "real, by activity":
+        degree = np.bincount(shape.edges.ravel(), minlength=len(shape.y))
+        return kind, Shape(shape.edges, _by_activity(rng, degree + rng.random(len(degree))))
     return kind, graphs.painted(rng, shape) if kind == "real, painted" else with_new_groups(rng, shape)
 
 
@@ -107,6 +126,27 @@ def towns(rng: Generator) -> Shape:
     closing = np.stack([source, matrix.indices[further.clip(max=matrix.nnz - 1)]])
     edges = np.hstack([edges, closing[:, rng.random(len(source)) < rng.uniform(0, 0.8)]])
     return Shape(edges, graphs.shuffled(rng, y, rng.uniform(0, 0.25) * (rng.random() < 0.6)))
+
+
+def routes(rng: Generator) -> Shape:
+    """Places of very uneven size, which link by a law of gravity. A class is a range of sizes."""
+    n = int(log_uniform(rng, 300, 2000))
+    size = rng.lognormal(0, rng.uniform(0.8, 2), n)
+    places = rng.random((n, 2))
+    pull = np.outer(size, size) / (cdist(places, places) + 0.02) ** rng.uniform(0, 2.5)
+    np.fill_diagonal(pull, 0)
+    linked = rng.random((n, n)) < pull * (log_uniform(rng, 3, 50) * n / pull.sum())
+    # Every place has some route.
+    first = (pull.cumsum(1) < rng.random((n, 1)) * pull.sum(1, keepdims=True)).sum(1).clip(max=n - 1)
+    return Shape(np.hstack([np.stack(np.triu(linked).nonzero()), [np.arange(n), first]]), _by_activity(rng, size))
+
+
+def _by_activity(rng: Generator, activity: np.ndarray) -> np.ndarray:
+    """Ranges of a noisy measure of it. People look for the busiest more often than for any other."""
+    logs = np.log(activity)
+    noisy = logs + rng.normal(size=len(logs)) * logs.std() * rng.uniform(0.15, 1)
+    shares = [rng.uniform(0.65, 0.95)] if rng.random() < 0.5 else np.linspace(0, 1, rng.integers(4, 7))[1:-1]
+    return np.digitize(noisy, np.quantile(noisy, shares))
 
 
 def affiliations(rng: Generator) -> Shape:

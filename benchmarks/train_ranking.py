@@ -39,7 +39,9 @@ _TASKS_A_GRAPH = 8
 _JUDGED_NODES = 512
 # In the mean of log(1 + degree).
 _NOTABLE_SHIFT = 0.15
-_WIDTH = 64
+_WIDTH = 128
+_DROPOUT = 0.12
+_WEIGHT_DECAY = 0.1
 _BATCH = 128
 _BINS = 64
 # The log-loss keeps the scores on the scale of log-odds, which average precision does not see.
@@ -177,11 +179,10 @@ def relative_log_loss(scores: Tensor, positive: Tensor, counts: Tensor) -> Tenso
     """Over that of the positives' share, with the offset that suits each row."""
     weights = counts / counts.sum(1, keepdim=True)
     share = (positive * weights).sum(1, keepdim=True).clamp(1e-6, 0.99)
-    with torch.no_grad():
-        offset = share.logit() - (scores * weights).sum(1, keepdim=True)
-        for _ in range(6):
-            stated = (torch.sigmoid(scores + offset) * weights).sum(1, keepdim=True)
-            offset += 1.3 * (share.logit() - stated.logit(1e-7))
+    offset = share.logit() - (scores + weights.log()).logsumexp(1, keepdim=True)
+    for _ in range(3):
+        stated = (torch.sigmoid(scores + offset) * weights).sum(1, keepdim=True)
+        offset = offset + share.logit() - stated.logit(1e-7)
     loss = nn.functional.binary_cross_entropy_with_logits(scores + offset, positive.float(), weights, reduction="none")
     return loss.sum(1) / (torch.special.entr(share) + torch.special.entr(1 - share))[:, 0]
 
@@ -195,8 +196,8 @@ def train(examples: list[Example], epochs: int, seed: int) -> Layers:
     layers[-1].weight.data *= 0.1
     layers[-1].bias.data.zero_()
     layers[-1].bias.data[TERMS.index("smoothed 0") : len(NEAR)] = 0.6
-    network = nn.Sequential(nn.Dropout(0.05), layers[0], nn.SiLU(), layers[1], nn.SiLU(), layers[2])
-    groups = [{"params": [layer.weight for layer in layers], "weight_decay": 0.1}]
+    network = nn.Sequential(nn.Dropout(_DROPOUT), layers[0], nn.SiLU(), layers[1], nn.SiLU(), layers[2])
+    groups = [{"params": [layer.weight for layer in layers], "weight_decay": _WEIGHT_DECAY}]
     groups.append({"params": [layer.bias for layer in layers], "weight_decay": 0})
     optimiser = torch.optim.AdamW(groups)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=epochs * -(-len(examples) // _BATCH))
@@ -223,8 +224,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="+", help="of .npz files with `edges` and `y`")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the folder for the network")
-    parser.add_argument("--graphs", type=int, default=4000)
-    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--graphs", type=int, default=3600)
+    parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--examples", type=Path, default=Path("data/ranking.pickle"), help="is used again if there")
     args = parser.parse_args()

@@ -60,11 +60,10 @@ def test_a_bare_list_gives_a_sorted_list_with_reasons(wmp):
     assert table["rank"].tolist() == list(range(1, 581)) and table.score.is_monotonic_decreasing
     assert set(table.node) == set(ACCOUNT) - set(KNOWN) and found(table) > 0.9
     assert table.reasons.notna().tolist() == [True] * 100 + [False] * 480
-    named = table.reasons[:10].str.extract(r"links to known nodes \d+% \((\d+)")[0].astype(int)
+    named = table.reasons[:10].str.extract(r"^shares device (\d+) with known (\d+)").astype(int)
     devices = pd.read_csv("devices.csv").groupby("account_id").device_id.agg(set)
-    assert all(
-        reason in KNOWN and devices[reason] & devices[node] for reason, node in zip(named, table.node, strict=False)
-    )
+    for node, (device, known) in zip(table.node, named.to_numpy(), strict=False):
+        assert known in KNOWN and device in devices[known] & devices[node]
     assert "Review these first" in Path("report.html").read_text("utf-8")
 
 
@@ -79,8 +78,44 @@ def test_the_next_day_the_reviewed_list_goes_back_in(wmp):
     table.assign(label=["yes", "no", "no"] + [None] * 577).to_csv("review.csv", index=False)
     Path("cleared.csv").write_text(f"account_id\n{KNOWN[0]}\n")
     again, summary = wmp("rank devices.csv known.csv --bipartite --labels review.csv --negatives cleared.csv")
-    assert set(table.node) - set(again.node) == set(table.node[:3])
+    assert set(table.node) - set(again.dropna(subset="rank").node) == set(table.node[:3])
     assert "20 known positives, 3 known negatives" in summary and "cleared.csv: adds 0 labels, and changes 1" in summary
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_only_the_latest_list_is_handed_back(wmp, suffix):
+    read = getattr(pd, f"read_{suffix}")
+    said = {}
+    later = ""
+    for day, words in enumerate([["yes", "no", "unsure"], [], ["no", "yes", "yes", "Not sure"], []]):
+        name = f"review-{day}.{suffix}"
+        assert wmp(f"rank devices.csv known.csv --bipartite {later} -o {name}")[0] is None
+        table = read(name).astype({"node": int, "label": object})
+        assert dict(table.dropna(subset="label")[["node", "label"]].to_numpy()) == said
+        assert sorted(table.node) == sorted(set(ACCOUNT) - set(KNOWN))
+        assert table["rank"].isna().tolist() == table.label.isin(["yes", "no"]).tolist()
+        table.loc[: len(words) - 1, "label"] = words
+        said |= {node: word.replace("Not ", "un") for node, word in zip(table.node, words, strict=False)}
+        getattr(table, f"to_{suffix}")(name, index=False)
+        later = f"--labels {name}"
+
+
+def test_a_carried_verdict_can_be_changed(wmp):
+    Path("review.csv").write_text("rank,node,score,reasons,label\n1,1,2.5,,\n,2,,,unsure\n,4,,,no\n,3,,,unsure\n")
+    table, summary = wmp("rank devices.csv known.csv --bipartite --labels review.csv")
+    assert "19 known positives, 1 known negative" in summary
+    assert table.set_index("node")["rank"][[1, 2, 3, 4]].notna().tolist() == [True, True, True, False]
+
+
+def test_a_list_of_the_released_version_loads(wmp):
+    Path("review.csv").write_text(
+        "rank,node,score,probability,reasons,label\n"
+        '1,1,4.75,0.9,"links to known nodes 93% (3, 6); against: class sizes 7%",yes\n'
+        '2,70,4.5,0.8,"links to known nodes 80% (9); numbers of links 20%",no\n3,2,1.25,0.5,,\n'
+    )
+    table, summary = wmp("rank devices.csv known.csv --bipartite --labels review.csv")
+    assert "21 known positives, 1 known negative" in summary
+    assert table[["node", "label"]][-2:].to_numpy().tolist() == [[1, "yes"], [70, "no"]]
 
 
 def test_a_table_of_verdicts_is_not_taken_for_a_list(wmp):
@@ -134,7 +169,7 @@ def test_each_kind_of_evidence_is_used_when_asked_for(wmp, job, edges, option):
 
 def test_features_from_the_label_sheet_never_hold_the_label(wmp):
     table, summary = wmp("classify ratings.csv sheet.csv --feature-columns age,plan --reasons 5")
-    assert found(table) > 0.9 and table.reasons.dropna().str.startswith("attributes").tolist() == [True] * 5
+    assert found(table) > 0.9 and table.reasons.dropna().str.contains("plan = trial|age = ").tolist() == [True] * 5
     assert "features from columns 'age', 'plan'" in wmp("classify ratings.csv sheet.csv --features sheet.csv")[1]
     assert "cannot be a feature" in wmp("classify ratings.csv sheet.csv --feature-columns age,label")[1]
     pd.read_csv("sheet.csv").dropna(subset="label").to_csv("labelled.csv", index=False)

@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import wmp_torch as wmp
 from wmp_torch.report import render_report
 from wmp_torch.report.charts import calibration_bins, depth_chart
+from wmp_torch.report.classes import rare_class_lengths
 
 CLASSES = np.array(['"><img src=x>', "{{ 7 * 7 }} </style>"])
 
@@ -36,6 +38,16 @@ class Page(HTMLParser):
     def handle_data(self, text):
         if self.in_cell:
             self.rows[-1][-1] += text
+
+
+def listed(page):
+    """The rows of nodes, by place."""
+    return sorted((row for row in page.tables["list"][1:] if len(row) > 1), key=lambda row: int(row[0]))
+
+
+def percents(cell):
+    """An estimate and its bounds."""
+    return [int(number) for number in re.fullmatch(r"(\d+)% \((\d+) to (\d+)%\)", cell).groups()]
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +82,7 @@ def test_the_nodes_to_label_next_are_the_suggested_ones(case):
 def test_the_list_comes_first_and_the_method_last(case):
     result, page, _ = case
     assert [name for name in page.tables if name] == ["list", "classes", "next", "disputed", "links", "method"]
-    assert all("links to known nodes" in row[3] for row in page.tables["list"][1:])
+    assert all("linked to <script>" in row[3] for row in listed(page))
     assert "theta" not in render_report(result).partition('id="method"')[0]
 
 
@@ -89,9 +101,9 @@ def test_on_two_kinds_of_node_the_classes_that_share_a_neighbour(accounts):
     page = Page(render_report(wmp.classify_table(*accounts, bipartite=True)))
     # A fraud's device is a bad one in 0.91 of cases, where 0.91 of the accounts are fraud; elsewhere 0.01 are.
     assert float(page.tables["links"][1][1][:-1]) == pytest.approx(100 * (0.91 * 0.91 + 0.09 * 0.01), abs=5)
-    assert all(int(row[1]) < 300 for row in page.tables["list"][1:])
+    assert all(int(row[1]) < 300 for row in listed(page))
     # 200 are still to be found, and they are all but certain.
-    lengths = {row[0]: (int(row[1][:-1]), int(row[2].split("%")[0])) for row in page.tables["trust"][1:]}
+    lengths = {row[0]: (percents(row[1])[0], percents(row[2])[0]) for row in page.tables["trust"][1:]}
     assert lengths["100"][0] > 70 and lengths["300"] == pytest.approx((67, 100), abs=8)
 
 
@@ -99,7 +111,46 @@ def test_a_ranking_opens_with_its_list(accounts):
     ranking = wmp.rank_table(accounts[0], list(range(0, 300, 6)), bipartite=True, share=0.1)
     page = Page(render_report(ranking))
     assert list(page.tables) == ["list", "trust", "method"]
-    assert [int(row[1]) for row in page.tables["list"][1:]] == ranking.table["node"][:20].tolist()
+    assert [int(row[1]) for row in listed(page)] == ranking.table["node"][:20].tolist()
+    for _, precision, recall, _ in page.tables["trust"][1:]:
+        assert all(low <= estimate <= high for estimate, low, high in map(percents, (precision, recall)))
+
+
+def test_linked_nodes_stand_together_with_their_attributes():
+    """Ann and Bob share a device with one known account, and Cy and Di a card with the other."""
+    links = {
+        "k1": ("d1", ""),
+        "ann": ("d1", ""),
+        "bob": ("d1", ""),
+        "k2": ("", "c1"),
+        "cy": ("", "c1"),
+        "di": ("", "c1"),
+    }
+    links |= {f"u{number}": (f"own{number}", "") for number in range(30)}
+    edges = pd.DataFrame(links.values(), pd.Index(links, name="account"), ["device", "card"])
+    features = pd.DataFrame({"opened": "2024-03-05", "plan": "<b>paid"}, edges.index).assign(age=range(36))
+    page = Page(render_report(wmp.rank_table(edges, ["k1", "k2"], links="device,card", features=features)))
+    rows = page.tables["list"][1:7]
+    groups = {rows[first][0]: {row[1] for row in rows[first + 1 : first + 3]} for first in (0, 3)}
+    assert groups == {"These 2 are tied by device d1": {"ann", "bob"}, "These 2 are tied by card c1": {"cy", "di"}}
+    why = next(row[3] for row in listed(page) if row[1] == "bob")
+    assert "opened 2024-03-05 plan <b>paid age 2" in why and "shares device d1 with known k1" in why
+
+
+def test_the_precision_of_a_rare_class_lies_in_its_interval():
+    """One column tells the classes apart, and only roughly."""
+    held = []
+    for seed in range(3):
+        rng = np.random.default_rng([seed, 2])
+        y = (rng.random(4000) < 0.15).astype(int)
+        is_shown = rng.random(4000) < 0.3
+        x = rng.normal(size=(4000, 3)) + np.outer(y, [1.2, 0, 0])
+        result = wmp.classify(rng.integers(4000, size=(2, 8000)), y, is_shown, x=x)
+        found = y[~is_shown][np.argsort(-result.proba[~is_shown, 1].numpy())]
+        for top, precision, recall in rare_class_lengths(result, 1):
+            held.append(precision.low <= found[:top].mean() <= precision.high)
+            held.append(recall.low <= found[:top].sum() / found.sum() <= recall.high)
+    assert len(held) > 12 and np.mean(held) >= 0.8
 
 
 def test_a_wrong_label_heads_the_disputed(case):

@@ -137,3 +137,11 @@ def test_under_a_given_model_a_node_without_edges_keeps_its_guess(sizes):
     guesses = torch.cat([0.4 * torch.eye(3)[y] + 0.2, torch.tensor([[0.05, 0.05, 0.9]])])
     result = wmp.classify(edge_index, guesses=guesses, model=model, depth=5)
     assert result.proba[-1].tolist() == pytest.approx([0.05, 0.05, 0.9], abs=2e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 5, 18])
+def test_a_pickle_is_as_large_as_the_docs_say(classes):
+    edge_index, y = villages(classes * 8, 25, classes)
+    result = wmp.classify(edge_index, shown(y, 0.1))
+    beside_the_graph = len(pickle.dumps(result)) - len(pickle.dumps(result.graph))
+    assert beside_the_graph < 20 * result.proba.nbytes + 300_000

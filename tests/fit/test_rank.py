@@ -6,7 +6,8 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
-from fit_cases import heavy_tailed, known_miss, some
+from fit_cases import cliques, heavy_tailed, some
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from torch_geometric.data import HeteroData
 
@@ -23,25 +24,138 @@ def known_of(positive, count, seed=0):
     return (some(positive.long(), count, seed, positive) == 1).nonzero()[:, 0]
 
 
+def by_degree(edge_index, positive, count, sign):
+    members = positive.nonzero()[:, 0]
+    degree = edge_index.flatten().bincount(minlength=len(positive))
+    return members[(sign * degree[members]).argsort(stable=True)[:count]]
+
+
+def beside_pagerank(edge_index, positive, known, device="cpu"):
+    """The average precisions of ours, and of networkx's PageRank without and with division by degree."""
+    ranking = wmp.rank(edge_index.to(device), known, num_nodes=len(positive))
+    graph = nx.empty_graph(len(positive))
+    graph.add_edges_from(edge_index.T.tolist())
+    pagerank = nx.pagerank(graph, personalization=dict.fromkeys(known.tolist(), 1))
+    listed = ranking.order.cpu()
+    mass = np.array([pagerank[node] for node in listed.tolist()])
+    degree = np.array([max(graph.degree[node], 1) for node in listed.tolist()])
+    scores = ranking.score.cpu()[listed], mass, mass / degree
+    return [average_precision_score(positive[listed], score) for score in scores]
+
+
 @pytest.mark.parametrize("count", [5, 25, 150])
 def test_no_worse_than_personalised_pagerank(case, count, device):
-    (edge_index, positive), scores = case, []
-    graph = nx.Graph(edge_index.T.tolist())
-    for seed in range(4):
-        known = known_of(positive, count, seed)
-        ranking = wmp.rank(edge_index.to(device), known, num_nodes=4000, seed=seed)
-        listed, pagerank = ranking.order.cpu(), nx.pagerank(graph, personalization=dict.fromkeys(known.tolist(), 1))
-        peer = np.array(
-            [(pagerank.get(node, 0), max(graph.degree[node], 1) if node in graph else 1) for node in listed.tolist()]
-        ).T
-        scores.append(
-            [
-                average_precision_score(positive[listed], s)
-                for s in (ranking.score.cpu()[listed], peer[0], peer[0] / peer[1])
-            ]
-        )
-    ours, *peers = np.mean(scores, axis=0)
+    edge_index, positive = case
+    draws = [beside_pagerank(edge_index, positive, known_of(positive, count, seed), device) for seed in range(4)]
+    ours, *peers = np.mean(draws, axis=0)
     assert ours > max(peers) - 0.02
+
+
+@pytest.mark.parametrize("sign", [-1, 1], ids=["best connected", "least connected"])
+def test_positives_that_are_known_for_their_degrees(case, sign):
+    edge_index, positive = case
+    ours, *peers = beside_pagerank(edge_index, positive, by_degree(edge_index, positive, 20, sign))
+    assert ours > max(peers) - 0.03
+
+
+@pytest.mark.parametrize("evidence", ["links", "direction", "features"])
+def test_one_more_node_or_another_seed_leaves_the_top_as_it_was(case, evidence):
+    edge_index, positive = case
+    known = known_of(positive, 40)
+    x = np.random.default_rng(1).normal(size=(4001, 4)) + 0.5 * np.r_[False, positive][:, None]
+
+    def top(added, seed):
+        options = {"directed": evidence == "direction", "x": x[1 - added :] if evidence == "features" else None}
+        ranking = wmp.rank(edge_index + added, known + added, num_nodes=4000 + added, seed=seed, **options)
+        return set((ranking.order[:100] - added).tolist())
+
+    assert len(top(0, 0) & top(1, 0)) >= 95 and top(0, 0) == top(0, 1)
+
+
+def test_sets_that_are_drawn_by_degree_show_no_signal(case):
+    graph = wmp.Graph(case[0], 4000)
+    rng = np.random.default_rng(2)
+    chance = graph.degree.numpy() / graph.num_arcs
+    assert sum(wmp.rank(graph, rng.choice(4000, 40, False, chance)).heldout.signal for _ in range(40)) <= 1
+    assert wmp.rank(graph, known_of(case[1], 40)).heldout.signal
+
+
+def true_recall(ranking, positive, top):
+    return float(positive[ranking.order[:top]].sum() / positive[ranking.order].sum())
+
+
+def test_intervals_hold_the_truth_and_say_something(case):
+    edge_index, positive = case
+    graph = wmp.Graph(edge_index, 4000)
+    held = []
+    widths = []
+    for seed in range(30):
+        ranking = wmp.rank(graph, known_of(positive, 60, seed), share=float(positive.float().mean()))
+        for top in (100, 300, 1000):
+            _, low, high = ranking.heldout.recall_interval(top)
+            widths.append(high - low)
+            held.append(low <= true_recall(ranking, positive, top) <= high)
+            _, low, high = ranking.heldout.precision_interval(top)
+            held.append(low <= positive[ranking.order[:top]].float().mean() <= high + 1e-6)
+    assert np.mean(held) >= 0.85 and np.mean(widths) < 0.25
+
+
+def test_the_best_connected_do_not_speak_for_the_others(case):
+    edge_index, positive = case
+    ranking = wmp.rank(edge_index, by_degree(edge_index, positive, 20, -1), num_nodes=4000)
+    _, low, high = ranking.heldout.recall_interval(300)
+    assert low <= true_recall(ranking, positive, 300) <= high and "best connected" in str(ranking)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_confirmed_nodes_are_no_test_of_the_next_list(case, seed):
+    edge_index, positive = case
+    known = known_of(positive, 30, seed)
+    reviewed = wmp.rank(edge_index, known, num_nodes=4000).order[:60]
+    known = torch.cat([known, reviewed[positive[reviewed]]])
+    ranking = wmp.rank(edge_index, known, negatives=reviewed[~positive[reviewed]], num_nodes=4000)
+    assert ranking.heldout.recall(30) < true_recall(ranking, positive, 30) + 0.15
+
+
+def test_a_few_positives_with_features():
+    rng = np.random.default_rng(3)
+    positive = rng.random(3000) < 0.04
+    x = rng.normal(size=(3000, 10)) + 1.7 * np.outer(positive, np.arange(10) < 3)
+    graph = wmp.Graph(rng.integers(3000, size=(2, 12_000)), 3000)
+    precisions = []
+    for _ in range(4):
+        is_known = np.isin(np.arange(3000), rng.choice(np.flatnonzero(positive), 5, replace=False))
+        scores = (
+            wmp.rank(graph, is_known, x=x).score.numpy(),
+            LogisticRegression().fit(x, is_known).decision_function(x),
+        )
+        precisions.append([average_precision_score(positive[~is_known], score[~is_known]) for score in scores])
+    ours, peer = np.mean(precisions, axis=0)
+    assert ours > peer - 0.03
+
+
+@pytest.mark.parametrize("rule", [lambda x: abs(x[:, 0] - 0.5) < 0.2, lambda x: x[:, 0] * x[:, 1] > 0.8])
+def test_columns_that_no_line_separates(rule):
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(3000, 5))
+    positive = torch.from_numpy(rule(x))
+    ranking = wmp.rank(rng.integers(3000, size=(2, 9000)), known_of(positive, 100), x=x)
+    assert average_precision_score(positive[ranking.order], ranking.score[ranking.order]) > 0.6
+
+
+def test_a_heavier_positive_lifts_its_own_side():
+    edge_index, members = cliques(6, 10)
+    known = members[:2, 0]
+    for heavy in (0, 1):
+        weights = torch.ones(2).index_fill_(0, torch.tensor(heavy), 5)
+        ranking = wmp.rank(edge_index, known, weights=weights)
+        assert set(ranking.order[:9].tolist()) == set(members[heavy, 1:].tolist())
+        by_flags = wmp.rank(
+            edge_index,
+            torch.isin(torch.arange(60), known),
+            weights=np.r_[weights.repeat_interleave(10), [np.nan] * 40] * 1e30,
+        )
+        torch.testing.assert_close(by_flags.score, ranking.score)
 
 
 def test_the_list_and_what_is_claimed_of_it(case):
@@ -68,7 +182,7 @@ def test_the_list_and_what_is_claimed_of_it(case):
     ) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("top", [pytest.param(100, marks=known_miss("it states 92% for 73%")), 300, 1000])
+@pytest.mark.parametrize("top", [100, 300, 1000])
 def test_probabilities_down_the_list(case, top):
     edge_index, positive = case
     options = {"negatives": (~positive).nonzero()[:9, 0], "num_nodes": 4000, "share": float(positive.float().mean())}
@@ -106,6 +220,10 @@ def test_only_the_known_type_is_listed():
         ([2], {"negatives": [2]}, "both known and negatives"),
         ([2], {"share": 2}, "between 0 and 1"),
         ([2], {"share": 0.1}, "between 0.25 and 1"),
+        ([1, 2], {"weights": [1]}, r"one entry for each of known, \[2\]"),
+        ([1, 2], {"weights": [1, 0]}, "node 2 has the weight 0"),
+        ([1, 2], {"weights": [np.nan, 1]}, "node 1 has the weight nan"),
+        ([2, 2], {"weights": [1, 3]}, "node 2 is in known twice"),
         ([0, 1, 2, 3], {}, "nothing to rank"),
     ],
 )

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wmp_torch.tables.named import read_named, read_ranked
+from wmp_torch.tables.named import read_named
 from wmp_torch.tables.options import Options
+from wmp_torch.tables.ranked import read_ranked
 
 NODES = np.arange(40)
 RING = pd.DataFrame({"source": NODES, "target": np.roll(NODES, 1)})

@@ -138,3 +138,38 @@ def test_a_zero_for_every_other_node_is_explained():
     known = {f"g{i}": int(i < 3) for i in range(20)}
     with pytest.raises(ValueError, match="0 or no marks a known negative"):
         read_ranked(PATH, known, None, False, Options())
+
+
+def weights_of(save, *texts, name="loss"):
+    paths = [save(f"known{place}.csv", text) for place, text in enumerate(texts)]
+    job = read_ranked(PATH, paths, None, False, Options(), weights=name)
+    return dict(zip(job.nodes[job.labels == 1], job.known_weights[job.labels == 1], strict=True))
+
+
+def test_weights_of_two_values_are_no_verdicts(save):
+    assert weights_of(save, table("loss", 1, 2.5, 1, 1)) == {"g1": 1, "g2": 2.5, "g3": 1, "g4": 1}
+
+
+@pytest.mark.parametrize("name", ["score", 2])
+def test_a_confirmed_node_gets_the_median_weight_and_not_its_score(save, name):
+    found = weights_of(save, table("score", 10, 20, 90), REVIEW.format("yes", "no"), name=name)
+    assert found == {"g1": 10, "g2": 20, "g3": 90, "g7": 20}
+
+
+def test_a_negative_needs_no_weight(save):
+    assert weights_of(save, "gene,label,loss\ng1,yes,4\ng2,no,\n") == {"g1": 4}
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        (table("loss", 3, 0), "row 3: a weight of 0"),
+        (table("loss", 3, ""), "row 3: the weight '' is not a number"),
+        (table("loss", 3, -2), "row 3: the weight '-2'"),
+        ("gene,loss\ng1,3\ng1,4\n", "row 2: this node has another weight"),
+        (table("year", 2019, 2020, 2021), "--known-weights names 'loss'"),
+    ],
+)
+def test_bad_weights(save, text, message):
+    with pytest.raises(ValueError, match=message):
+        weights_of(save, text)

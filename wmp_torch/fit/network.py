@@ -1,6 +1,7 @@
 """The small networks that were trained beforehand: dense layers with SiLU between them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def run_layers(layers: Layers, values: np.ndarray) -> np.ndarray:
     return np.einsum("oi,i->o", weight, values) + bias
 
 
-def as_stored(layers: Layers) -> dict[str, np.ndarray]:
+def as_stored(layers: Layers) -> dict[str, Any]:
     arrays = {}
     for number, (weight, bias) in enumerate(layers):
         arrays[f"weight{number}"] = weight.astype(np.float16)

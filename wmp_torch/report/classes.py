@@ -48,7 +48,7 @@ def describe_classes(result: Result) -> Row:
         "suggested": [
             _choices(nodes[row], proba[row], np.argsort(-proba[row], kind="stable")[:2], classes) for row in suggested
         ],
-    } | down_the_list([] if rare is None else _lengths(result, rare))
+    } | down_the_list([] if rare is None else rare_class_lengths(result, rare))
     if result.heldout is not None:
         labels = _array(result.heldout.labels)
         beliefs = _array(result.heldout.proba)
@@ -74,7 +74,7 @@ def _choices(node: Any, proba: np.ndarray, shown: Any, classes: list[str]) -> Ro
     return {"node": node, "choices": [(classes[j], proba[j]) for j in shown]}
 
 
-def _lengths(result: Result, rare: int) -> list[Length]:
+def rare_class_lengths(result: Result, rare: int) -> list[Length]:
     """The hidden labels are listed among themselves. Other nodes' scores are means over runs, and vary less."""
     listed = int(result.record.problem.unlabelled.sum())
     if (heldout := result.heldout) is None or not listed or not (heldout.labels == rare).any():

@@ -28,7 +28,7 @@ def known_parts(graph: Graph, known: Known, rows: np.ndarray) -> Iterator[tuple[
     start = (
         known.weights.new_zeros(n).index_copy_(0, known.positives, known.weights).index_fill_(0, known.negatives, -1)
     )
-    starts = (start * start_scale(graph)).cpu().numpy()
+    starts = (start * start_scale(graph.strength)).cpu().numpy()
 
     mass = sp.csr_array((np.ones(len(rows), np.float32), rows, np.arange(len(rows) + 1)), (len(rows), n))
     found = sp.csr_array(mass.shape)

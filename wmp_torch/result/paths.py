@@ -8,7 +8,7 @@ from wmp_torch.graph import Graph
 
 
 class _Front(NamedTuple):
-    """The rising `nodes` at one distance from an end, each with its `cost` and its `parent`'s place in the last front."""
+    """The rising `nodes` at one distance from an end, with their `cost` and their `parent`'s place in the last."""
 
     nodes: np.ndarray
     cost: np.ndarray

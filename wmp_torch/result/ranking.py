@@ -158,15 +158,20 @@ def ranking_of(problem: Problem, weights: Tensor | None, share: float | None) ->
         raise ValueError("every node is known already, so there is nothing to rank")
     remaining = None if share is None else _remaining(problem, len(listed), share)
     fitted = fit_positives(problem, weights)
-    falling, order = fitted.score[listed].sort(descending=True, stable=True)
-    order = listed[order]
-    typical = falling[len(falling) // 2].clone()
+    order = listed[_falling_order(fitted.score[listed])]
+    typical = fitted.score[order[len(order) // 2, None]]
     fitted.score.sub_(typical)
     score = fitted.score.masked_fill(~fitted.known.listed, -math.inf).index_fill_(0, fitted.known.positives, math.inf)
     rank = torch.zeros_like(score, dtype=torch.int64)
     rank[order] = torch.arange(1, len(order) + 1, device=order.device)
     ranking = Ranking(score, order, rank, None, problem, fitted, remaining)
     return ranking if remaining is None else replace(ranking, proba=_probabilities(ranking, remaining))
+
+
+def _falling_order(scores: Tensor) -> Tensor:
+    """By the floats' bits, since torch sorts integers several times faster."""
+    bits = scores.view(torch.int32)
+    return (~(bits ^ (bits >> 31 & 0x7FFFFFFF))).argsort(stable=True)
 
 
 def _remaining(problem: Problem, listed: int, share: float) -> float:

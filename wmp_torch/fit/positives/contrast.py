@@ -36,8 +36,8 @@ def contrast(background: Background, block: Tensor, columns_of: Callable[[Tensor
     difference = (own * share).sum(0)
     without_own = (difference - own * share) / (1 - share).clamp(min=1e-6)
     products = own * without_own
-    moments = torch.stack([(products * share).sum(0), (without_own.square() * share).sum(0)]).cpu().double()
-    inverse = _inverse_variances(variances, *moments, known.count).to(others)
+    gained, squares = torch.stack([(products * share).sum(0), (without_own.square() * share).sum(0)]).cpu().double()
+    inverse = _inverse_variances(variances, gained, squares, known.count).to(others)
 
     slopes = axes @ (difference * inverse)
     scores = slopes.new_empty(len(block))

@@ -10,7 +10,7 @@ from wmp_torch.fit.columns.design import Design
 from wmp_torch.fit.columns.surroundings import degree_in
 from wmp_torch.fit.positives.background import Background
 from wmp_torch.fit.positives.contrast import across_columns, along_each_column, contrast
-from wmp_torch.fit.positives.known import ALL, Known
+from wmp_torch.fit.positives.known import ALL, LANES, Known
 from wmp_torch.fit.positives.links import link_scores
 from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph.edge_types import Relation
@@ -45,13 +45,16 @@ def relation_terms(design: Design, background: Background) -> Iterator[Tensor]:
     else:
         yield contrast(background, nearby)
     degrees = design.degrees
-    yield contrast(background, degrees)
-    yield contrast(background, degrees, across_columns(degrees))
+    straight = background.standardised(contrast(background, degrees))
+    curved = background.standardised(contrast(background, degrees, across_columns(degrees)))
+    yield straight
+    # Curves in these columns could tell how positives were picked by degree, however well the background is matched.
+    yield curved.lerp_(straight, background.by_degree)
 
 
 def _nearby(work: Workspace, known: Known, relation: Relation) -> Iterator[Tensor]:
     """Log-densities over their means, as the walks' are. A neighbour that few share says more."""
-    start = known.lanes()
+    start = known.seen.new_zeros(len(known.listed), LANES).index_copy_(0, known.positives, known.seen)
     degree = degree_in(work, relation.arcs)
     reverse_degree = degree_in(work, relation.reverse)
     along = work.neighbour_sum(start, relation.arcs) / (degree + 1)
@@ -60,7 +63,7 @@ def _nearby(work: Workspace, known: Known, relation: Relation) -> Iterator[Tenso
     back = work.neighbour_sum(halfway, relation.arcs).mul_(norm)
     for density in (along, back):
         density *= known.seen[:, ALL].sum() / known.seen.sum(0).clamp(min=1e-9)
-        table = known.out_of_fold(density)
+        table = known.out_of_fold(density, density.new_empty(len(density)))
         yield table.div_(known.listed.float() @ table / known.listed_by_band.sum() + 1e-12).log1p_()
 
 

@@ -65,15 +65,16 @@ class Known:
         lanes = torch.arange(LANES, device=self.fold.device)
         return self.weights[:, None] * ((lanes != self.fold[:, None]) & (lanes != NEGATIVES))
 
-    def lanes(self) -> Tensor:
-        """[n, lanes], the weight of every node in each lane."""
-        table = self.seen.new_zeros(len(self.listed), LANES).index_copy_(0, self.positives, self.seen)
-        table[self.negatives, NEGATIVES] = 1
-        return table
+    @cached_property
+    def lanes(self) -> tuple[Tensor, Tensor]:
+        """The known nodes of both kinds, and [nodes, lanes] the weight of each in each lane."""
+        cleared = self.seen.new_zeros(len(self.negatives), LANES)
+        cleared[:, NEGATIVES] = 1
+        return torch.cat([self.positives, self.negatives]), torch.cat([self.seen, cleared])
 
-    def out_of_fold(self, by_lane: Tensor) -> Tensor:
-        """[n] from [n, lanes]: at a positive the lane that is blind to it, and elsewhere the lane that sees all."""
-        return by_lane[:, ALL].index_copy(0, self.positives, by_lane[self.positives, self.fold])
+    def out_of_fold(self, by_lane: Tensor, out: Tensor) -> Tensor:
+        """`out` [n] from [n, lanes]: at a positive the lane that is blind to it, and elsewhere that which sees all."""
+        return out.copy_(by_lane[:, ALL]).index_copy_(0, self.positives, by_lane[self.positives, self.fold])
 
     def by_band(self, weights: Tensor, rows: Tensor | slice = slice(None)) -> np.ndarray:
         """The sum of some rows' `weights` in each band of degrees."""

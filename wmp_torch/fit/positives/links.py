@@ -21,7 +21,7 @@ FILE_NAME = "network.npz"
 
 
 class Selection(NamedTuple):
-    """The chances that the known positives are a fair sample of all, or the best or least connected, or lie together."""
+    """The chances that the known positives are a fair sample, the best or least connected, or near each other."""
 
     fair: float
     hubs: float

@@ -18,11 +18,15 @@ _QUANTILES = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
 
 
 def link_statistics(terms: Tensor, known: Known) -> np.ndarray:
-    listed = known.listed / known.listed_by_band.sum()
+    weights = terms.new_empty(5, terms.shape[1])
+    listed, matched, likely, by_central, by_degree = weights
+    listed.copy_(known.listed).div_(known.listed_by_band.sum())
+    matched.copy_(known.matched)
     # The nodes that are likely to be positives, whatever their degrees.
-    likely = terms[_CENTRAL].square().add_(1e-6).mul_(listed)
+    torch.square(terms[_CENTRAL], out=likely).add_(1e-6).mul_(listed)
     likely /= likely.sum()
-    weights = torch.stack([listed, known.matched, likely, listed * terms[_CENTRAL], listed * terms[_DEGREE]])
+    torch.mul(listed, terms[_CENTRAL], out=by_central)
+    torch.mul(listed, terms[_DEGREE], out=by_degree)
     held = terms[:, known.positives]
     held_weights = known.weights / len(known.weights)
     moments = [
