@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import betaincinv
 from torch import Tensor
 
 # The held-out labels must be this many times likelier than under the baseline. By Markov's inequality, chance does
 # that at most once in as many tries.
 _CLEAR = 100
+# An interval's ends, and its middle. Counts are small, so these hold the truth about nine times in ten.
+QUANTILES = np.array([0.04, 0.5, 0.96])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +90,12 @@ def share_error(share: float, count: float) -> float:
     """Agresti and Coull's standard error, which is not 0 when the share is 0 or 1."""
     tempered = (share * count + 2) / (count + 4)
     return math.sqrt(tempered * (1 - tempered) / (count + 4))
+
+
+def share_quantiles(hits: Any, misses: Any, among: float) -> np.ndarray:
+    """The `QUANTILES` of a share under Jeffreys's prior. The nodes `among` which it is wanted are a sample too."""
+    worth = 1 / (1 + (hits + misses) / among)
+    return betaincinv(hits * worth + 0.5, misses * worth + 0.5, QUANTILES)
 
 
 def mean_auc(proba: np.ndarray, labels: np.ndarray) -> float:

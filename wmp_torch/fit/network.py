@@ -1,6 +1,8 @@
 """The small networks that were trained beforehand: dense layers with SiLU between them."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,10 @@ LARGEST_INPUT = 4
 
 def run_layers(layers: Layers, values: np.ndarray) -> np.ndarray:
     for weight, bias in layers[:-1]:
-        values = np.einsum("oi,i->o", weight, values) + bias
+        values = np.einsum("oi,...i->...o", weight, values) + bias
         values *= 0.5 + 0.5 * np.tanh(0.5 * values)
     weight, bias = layers[-1]
-    return np.einsum("oi,i->o", weight, values) + bias
+    return np.einsum("oi,...i->...o", weight, values) + bias
 
 
 def as_stored(layers: Layers) -> dict[str, Any]:
@@ -30,3 +32,9 @@ def as_stored(layers: Layers) -> dict[str, Any]:
 def stored_layers(arrays: Mapping[str, np.ndarray]) -> Layers:
     count = sum(name.startswith("weight") for name in arrays)
     return [(arrays[f"weight{number}"].astype(np.float32), arrays[f"bias{number}"]) for number in range(count)]
+
+
+@cache
+def load_layers(path: Path) -> Layers:
+    with np.load(path, allow_pickle=False) as stored:
+        return stored_layers(stored)

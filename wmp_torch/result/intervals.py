@@ -4,10 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv
 
-# An interval leaves out so much at each end. Counts are small, so it then holds the truth about nine times in ten.
-TAIL = 0.04
+from wmp_torch.fit.metrics import share_quantiles
 
 
 class Interval(NamedTuple):
@@ -21,7 +19,7 @@ class Interval(NamedTuple):
     def of_counts(cls, hits: float, misses: float, among: float = math.inf) -> "Interval":
         """Jeffreys's, for the share `among` so many other nodes. It reaches 0 and 1 where the counts do."""
         estimate = hits / (hits + misses) if hits + misses else 0.5
-        low, high = share_quantiles(hits, misses, among, np.array([TAIL, 1 - TAIL])).tolist()
+        low, _, high = share_quantiles(hits, misses, among).tolist()
         return cls(estimate, min(low, estimate), max(high, estimate))
 
     def with_odds_times(self, factor: float) -> "Interval":
@@ -35,13 +33,11 @@ class Interval(NamedTuple):
         return f"{self.estimate:.0%} ({self.bounds})"
 
 
-def share_quantiles(hits: float, misses: float, among: float, levels: np.ndarray) -> np.ndarray:
-    """Of the share's posterior under Jeffreys's prior. The nodes `among` which it is wanted are a sample too."""
-    worth = 1 / (1 + (hits + misses) / among)
-    return betaincinv(hits * worth + 0.5, misses * worth + 0.5, levels)
+def round_tops(listed: int) -> list[int]:
+    return [top for power in range(1, 10) for top in (10**power, 3 * 10**power) if 2 * top <= listed] or [1]
 
 
 def round_lengths(ranks: np.ndarray, listed: int) -> list[int]:
     """The lengths of list at which to quote a recall: from where enough of the hidden `ranks` fall to measure it."""
-    tops = [top for power in range(1, 10) for top in (10**power, 3 * 10**power) if 2 * top <= listed] or [1]
+    tops = round_tops(listed)
     return [top for top in tops if (ranks <= top).sum() > min(len(ranks) // 10, 2)] or tops[-1:]

@@ -12,10 +12,12 @@ from torch import Tensor
 
 from wmp_torch.fit.positives.pipeline import Ranked, fit_positives, source_gains
 from wmp_torch.fit.positives.places import logistic_for, matched_auc, places_among
+from wmp_torch.fit.positives.recall import Trial
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, as_shares, strongest
+from wmp_torch.result.intervals import round_tops
 from wmp_torch.result.known_nearby import known_parts
 from wmp_torch.result.named_rows import rows_of, with_names
 from wmp_torch.result.naming import Names
@@ -78,8 +80,8 @@ class Ranking:
             held = self.fitted.score[known.positives]
             places = places_among(self.score[self.order].cpu().numpy(), held.cpu().numpy())
         auc = matched_auc(known, known.band[self.order].cpu().numpy(), places)
-        nodes = known.positives.cpu().numpy()
-        return Recovery(nodes, places, len(self.order), auc, self.fitted.selection, self.remaining)
+        trial = Trial(places, len(self.order), len(known.negatives), self.fitted.selection, self.remaining)
+        return Recovery(known.positives.cpu().numpy(), trial, auc)
 
     @cached_property
     @plain_settings
@@ -184,8 +186,9 @@ def _remaining(problem: Problem, listed: int, share: float) -> float:
 
 
 def _probabilities(ranking: Ranking, remaining: float) -> Tensor:
+    """They add up to the recall that is expected of each length of list, as nearly as a logistic curve can."""
     falling = ranking.score[ranking.order].cpu().double().numpy()
-    held = falling[:0] if ranking.heldout is None else falling.take(ranking.heldout.fair_ranks - 1, mode="clip")
-    step = len(falling) // 20_000 + 1
-    slope, offset = logistic_for(falling[step // 2 :: step], held, remaining / len(falling))
+    heldout = ranking.heldout
+    recalls = {} if heldout is None else {top: heldout.recall_interval(top) for top in round_tops(len(falling))}
+    slope, offset = logistic_for(falling, remaining, recalls)
     return (slope * ranking.score + offset).sigmoid_()

@@ -3,21 +3,20 @@
 `benchmarks/train_ranking.py` fits it.
 """
 
-from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 from torch import Tensor
 
-from wmp_torch.fit.network import Layers, run_layers, stored_layers
+from wmp_torch.fit.network import load_layers, run_layers
 from wmp_torch.fit.positives.known import Known
 from wmp_torch.fit.positives.statistics import link_statistics
 from wmp_torch.fit.positives.walks import CLEARED, DEGREES, NEAR, link_terms
 from wmp_torch.fit.workspace import Workspace
 
-FILE_NAME = "network.npz"
+FILE = Path(__file__).with_name("links.npz")
 
 
 class Selection(NamedTuple):
@@ -39,13 +38,7 @@ class LinkScores(NamedTuple):
 
 def link_scores(work: Workspace, known: Known) -> tuple[LinkScores, Selection]:
     terms = link_terms(work, known)
-    weights, logits = np.split(run_layers(_layers(), link_statistics(terms, known)), [len(terms)])
+    weights, logits = np.split(run_layers(load_layers(FILE), link_statistics(terms, known)), [len(terms)])
     part = np.repeat(np.arange(3), [len(NEAR), len(DEGREES), len(CLEARED)])
     by_part = work.tensor(weights * (part == np.arange(3)[:, None]))
     return LinkScores(*by_part @ terms), Selection(*softmax(logits).tolist())
-
-
-@cache
-def _layers() -> Layers:
-    with files(__package__).joinpath(FILE_NAME).open("rb") as file, np.load(file, allow_pickle=False) as stored:
-        return stored_layers(stored)

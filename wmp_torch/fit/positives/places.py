@@ -1,5 +1,7 @@
 """Where hidden positives fall in a list, and the probabilities that follow from that."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
@@ -7,8 +9,9 @@ from scipy.special import expit
 from wmp_torch.fit.positives.known import Known
 
 # The slopes that a probability may have in the score, and the spread of their logarithm before any label is seen.
-_SLOPES = np.geomspace(0.25, 4, 13)
+_SLOPES = np.geomspace(0.1, 4, 25)
 _SLOPE_SPREAD = 0.4
+_RUNS = 2000
 # So many positives tell whether they come higher than chance would put them.
 _MOST_TESTED = 2000
 
@@ -31,17 +34,26 @@ def places_among(falling: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return first + ((last - first) * ((np.arange(len(scores)) * 0.618 + 0.5) % 1)).astype(int) + 1
 
 
-def logistic_for(scores: np.ndarray, held: np.ndarray, share: float) -> tuple[float, float]:
-    """The slope a and offset b under which σ(a·score + b) has the mean `share` over the list's `scores`.
+def logistic_for(falling: np.ndarray, positives: float, recalls: Mapping[int, Sequence[float]]) -> tuple[float, float]:
+    """The slope a and offset b under which σ(a·score + b) adds up to so many `positives` over a list's scores.
 
-    A positive's score then has a density in proportion to that probability, so the `held` ones choose a.
+    For some lengths of list, `recalls` holds an estimate and its two bounds, and those choose a.
     """
+    # Runs of like scores stand for the list. They are short at its top.
+    bounds = np.union1d(np.geomspace(1, len(falling), _RUNS).round().astype(int), [0, *recalls])
+    sizes = np.diff(bounds)
+    scores = np.add.reduceat(falling, bounds[:-1]) / sizes
 
     def offset_for(slope: float) -> float:
         bracket = -slope * scores.max() - 40, -slope * scores.min() + 40
-        return brentq(lambda offset: expit(slope * scores + offset).mean() - share, *bracket, xtol=1e-6)
+        return brentq(lambda offset: expit(slope * scores + offset) @ sizes - positives, *bracket, xtol=1e-6)
 
     offsets = np.array([offset_for(slope) for slope in _SLOPES])
-    likelihood = np.log(expit(_SLOPES[:, None] * held + offsets[:, None]) + 0.01 * share).sum(1)
-    best = (likelihood - 0.5 * (np.log(_SLOPES) / _SLOPE_SPREAD) ** 2).argmax()
+    found = (expit(_SLOPES[:, None] * scores + offsets[:, None]) * sizes).cumsum(1) / positives
+    misfit = (np.log(_SLOPES) / _SLOPE_SPREAD) ** 2
+    for top, (estimate, low, high) in recalls.items():
+        misfit += (
+            (found[:, bounds.searchsorted(top) - 1] - estimate) / ((high - low) / 3 + 0.1 * estimate + 1e-9)
+        ) ** 2
+    best = misfit.argmin()
     return float(_SLOPES[best]), float(offsets[best])

@@ -1,0 +1,62 @@
+"""Make the network that corrects a ranking's recall, by quantile regression on rankings whose truth is known.
+
+    python benchmarks/train_recall.py GRAPHS RICH MULTILABEL
+
+It writes into the package. Run it after train_ranking.py, as it learns from that network's lists.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from ranking_tasks import Task
+from ranking_training import Example, examples_from, save, small_network
+from scipy.special import logit
+
+import wmp_torch as wmp
+from wmp_torch.fit.metrics import QUANTILES
+from wmp_torch.fit.positives.recall import FILE, recall_inputs
+
+_TOPS = 6
+_BATCH = 512
+
+
+def example_of(rng: np.random.Generator, task: Task) -> Example | None:
+    """For a few lengths of list: the plain quantiles, the network's inputs, and the true recall's log-odds."""
+    ranking = wmp.rank(task.graph, task.labels == 1, negatives=task.labels == 0)
+    if ranking.heldout is None:
+        return None
+    places = ranking.rank.numpy()[task.positive & (task.labels < 0)]
+    trial = ranking.heldout.trial._replace(remaining=len(places) if rng.random() < 0.35 else None)
+    tops = np.exp(rng.uniform(np.log(min(3, trial.listed)), np.log(trial.listed), _TOPS)).round()
+    truth = ((places <= tops[:, None]).sum(1) + 0.3) / (len(places) + 0.6)
+    return *recall_inputs(trial, tops), logit(truth)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folders", type=Path, nargs="+", help="of .npz files with `edges` and `y`")
+    parser.add_argument("--graphs", type=int, default=1500)
+    parser.add_argument("--epochs", type=int, default=25)
+    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--examples", type=Path, default=Path("data/recall.pickle"), help="is used again if there")
+    args = parser.parse_args()
+
+    plain, inputs, truth = (part.flatten(0, 1).float() for part in examples_from(example_of, args))
+    levels = torch.tensor(QUANTILES)
+    network, step = small_network(
+        [inputs.shape[1], 48, 48, len(levels)], args.epochs * -(-len(truth) // _BATCH), args.seed
+    )
+    for epoch in range(args.epochs):
+        below = []
+        for batch in torch.randperm(len(truth)).split(_BATCH):
+            error = truth[batch, None] - plain[batch] - network(inputs[batch])
+            step(torch.maximum(levels * error, (levels - 1) * error).mean())
+            below.append(error < 0)
+        print(f"epoch {epoch + 1}: the truth is below each quantile in", torch.cat(below).float().mean(0).numpy())
+    save(network, FILE)
+
+
+if __name__ == "__main__":
+    main()
