@@ -140,14 +140,14 @@ def test_linked_nodes_stand_together_with_their_attributes():
 def test_the_precision_of_a_rare_class_lies_in_its_interval():
     """One column tells the classes apart, and only roughly."""
     held = []
-    for seed in range(3):
+    for seed in range(8):
         rng = np.random.default_rng([seed, 2])
         y = (rng.random(4000) < 0.15).astype(int)
         is_shown = rng.random(4000) < 0.3
         x = rng.normal(size=(4000, 3)) + np.outer(y, [1.2, 0, 0])
         result = wmp.classify(rng.integers(4000, size=(2, 8000)), y, is_shown, x=x)
         found = y[~is_shown][np.argsort(-result.proba[~is_shown, 1].numpy())]
-        for top, precision, recall in rare_class_lengths(result, 1):
+        for top, recall, precision in rare_class_lengths(result, 1):
             held.append(precision.low <= found[:top].mean() <= precision.high)
             held.append(recall.low <= found[:top].sum() / found.sum() <= recall.high)
     assert len(held) > 12 and np.mean(held) >= 0.8

@@ -144,4 +144,4 @@ def test_a_pickle_is_as_large_as_the_docs_say(classes):
     edge_index, y = villages(classes * 8, 25, classes)
     result = wmp.classify(edge_index, shown(y, 0.1))
     beside_the_graph = len(pickle.dumps(result)) - len(pickle.dumps(result.graph))
-    assert beside_the_graph < 20 * result.proba.nbytes + 300_000
+    assert beside_the_graph < 15 * result.proba.nbytes + 250_000 * classes

@@ -12,7 +12,7 @@ from wmp_torch.fit.positives import contrast
 from wmp_torch.fit.positives.background import Background
 from wmp_torch.fit.positives.blend import Rows, weigh
 from wmp_torch.fit.positives.known import Known
-from wmp_torch.fit.positives.places import matched_auc
+from wmp_torch.fit.positives.places import matched_auc, ties_among
 from wmp_torch.fit.positives.walks import ALPHA, TERMS, link_terms, steps_on
 from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
 from wmp_torch.fit.workspace import Workspace
@@ -75,7 +75,7 @@ def test_a_contrast_is_fisher_s_discriminant_without_each_positive(case, monkeyp
 def test_with_many_positives_the_blend_is_a_logistic_regression():
     rng = np.random.default_rng(0)
     is_positive = np.arange(22_000) < 2000
-    terms = rng.normal(size=(3, 22_000)) + np.outer([0.6, 1.2, 0], is_positive)
+    terms = rng.normal(size=(3, 22_000)) + np.outer([0.6, 1.2, 0.3], is_positive)
     found = weigh(Rows(terms, is_positive, np.where(is_positive, 1, 1 / 20_000), np.zeros(22_000)))
     np.testing.assert_allclose(found, LogisticRegression(C=np.inf).fit(terms.T, is_positive).coef_[0], atol=0.03)
 
@@ -83,11 +83,11 @@ def test_with_many_positives_the_blend_is_a_logistic_regression():
 def test_the_matched_auc_counts_pairs(case):
     known = case[2]
     bands = np.random.default_rng(0).permutation(known.band[known.listed].numpy())
-    places = np.array([1, 76, 30, 30, 8])
-    behind = [
-        known.matches[known.band[node], bands[place - 1 :]].sum() for node, place in zip(POSITIVES, places, strict=True)
-    ]
-    assert matched_auc(known, bands, places) == pytest.approx(np.mean(behind))
+    falling = np.arange(75.0)[::-1] // 3
+    scores = np.array([30, -1, 12, 12, 0.5])
+    pairs = (scores[:, None] > falling) + (scores[:, None] == falling) / 2
+    expected = (pairs * known.matches[known.band[POSITIVES]][:, bands]).sum(1).mean()
+    assert matched_auc(known, bands, ties_among(falling, scores)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("count", [5, 20, 100])
@@ -95,6 +95,6 @@ def test_an_interval_holds_a_share_nine_times_in_ten(count):
     shares = np.linspace(0.01, 0.99, 99)
     held = np.zeros(99)
     for hits in range(count + 1):
-        _, low, high = Interval.of_counts(hits, count - hits)
+        _, low, high = Interval.of_counts(hits, count - hits).around(hits / count)
         held += binom.pmf(hits, count, shares) * ((low <= shares) & (shares <= high))
     assert 0.9 <= held.mean() <= 0.95

@@ -90,7 +90,7 @@ def rare_class_lengths(result: Result, rare: int) -> list[Length]:
     lengths = []
     for top in round_lengths(places[is_rare], listed):
         hits, misses = (int((places[side] <= top).sum()) for side in (is_rare, ~is_rare))
-        recall = Interval.of_counts(hits, int(is_rare.sum()) - hits, among=remaining)
+        recall = Interval.of_counts(hits, int(is_rare.sum()) - hits, among=remaining).around(hits / is_rare.sum())
         precision = Interval.of_counts(hits, misses, among=top).with_odds_times(odds)
         lengths.append(Length(top, Interval(*(min(share, top / remaining) for share in recall)), precision))
     return lengths

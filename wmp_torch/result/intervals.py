@@ -17,10 +17,12 @@ class Interval(NamedTuple):
 
     @classmethod
     def of_counts(cls, hits: float, misses: float, among: float = math.inf) -> "Interval":
-        """Jeffreys's, for the share `among` so many other nodes. It reaches 0 and 1 where the counts do."""
-        estimate = hits / (hits + misses) if hits + misses else 0.5
-        low, _, high = share_quantiles(hits, misses, among).tolist()
-        return cls(estimate, min(low, estimate), max(high, estimate))
+        """Jeffreys's, for the share `among` so many other nodes."""
+        low, middle, high = share_quantiles(hits, misses, among).tolist()
+        return cls(middle, low, high)
+
+    def around(self, estimate: float) -> "Interval":
+        return Interval(estimate, min(self.low, estimate), max(self.high, estimate))
 
     def with_odds_times(self, factor: float) -> "Interval":
         return Interval(*(share * factor / (share * factor + 1 - share) for share in self))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.positives.pipeline import Ranked, fit_positives, source_gains
-from wmp_torch.fit.positives.places import logistic_for, matched_auc, places_among
+from wmp_torch.fit.positives.places import curve_for, matched_auc, places_of, ties_among
 from wmp_torch.fit.positives.recall import Trial
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
@@ -75,12 +75,11 @@ class Ranking:
         known = self.fitted.known
         if len(known.positives) < 2:
             return None
-        places = self.fitted.places
-        if places is None:
+        if (ties := self.fitted.ties) is None:
             held = self.fitted.score[known.positives]
-            places = places_among(self.score[self.order].cpu().numpy(), held.cpu().numpy())
-        auc = matched_auc(known, known.band[self.order].cpu().numpy(), places)
-        trial = Trial(places, len(self.order), len(known.negatives), self.fitted.selection, self.remaining)
+            ties = ties_among(self.score[self.order].cpu().numpy(), held.cpu().numpy())
+        auc = matched_auc(known, known.band[self.order].cpu().numpy(), ties)
+        trial = Trial(places_of(ties), len(self.order), len(known.negatives), self.fitted.selection, self.remaining)
         return Recovery(known.positives.cpu().numpy(), trial, auc)
 
     @cached_property
@@ -190,5 +189,5 @@ def _probabilities(ranking: Ranking, remaining: float) -> Tensor:
     falling = ranking.score[ranking.order].cpu().double().numpy()
     heldout = ranking.heldout
     recalls = {} if heldout is None else {top: heldout.recall_interval(top) for top in round_tops(len(falling))}
-    slope, offset = logistic_for(falling, remaining, recalls)
-    return (slope * ranking.score + offset).sigmoid_()
+    ceiling, slope, offset = curve_for(falling, remaining, recalls)
+    return (slope * ranking.score + offset).sigmoid_().mul_(ceiling).index_fill_(0, ranking.positives, 1)

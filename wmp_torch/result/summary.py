@@ -169,7 +169,7 @@ def recall_intervals(heldout: Heldout) -> dict[int, Interval]:
     """For each class that has a held-out label."""
     counts = heldout.labels.bincount(minlength=len(heldout.recall)).tolist()
     return {
-        label: Interval.of_counts(round(recall * count), round((1 - recall) * count))
+        label: Interval.of_counts(round(recall * count), round((1 - recall) * count)).around(recall)
         for label, (recall, count) in enumerate(zip(heldout.recall.tolist(), counts, strict=True))
         if count
     }

@@ -13,7 +13,7 @@ from wmp_torch.fit.problem import Features
 from wmp_torch.result.naming import Names, cell_text, number_text
 
 MOST_ROWS = 500
-# Two numbers are alike if no more than this share of the nodes lies between them.
+# Two numbers are alike if no more than this share of the others lies between them.
 _ALIKE = 0.12
 # In nats: how much likelier the group's values must be if those like the node's are commoner in it.
 _PLAIN = 2.0
@@ -90,7 +90,7 @@ def _marks(block: np.ndarray, comparison: Comparison, is_category: np.ndarray) -
     values = torch.from_numpy(block).T.contiguous()
     is_gap = values.isnan()
     filled = values.masked_fill(is_gap, torch.inf)
-    rising = filled[:, bounds[0] :].sort().values
+    rising = filled[:, bounds[1] :].sort().values
     quantile = (torch.searchsorted(rising, filled) + torch.searchsorted(rising, filled, right=True)) / (
         2 * rising.shape[1]
     )
@@ -112,5 +112,5 @@ def _marks(block: np.ndarray, comparison: Comparison, is_category: np.ndarray) -
     for row, by_column in enumerate(evidence.T):
         best = np.argsort(-by_column, kind="stable")[:_MOST_NAMED]
         # Beside a plain mark, a far weaker one is no reason.
-        plain = best[by_column[best] > max(_PLAIN, by_column.max(initial=0) / 4)]
+        plain = best[by_column[best] > max(_PLAIN, by_column.max(initial=0) / 10)]
         yield [_Mark(column, float(block[row, column]), float(typical[column])) for column in plain.tolist()]

@@ -51,10 +51,11 @@ def weigh(rows: Rows) -> np.ndarray:
     hessian += np.diag(spread**-2)
     explained = np.einsum("at,at->t", hessian[:3, 3:], np.linalg.solve(hessian[:3, :3], hessian[:3, 3:]))
     information = hessian.diagonal()[3:] - explained
-    # Laplace's approximation. Useless scores lean against the positives that were left out of them.
+    # Laplace's approximation.
     evidence = (gradient[3:].clip(max=0) ** 2 / information - np.log(information * _USEFUL_SPREAD**2)) / 2
     spread[3:] = _USELESS_SPREAD + _USEFUL_SPREAD * expit(evidence + _DOUBT)
-    return _posterior_mode(columns, rows.is_positive, weights, mean, spread, point)[2:]
+    # Useless scores lean against the positives that were left out of them, and must not earn a negative weight.
+    return _posterior_mode(columns, rows.is_positive, weights, mean, spread, point)[2:].clip(min=0)
 
 
 def log_loss(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> float:

@@ -14,9 +14,9 @@ from wmp_torch.fit.chunks import chunk_rows
 from wmp_torch.fit.positives.background import Background
 
 # In units of the mean variance along an axis, weighted by that variance.
-_PENALTIES = torch.logspace(-1.5, 1.5, 7, dtype=torch.float64, device="cpu")
-_PENALTY_PRIOR = -(_PENALTIES.log10() ** 2)
-_ALONG_COLUMNS = (0.8, 2.0)
+_PENALTIES = torch.logspace(-3.5, 1.5, 11, dtype=torch.float64, device="cpu")
+_PENALTY_PRIOR = -0.3 * _PENALTIES.log10() ** 2
+_ALONG_COLUMNS = (0.8, 2.0, 4.0)
 _ACROSS_COLUMNS = torch.logspace(-0.1, 0.6, 96, dtype=torch.float32, device="cpu")
 
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.columns.design import Design
-from wmp_torch.fit.columns.surroundings import degree_in
+from wmp_torch.fit.columns.surroundings import degree_in, mean_around
+from wmp_torch.fit.learners.ridge import standardised
 from wmp_torch.fit.positives.background import Background
 from wmp_torch.fit.positives.contrast import across_columns, along_each_column, contrast
 from wmp_torch.fit.positives.known import ALL, LANES, Known
@@ -75,7 +76,13 @@ def feature_terms(design: Design, background: Background) -> Iterator[Tensor]:
         yield contrast(background, own)
         yield contrast(background, diffused)
         yield contrast(background, torch.cat([own.half(), *around], dim=1))
-    if design.table is not None and design.table.scaled.shape[1] <= _FEW_COLUMNS:
-        scaled = design.table.scaled
-        yield contrast(background, scaled, along_each_column(scaled))
-        yield contrast(background, scaled, across_columns(scaled))
+    if design.table is None or design.table.scaled.shape[1] > _FEW_COLUMNS:
+        return
+    work = design.work
+    own = design.table.scaled
+    further_out = standardised(work, "further out", design.around_for_trees.float())
+    yield contrast(background, torch.cat([own, further_out], dim=1))
+    with_around = standardised(work, "around", torch.cat([own, mean_around(work, own), design.degrees / 2], dim=1))
+    for block in (own, with_around):
+        yield contrast(background, block, along_each_column(block))
+        yield contrast(background, block, across_columns(block))

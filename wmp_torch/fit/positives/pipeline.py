@@ -13,7 +13,7 @@ from wmp_torch.fit.positives.blend import Rows, log_loss, weigh
 from wmp_torch.fit.positives.evidence import feature_terms, other_links, relation_terms
 from wmp_torch.fit.positives.known import FOLDS, Known
 from wmp_torch.fit.positives.links import Selection, link_scores
-from wmp_torch.fit.positives.places import places_among
+from wmp_torch.fit.positives.places import ties_among
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.workspace import Workspace
 
@@ -23,14 +23,14 @@ class Ranked(NamedTuple):
     Attributes:
         score: [n] log-odds. A positive's come from walks and fits that are blind to it.
         parts: each source's part [n] of them.
-        places: where each positive would have been listed, if its score alone does not tell.
+        ties: where each positive would have been listed, as `ties_among` gives it, if its score alone does not tell.
     """
 
     known: Known
     score: Tensor
     parts: dict[str, Tensor]
     selection: Selection
-    places: np.ndarray | None = None
+    ties: np.ndarray | None = None
 
 
 def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
@@ -61,7 +61,7 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
     for (name, term), weight in zip(named, others, strict=True):
         parts[name] = parts.get(name, 0) + term * weight
     score = torch.stack(list(parts.values())).sum(0)
-    return Ranked(known, score, parts, selection, _cross_fitted_places(work, known, rows, terms))
+    return Ranked(known, score, parts, selection, _cross_fitted_ties(work, known, rows, terms))
 
 
 def _rows(work: Workspace, background: Background, terms: Tensor) -> Rows:
@@ -75,18 +75,18 @@ def _rows(work: Workspace, background: Background, terms: Tensor) -> Rows:
     return Rows(table[:-2], np.arange(len(nodes)) < len(known.positives), *table[-2:])
 
 
-def _cross_fitted_places(work: Workspace, known: Known, rows: Rows, terms: Tensor) -> np.ndarray:
+def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor) -> np.ndarray:
     """Each blend has a scale of its own, so a positive's place is found in the list of a blend that never saw it."""
     fold = work.to_host(known.fold)
-    places = np.zeros(len(fold), np.int64)
+    ties = np.zeros((2, len(fold)), np.int64)
     for number in range(min(FOLDS, len(fold))):
         hidden = np.flatnonzero(fold == number)
         weights = rows.weights.copy()
         weights[hidden] = 0
         scores = work.tensor(weigh(rows._replace(weights=weights)), terms.dtype) @ terms
         rising = np.sort(work.to_host(scores[known.listed]))
-        places[hidden] = places_among(rising[::-1], work.to_host(scores[known.positives])[hidden])
-    return places
+        ties[:, hidden] = ties_among(rising[::-1], work.to_host(scores[known.positives])[hidden])
+    return ties
 
 
 def source_gains(problem: Problem, ranked: Ranked) -> dict[str, float]:

@@ -1,59 +1,86 @@
 """Where hidden positives fall in a list, and the probabilities that follow from that."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from wmp_torch.fit.positives.known import Known
+from wmp_torch.fit.profile import GOLDEN
 
 # The slopes that a probability may have in the score, and the spread of their logarithm before any label is seen.
-_SLOPES = np.geomspace(0.1, 4, 25)
+_SLOPES = np.geomspace(0.15, 4, 10)
 _SLOPE_SPREAD = 0.4
-_RUNS = 2000
+# How far its ceiling may lie above the positives' share, of the way to 1.
+_HEADROOMS = (0.2, 0.45, 0.65, 0.8, 0.9, 0.95, 0.99, 1)
+_RUNS = 500
+# Scores count as equal within this share of their spread, as leaving a positive out moves its own a little.
+_TIED = 0.03
 # So many positives tell whether they come higher than chance would put them.
 _MOST_TESTED = 2000
 
 
-def matched_auc(known: Known, bands: np.ndarray, places: np.ndarray) -> float:
+def ties_among(falling: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """[2, scores]: how many of a list's `falling` scores lie above each, and how many above or level with it."""
+    slack = _TIED * falling.std() + 1e-5
+    return np.searchsorted(-falling, [-scores - slack, -scores + slack])
+
+
+def places_of(ties: np.ndarray) -> np.ndarray:
+    """From 1, and spread evenly among equals."""
+    first, last = ties
+    return first + ((last - first) * ((np.arange(len(first)) * GOLDEN + 0.5) % 1)).astype(int) + 1
+
+
+def matched_auc(known: Known, bands: np.ndarray, ties: np.ndarray) -> float:
     """The chance that a positive comes before a listed node of its own degree. `bands` are those of the list."""
-    tested = np.argsort(places)[:: len(places) // _MOST_TESTED + 1]
+    tested = slice(None, None, ties.shape[1] // _MOST_TESTED + 1)
+    cuts, cut_of = np.unique(ties[:, tested], return_inverse=True)
     width = len(known.listed_by_band)
-    # A node's stretch is the number of tested positives that come before it.
-    stretch = np.searchsorted(places[tested], np.arange(1, len(bands) + 1), "right")
-    counts = np.bincount(stretch * width + bands, minlength=(len(tested) + 1) * width)
-    ahead = counts.reshape(-1, width).cumsum(0)[:-1]
+    stretch = np.searchsorted(cuts, np.arange(len(bands)), "right")
+    counts = np.bincount(stretch * width + bands, minlength=(len(cuts) + 1) * width)
+    ahead = counts.reshape(-1, width).cumsum(0)[cut_of].mean(0)
     matches = known.matches[known.band[known.positives].cpu().numpy()[tested]]
     return 1 - float((ahead * matches).sum(1).mean())
 
 
-def places_among(falling: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The places, from 1, of some `scores` in a list of `falling` ones. They are spread evenly among equals."""
-    first, last = (np.searchsorted(-falling, -scores + slack) for slack in (-1e-5, 1e-5))
-    return first + ((last - first) * ((np.arange(len(scores)) * 0.618 + 0.5) % 1)).astype(int) + 1
+class Curve(NamedTuple):
+    """A probability is `ceiling`·σ(`slope`·score + `offset`). Even the best evidence may leave a doubt."""
+
+    ceiling: float
+    slope: float
+    offset: float
 
 
-def logistic_for(falling: np.ndarray, positives: float, recalls: Mapping[int, Sequence[float]]) -> tuple[float, float]:
-    """The slope a and offset b under which σ(a·score + b) adds up to so many `positives` over a list's scores.
+def curve_for(falling: np.ndarray, positives: float, recalls: Mapping[int, Sequence[float]]) -> Curve:
+    """The one that adds up to so many `positives` over a list's scores.
 
-    For some lengths of list, `recalls` holds an estimate and its two bounds, and those choose a.
+    For some lengths of list, `recalls` holds an estimate and its two bounds, and those choose its shape.
     """
     # Runs of like scores stand for the list. They are short at its top.
     bounds = np.union1d(np.geomspace(1, len(falling), _RUNS).round().astype(int), [0, *recalls])
     sizes = np.diff(bounds)
     scores = np.add.reduceat(falling, bounds[:-1]) / sizes
+    share = positives / len(falling)
 
-    def offset_for(slope: float) -> float:
+    def fitted(headroom: float, slope: float) -> tuple[Curve, np.ndarray]:
+        """With its recall at the end of each run."""
+        ceiling = share + headroom * (1 - share)
+
+        def found(offset: float) -> np.ndarray:
+            return expit(slope * scores + offset) * sizes * (ceiling / positives)
+
         bracket = -slope * scores.max() - 40, -slope * scores.min() + 40
-        return brentq(lambda offset: expit(slope * scores + offset) @ sizes - positives, *bracket, xtol=1e-6)
+        offset = brentq(lambda offset: found(offset).sum() - 1, *bracket, xtol=1e-6)
+        return Curve(ceiling, slope, offset), found(offset).cumsum()
 
-    offsets = np.array([offset_for(slope) for slope in _SLOPES])
-    found = (expit(_SLOPES[:, None] * scores + offsets[:, None]) * sizes).cumsum(1) / positives
-    misfit = (np.log(_SLOPES) / _SLOPE_SPREAD) ** 2
+    shapes = np.array(list(product(_HEADROOMS, _SLOPES)))
+    recall = np.array([fitted(*shape)[1] for shape in shapes])
+    misfit = (np.log(shapes[:, 1]) / _SLOPE_SPREAD) ** 2
     for top, (estimate, low, high) in recalls.items():
-        misfit += (
-            (found[:, bounds.searchsorted(top) - 1] - estimate) / ((high - low) / 3 + 0.1 * estimate + 1e-9)
-        ) ** 2
-    best = misfit.argmin()
-    return float(_SLOPES[best]), float(offsets[best])
+        error = (high - low) / 4 + 0.05 * estimate + 1e-9
+        misfit += ((recall[:, bounds.searchsorted(top) - 1] - estimate) / error) ** 2
+    return fitted(*softmax(-misfit / 2) @ shapes)[0]
