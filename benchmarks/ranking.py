@@ -24,13 +24,14 @@ import wmp_torch as wmp
 
 
 class Draw(NamedTuple):
-    """Average precisions; the share of the quoted intervals of recall that hold the truth, and their mean width."""
+    """Average precisions; and of the quoted recalls, how many intervals hold the truth, their width, and the excess."""
 
     ours: float
     pagerank: float
     by_degree: float
     held: float
     width: float
+    excess: float
 
 
 def measure(graph: wmp.Graph, matrix: sp.csr_matrix, y: np.ndarray, label: int, known: np.ndarray) -> Draw:
@@ -42,10 +43,10 @@ def measure(graph: wmp.Graph, matrix: sp.csr_matrix, y: np.ndarray, label: int, 
     precisions = [average_precision_score(positive, score[judged]) for score in scores]
     tops = ranking.heldout.lengths
     truth = (ranking.rank.numpy()[judged[positive], None] <= tops).mean(0)
-    _, low, high = np.transpose([ranking.heldout.recall_interval(top) for top in tops])
+    stated, low, high = np.transpose([ranking.heldout.recall_interval(top) for top in tops])
     # They are quoted in whole percent.
     held = (low - 0.005 <= truth) & (truth <= high + 0.005)
-    return Draw(*100 * np.array([*precisions, held.mean(), (high - low).mean()]))
+    return Draw(*100 * np.array([*precisions, held.mean(), (high - low).mean(), (stated - truth).mean()]))
 
 
 def time_over_classify(graph: wmp.Graph, y: np.ndarray, label: int, known: np.ndarray) -> float:
@@ -98,7 +99,7 @@ def main() -> None:
                         ratio = time_over_classify(data["graph"], y, label, known)
                 mean = Draw(*np.mean(draws, axis=0))
                 peer = max(mean.pagerank, mean.by_degree)
-                means.append([mean.ours, peer, mean.ours - peer, mean.held, mean.width])
+                means.append([mean.ours, peer, mean.ours - peer, mean.held, mean.width, mean.excess])
             rows.append(means)
             gains = " | ".join(f"{gain:+.1f}" for _, _, gain, *_ in means)
             print(
@@ -106,10 +107,11 @@ def main() -> None:
                 flush=True,
             )
 
-    ours, peer, gain, held, width = np.mean(rows, axis=0).T
+    ours, peer, gain, held, width, excess = np.mean(rows, axis=0).T
     print(f"| **mean** | | **{ours[0]:.1f}** | **{peer[0]:.1f}** | {' | '.join(f'**{one:+.1f}**' for one in gain)} | |")
     print(f"| intervals of recall that hold the truth, % | | | | {' | '.join(f'{one:.0f}' for one in held)} | |")
     print(f"| their mean width, points | | | | {' | '.join(f'{one:.0f}' for one in width)} | |")
+    print(f"| the estimate less the truth | | | | {' | '.join(f'{one:+.0f}' for one in excess)} | |")
 
 
 if __name__ == "__main__":

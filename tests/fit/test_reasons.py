@@ -92,9 +92,7 @@ def test_a_path_has_its_directions_and_signs():
 def test_nodes_of_another_type_go_by_their_own_numbers():
     data = HeteroData()
     data["account", "uses", "device"].edge_index = torch.stack([torch.arange(40), torch.arange(40) // 4])
-    assert (
-        wmp.rank(data, {"account": [8, 9]}).explain(10).reasons[0].startswith("shares device 2 with known 8, known 9")
-    )
+    assert wmp.rank(data, {"account": [8, 9]}).explain(10).reasons[0].startswith("shares device 2 with known 8, 9")
 
 
 def test_a_lone_guess_is_listed_with_its_own_class():

@@ -30,6 +30,9 @@ class Length(NamedTuple):
 def describe_ranking(ranking: Ranking) -> Row:
     rows = ranking.order[:LISTED_NODES].cpu().numpy()
     values = [f"{ranking.score[row]:.1f}" if ranking.proba is None else f"{ranking.proba[row]:.0%}" for row in rows]
+    if ranking.table is not None and "label" in ranking.table:
+        verdicts = ranking.table["label"].fillna("")
+        values = [value + (verdict and f", {verdict}") for value, verdict in zip(values, verdicts, strict=False)]
     explanations = ranking.explain_rows(rows, MOST_NAMED)
     lengths = []
     if (heldout := ranking.heldout) is not None:

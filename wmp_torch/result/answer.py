@@ -201,7 +201,7 @@ class Result:
         problem = self.record.problem
         classes = self.classes or range(self.proba.shape[1])
         names = Names(problem.graph, self.ids)
-        reasons = Reasons(names, problem.x, problem.backend, lambda node, label: f"{node} ({classes[label]})")
+        reasons = Reasons(names, problem.x, problem.backend, classes)
         answered = self.reached | self.given
         for label in np.unique(labels).tolist():
             places = np.flatnonzero(labels == label)

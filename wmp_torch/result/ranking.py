@@ -115,7 +115,7 @@ class Ranking:
             for nearby, sources in zip(known_parts(self.graph, known, rows), shares, strict=True)
         ]
         names = Names(self.graph, self.ids)
-        reasons = Reasons(names, self.problem.x, self.problem.backend, lambda node, _: f"known {node}")
+        reasons = Reasons(names, self.problem.x, self.problem.backend, classes=None)
         reasons.add_to(explanations, comparison)
         return explanations
 

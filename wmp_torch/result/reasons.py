@@ -1,9 +1,10 @@
 """An explanation in words that a reader can check: paths to known nodes, columns with values, and numbers of links."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
+from typing import Any
 
 from wmp_torch.fit.problem import Features
 from wmp_torch.result.explain import Explanation, Influence
@@ -37,12 +38,12 @@ _VAGUE = {
 
 @dataclass(frozen=True)
 class Reasons:
-    """`title` gives the words for a known node, from its name and its class."""
+    """Known nodes go with the names of their `classes`, or in a ranking, which has None, as known."""
 
     names: Names
     x: Features | None
     backend: str
-    title: Callable[[str, int], str]
+    classes: Sequence[Any] | None
 
     def add_to(self, explanations: Sequence[Explanation], comparison: Comparison) -> None:
         """One for each of the `comparison`'s rows, whose labels are still rows and numbers."""
@@ -65,17 +66,21 @@ class Reasons:
         return Paths(self.names.graph)
 
     def _of_paths(self, row: int, influences: Sequence[Influence]) -> list[str]:
-        """Known nodes that are reached through the same nodes share a phrase."""
+        """Known nodes that are reached through the same nodes share a phrase, and one behind another is left out."""
         by_way: dict[tuple[int, ...], list[Influence]] = {}
         for one in influences:
             if one.weight > 0 and one.node != row:
                 by_way.setdefault(tuple(self._paths.between(row, one.node)[:-1]), []).append(one)
-        return [self._phrase(way, ends) for way, ends in by_way.items()]
+        named = {one.node for ends in by_way.values() for one in ends}
+        return [self._phrase(way, ends) for way, ends in by_way.items() if named.isdisjoint(way)]
 
     def _phrase(self, way: tuple[int, ...], ends: list[Influence]) -> str:
         """`way` leads from the node up to the `ends`."""
         names = self.names
-        known = ", ".join(self.title(names.node(one.node), one.label) for one in ends)
+        if self.classes is None:
+            known = "known " + ", ".join(names.node(one.node) for one in ends)
+        else:
+            known = ", ".join(f"{names.node(one.node)} ({self.classes[one.label]})" for one in ends)
         if len(way) > _MOST_STEPS:
             return f"{len(way)} steps from {known}"
         through = ", ".join(map(names.node, way[1:]))

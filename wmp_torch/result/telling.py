@@ -104,13 +104,17 @@ def _marks(block: np.ndarray, comparison: Comparison, is_category: np.ndarray) -
 
     found = count_alike(members)
     expected = (count_alike(others) + 1) / (others.shape[1] + 1) * members.shape[1]
-    typical = (
-        torch.cat([values[:, bounds[1] :], values.new_full((len(values), 1), torch.nan)], 1).nanmedian(1).values.numpy()
-    )
-    is_unusual = is_category[:, None] | (typical[:, None] != block[: bounds[0]].T)
-    evidence = kl_div(found, expected) * ((found > 1.25 * expected) & is_unusual)
+    typical = _medians(values[:, bounds[1] :])
+    is_number = ~(is_category[:, None] | is_gap[:, : bounds[0]].numpy())
+    is_usual = is_number & (abs(own.numpy() - 0.5) < 2 * _ALIKE)
+    evidence = kl_div(found, expected) * ((found > 1.25 * expected) & ~is_usual)
     for row, by_column in enumerate(evidence.T):
         best = np.argsort(-by_column, kind="stable")[:_MOST_NAMED]
         # Beside a plain mark, a far weaker one is no reason.
         plain = best[by_column[best] > max(_PLAIN, by_column.max(initial=0) / 10)]
         yield [_Mark(column, float(block[row, column]), float(typical[column])) for column in plain.tolist()]
+
+
+def _medians(values: Tensor) -> np.ndarray:
+    """Of each row's numbers, and NaN where it has none."""
+    return torch.nn.functional.pad(values, (0, 1), value=torch.nan).nanmedian(1).values.numpy()

@@ -17,6 +17,9 @@ from wmp_torch.fit.positives.places import ties_among
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.workspace import Workspace
 
+# In spreads of a term.
+_LINEAR_RANGE = 3
+
 
 class Ranked(NamedTuple):
     """
@@ -53,7 +56,7 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
         "direction and types": relation_terms(design, background),
         "features": feature_terms(design, background),
     }
-    named = [(name, background.standardised(term)) for name, terms in sources.items() for term in terms]
+    named = [(name, _tempered(background.standardised(term))) for name, terms in sources.items() for term in terms]
     terms = torch.stack([by_links, *(term for _, term in named)])
     rows = _rows(work, background, terms)
     links_weight, *others = weigh(rows).tolist()
@@ -62,6 +65,11 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
         parts[name] = parts.get(name, 0) + term * weight
     score = torch.stack(list(parts.values())).sum(0)
     return Ranked(known, score, parts, selection, _cross_fitted_ties(work, known, rows, terms))
+
+
+def _tempered(term: Tensor) -> Tensor:
+    """A node that lies far out on one term must not outweigh all else."""
+    return term.div_(_LINEAR_RANGE).asinh_().mul_(_LINEAR_RANGE)
 
 
 def _rows(work: Workspace, background: Background, terms: Tensor) -> Rows:
