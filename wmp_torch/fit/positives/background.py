@@ -43,6 +43,14 @@ class Background:
             )
         return cls(known, by_degree, rows, weights, even)
 
+    def support(self) -> Tensor:
+        """[n] from 0 to 1, how well each node's degree is represented here.
+
+        What positives of one degree show about numbers of links does not hold at other degrees.
+        """
+        relative = self.known.matched_by_band * self.known.listed_by_band.sum()
+        return self.known.at_nodes((1 + self.by_degree * (relative - 1)).clip(max=1))
+
     def standardised(self, term: Tensor) -> Tensor:
         """[n] with a mean of 0 and a spread of 1 here. As far as `by_degree` says, no degree gains from it."""
         known = self.known

@@ -23,34 +23,30 @@ _FEW_RELATIONS = 4
 _FEW_COLUMNS = 64
 
 
-def other_links(work: Workspace, known: Known) -> Iterator[Tensor]:
-    """Walks along each type of edge alone, and without weights. A useless type or weight then cannot drown the rest."""
+def other_walks(work: Workspace, background: Background) -> Iterator[Tensor]:
+    """Walks along each type of edge alone, and without weights, so that a useless type or weight cannot drown the rest.
+
+    Then the positives one step along each relation, and along and back.
+    """
     graph = work.graph
     variants = list(graph.by_type) if 1 < graph.type_count <= _FEW_TYPES else []
     if graph.weight is not None:
         variants.append(graph.with_weight(None))
     for variant in variants:
-        scores = link_scores(replace(work, graph=variant), known)[0]
+        scores = link_scores(replace(work, graph=variant), background.known)[0]
         yield scores.near + scores.cleared
-
-
-def relation_terms(design: Design, background: Background) -> Iterator[Tensor]:
-    """The positives one step along each relation, and along and back; and the numbers of links in each."""
-    work = design.work
-    relations = work.graph.relations
-    if not relations:
-        return
-    nearby = torch.stack([term for relation in relations for term in _nearby(work, background.known, relation)], dim=1)
-    if len(relations) <= _FEW_RELATIONS:
-        yield from nearby.T
+    nearby = [term for relation in graph.relations for term in _nearby(work, background.known, relation)]
+    if len(graph.relations) <= _FEW_RELATIONS:
+        yield from nearby
     else:
-        yield contrast(background, nearby)
-    degrees = design.degrees
-    straight = background.standardised(contrast(background, degrees))
-    curved = background.standardised(contrast(background, degrees, across_columns(degrees)))
-    yield straight
-    # Curves in these columns could tell how positives were picked by degree, however well the background is matched.
-    yield curved.lerp_(straight, background.by_degree)
+        yield contrast(background, torch.stack(nearby, dim=1))
+
+
+def degree_terms(design: Design, background: Background) -> Iterator[Tensor]:
+    """A line and a curve in the numbers of links in each relation, and in the neighbours' means of those."""
+    if design.work.graph.relations:
+        yield contrast(background, design.degrees)
+        yield contrast(background, design.degrees, across_columns(design.degrees))
 
 
 def _nearby(work: Workspace, known: Known, relation: Relation) -> Iterator[Tensor]:

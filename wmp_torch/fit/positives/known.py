@@ -91,19 +91,25 @@ class Known:
     @cached_property
     def matches(self) -> np.ndarray:
         """[bands, bands]: for a positive of the first band, what each listed node of the second counts, of 1 in all."""
-        likeness = np.exp(-_MISMATCH) * (self.listed_by_band > 0)
+        likeness = np.exp(-_MISMATCH)
         return likeness / (likeness * self.listed_by_band).sum(1, keepdims=True)
 
     @cached_property
-    def matched(self) -> Tensor:
-        """[n] weights with a sum of 1, under which the listed nodes have the positives' degrees.
+    def matched_by_band(self) -> np.ndarray:
+        """The weight of a listed node of each band, under which the listed nodes have the positives' degrees.
 
         Positives are often known because they are well connected, and a fit against these cannot learn that.
         """
-        by_band = np.einsum("a,ab->b", self.positives_by_band, self.matches) / len(self.positives)
-        return torch.from_numpy(by_band).to(self.weights, non_blocking=True)[self.band].mul_(self.listed)
+        return np.einsum("a,ab->b", self.positives_by_band, self.matches) / len(self.positives)
+
+    @cached_property
+    def matched(self) -> Tensor:
+        """[n], those weights, with a sum of 1."""
+        return self.at_nodes(self.matched_by_band).mul_(self.listed)
 
     def matched_mean(self, values: Tensor) -> Tensor:
         """[n], the mean of `values` [n] over the listed nodes that match each node in degree."""
-        means = np.einsum("ab,b->a", self.matches, self.by_band(values * self.listed))
-        return torch.from_numpy(means).to(values, non_blocking=True)[self.band]
+        return self.at_nodes(np.einsum("ab,b->a", self.matches, self.by_band(values * self.listed)))
+
+    def at_nodes(self, by_band: np.ndarray) -> Tensor:
+        return torch.from_numpy(by_band).to(self.weights, non_blocking=True)[self.band]

@@ -1,5 +1,6 @@
 """The stages of a ranking: its links, and then any further evidence beside them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from wmp_torch.fit.columns.design import Design
 from wmp_torch.fit.plan import Size
 from wmp_torch.fit.positives.background import Background
 from wmp_torch.fit.positives.blend import Rows, log_loss, weigh
-from wmp_torch.fit.positives.evidence import feature_terms, other_links, relation_terms
+from wmp_torch.fit.positives.evidence import degree_terms, feature_terms, other_walks
 from wmp_torch.fit.positives.known import FOLDS, Known
 from wmp_torch.fit.positives.links import Selection, link_scores
 from wmp_torch.fit.positives.places import ties_among
@@ -51,12 +52,15 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
     background = Background.of(work, known, selection.hubs + selection.leaves)
     size = Size(graph.num_nodes, graph.num_arcs, classes=2, labels=len(known.positives))
     design = Design(work, problem.x, problem.trusted.nodes[: len(background.rows)], size)
-    sources = {
-        "other walks": other_links(work, known),
-        "direction and types": relation_terms(design, background),
-        "features": feature_terms(design, background),
-    }
-    named = [(name, _tempered(background.standardised(term))) for name, terms in sources.items() for term in terms]
+    # The links of hubs say little about those of other nodes.
+    sources: list[tuple[str, Iterator[Tensor], Tensor | float]] = [
+        ("other walks", other_walks(work, background), 1.0),
+        ("direction and types", degree_terms(design, background), background.support() * (1 - selection.hubs)),
+        ("features", feature_terms(design, background), 1.0),
+    ]
+    named = [
+        (name, _tempered(background.standardised(term)).mul_(trust)) for name, terms, trust in sources for term in terms
+    ]
     terms = torch.stack([by_links, *(term for _, term in named)])
     rows = _rows(work, background, terms)
     links_weight, *others = weigh(rows).tolist()
