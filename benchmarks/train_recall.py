@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from prior_graphs import log_uniform
 from ranking_tasks import Task
 from ranking_training import Example, examples_from, save, small_network
 from scipy.special import logit
 
 import wmp_torch as wmp
 from wmp_torch.fit.metrics import QUANTILES
-from wmp_torch.fit.positives.recall import FILE, recall_inputs
+from wmp_torch.fit.positives.recall import FILE, Trial, recall_inputs
 
 _TOPS = 6
 _BATCH = 512
@@ -29,9 +30,23 @@ def example_of(rng: np.random.Generator, task: Task) -> Example | None:
         return None
     places = ranking.rank.numpy()[task.positive & (task.labels < 0)]
     trial = ranking.heldout.trial._replace(remaining=len(places) if rng.random() < 0.35 else None)
+    if rng.random() < 0.35:
+        trial, places = _diluted(rng, trial, np.sort(places), log_uniform(rng, 2, 2000))
     tops = np.exp(rng.uniform(np.log(min(3, trial.listed)), np.log(trial.listed), _TOPS)).round()
     truth = ((places <= tops[:, None]).sum(1) + 0.3) / (len(places) + 0.6)
     return *recall_inputs(trial, tops), logit(truth)
+
+
+def _diluted(rng: np.random.Generator, trial: Trial, places: np.ndarray, times: float) -> tuple[Trial, np.ndarray]:
+    """As on a graph too large to train on: with so many `times` as many negatives in each stretch of the list."""
+
+    def moved(old: np.ndarray) -> np.ndarray:
+        ahead = places.searchsorted(old)
+        negatives = old - 1 - ahead
+        return ahead + ((negatives + rng.random(len(old)) * (negatives > 0)) * times).astype(int) + 1
+
+    listed = len(places) + int((trial.listed - len(places) + 1) * times)
+    return trial._replace(ranks=moved(trial.ranks), listed=listed), moved(places)
 
 
 def main() -> None:
