@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import pickle
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -23,6 +23,16 @@ from wmp_torch.fit.network import as_stored
 Example = tuple[np.ndarray | float, ...]
 Maker = Callable[[Generator, Task], Example | None]
 _TASKS_A_GRAPH = 8
+
+
+def parse_arguments(description: str | None, name: str, graphs: int, epochs: int, seed: int) -> Namespace:
+    parser = ArgumentParser(description=description, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("folders", type=Path, nargs="+", help="of .npz files with `edges` and `y`")
+    parser.add_argument("--graphs", type=int, default=graphs)
+    parser.add_argument("--epochs", type=int, default=epochs)
+    parser.add_argument("--seed", type=int, default=seed)
+    parser.add_argument("--examples", type=Path, default=Path(f"data/{name}.pickle"), help="is used again if there")
+    return parser.parse_args()
 
 
 def examples_from(example_of: Maker, args: Namespace) -> list[Tensor]:

@@ -6,14 +6,11 @@ It learns the weights under which the positives that were not shown come first. 
 `ranking_graphs.JUDGES` names. It writes into the package, and train_recall.py comes next.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import torch
 from numpy.random import Generator
 from ranking_tasks import Task, pagerank
-from ranking_training import Example, examples_from, save, small_network
+from ranking_training import Example, examples_from, parse_arguments, save, small_network
 from torch import Tensor, nn
 
 from wmp_torch.fit.positives.known import Known
@@ -101,14 +98,7 @@ def relative_log_loss(scores: Tensor, positive: Tensor, counts: Tensor) -> Tenso
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folders", type=Path, nargs="+", help="of .npz files with `edges` and `y`")
-    parser.add_argument("--graphs", type=int, default=3600)
-    parser.add_argument("--epochs", type=int, default=30)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--examples", type=Path, default=Path("data/ranking.pickle"), help="is used again if there")
-    args = parser.parse_args()
-
+    args = parse_arguments(__doc__, "ranking", graphs=3600, epochs=30, seed=1)
     statistics, terms, positive, counts, peer, selection = examples_from(example_of, args)
     outputs = [len(TERMS), len(Selection._fields)]
     widths = [statistics.shape[1], _WIDTH, _WIDTH, sum(outputs)]

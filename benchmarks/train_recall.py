@@ -5,14 +5,11 @@
 It writes into the package. Run it after train_ranking.py, as it learns from that network's lists.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import torch
 from prior_graphs import log_uniform
 from ranking_tasks import Task
-from ranking_training import Example, examples_from, save, small_network
+from ranking_training import Example, examples_from, parse_arguments, save, small_network
 from scipy.special import logit
 
 import wmp_torch as wmp
@@ -50,14 +47,7 @@ def _diluted(rng: np.random.Generator, trial: Trial, places: np.ndarray, times: 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folders", type=Path, nargs="+", help="of .npz files with `edges` and `y`")
-    parser.add_argument("--graphs", type=int, default=1500)
-    parser.add_argument("--epochs", type=int, default=25)
-    parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--examples", type=Path, default=Path("data/recall.pickle"), help="is used again if there")
-    args = parser.parse_args()
-
+    args = parse_arguments(__doc__, "recall", graphs=1500, epochs=25, seed=2)
     plain, inputs, truth = (part.flatten(0, 1).float() for part in examples_from(example_of, args))
     levels = torch.tensor(QUANTILES)
     network, step = small_network(

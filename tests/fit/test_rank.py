@@ -1,10 +1,12 @@
 """`rank`, against networkx's PageRank and the hidden classes."""
 
 import pickle
+import re
 
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 from fit_cases import cliques, heavy_tailed, known_miss, some
 from sklearn.linear_model import LogisticRegression
@@ -12,6 +14,7 @@ from sklearn.metrics import average_precision_score
 from torch_geometric.data import HeteroData
 
 import wmp_torch as wmp
+from wmp_torch.report import render_report
 
 
 @pytest.fixture(scope="module")
@@ -239,3 +242,30 @@ def test_where_degrees_decide_the_explanation_says_so():
     surest = (result.proba.amax(1) * ~result.given).topk(10).indices
     for reasons in result.explain_each(surest):
         assert next(iter(reasons.sources)) == "degrees" and (not reasons or reasons[0].weight > 0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", [*range(16), 243])
+def test_any_small_input_gives_a_whole_list_and_a_report(seed):
+    """Graphs of few or no edges, with every mix of evidence, some of it constant or missing."""
+    rng = np.random.default_rng([seed, 5])
+    n = int(rng.choice([3, 5, 12, 60]))
+    m = int(rng.choice([0, 1, n, 4 * n]))
+    known, cleared, _ = np.split(rng.permutation(n), np.sort(rng.integers(1, n, 2)))
+    features = [np.ones((n, 2)), np.full((n, 1), np.nan), rng.normal(size=(n, 3)), sp.eye_array(n).tocsr()]
+    evidence = {
+        "x": features[rng.integers(len(features))],
+        "edge_weight": rng.lognormal(0, 5, m),
+        "edge_type": rng.integers(rng.choice([2, 7]), size=m),
+        "directed": True,
+        "negatives": cleared,
+        "weights": rng.lognormal(0, 8, len(known)),
+        "share": (len(known) + 0.5) / n,
+    }
+    chosen = {name: value for name, value in evidence.items() if rng.random() < 0.5}
+    ranking = wmp.rank(rng.integers(n, size=(2, m)), known, num_nodes=n, **chosen)
+    assert len(ranking.order) == n - len(known) - len(chosen.get("negatives", []))
+    assert ranking.score[ranking.order].isfinite().all() and len(ranking.explain_each(range(n))) == n
+    assert not ranking.explain_each([]) and not re.search(r"\bnan\b", render_report(ranking))
+    if "share" in chosen:
+        assert float(ranking.proba[ranking.order].sum()) == pytest.approx(0.5, abs=0.01)

@@ -12,7 +12,7 @@ from wmp_torch.engine import neighbour_sum
 from wmp_torch.fit.problem import Features
 from wmp_torch.result.naming import Names, cell_text, number_text
 
-MOST_ROWS = 500
+_MOST_ROWS = 500
 # Two numbers are alike if no more than this share of the others lies between them.
 _ALIKE = 0.12
 # In nats: how much likelier the group's values must be if those like the node's are commoner in it.
@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(cls, rows: np.ndarray, members: Tensor, others: Tensor) -> "Comparison":
-        return cls(rows, *(nodes[:: len(nodes) // MOST_ROWS + 1].cpu().numpy() for nodes in (members, others)))
+        return cls(rows, *(nodes[:: len(nodes) // _MOST_ROWS + 1].cpu().numpy() for nodes in (members, others)))
 
 
 class _Mark(NamedTuple):
@@ -91,9 +91,8 @@ def _marks(block: np.ndarray, comparison: Comparison, is_category: np.ndarray) -
     is_gap = values.isnan()
     filled = values.masked_fill(is_gap, torch.inf)
     rising = filled[:, bounds[1] :].sort().values
-    quantile = (torch.searchsorted(rising, filled) + torch.searchsorted(rising, filled, right=True)) / (
-        2 * rising.shape[1]
-    )
+    midrank = (torch.searchsorted(rising, filled) + torch.searchsorted(rising, filled, right=True)) / 2
+    quantile = midrank / max(rising.shape[1], 1)
     # On this scale, a gap or a category is like only itself.
     scale = torch.where(torch.from_numpy(is_category)[:, None], values, quantile).masked_fill_(is_gap, -1)
     own, members, others = (part.contiguous() for part in scale.tensor_split(bounds.tolist(), dim=1))

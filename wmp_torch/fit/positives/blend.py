@@ -3,6 +3,7 @@
 The odds of a positive against unlabelled nodes rise with the chance of being one (Elkan and Noto, 2008), so they rank.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ from scipy.special import expit
 
 # The background counts as so many nodes for each positive, which makes the fit look at the top of the list.
 _BACKGROUND = 10
-# The spread of the weight of the links' log-odds about 1, and that of a further term which is of use.
+# The spread of the weight of the links' log-odds about 1, and of a further term's about 0, if it is of use or not.
 _LINKS_SPREAD = 0.4
-_USEFUL_SPREAD = 0.7
+_USEFUL_SPREAD = 1.2
 _USELESS_SPREAD = 0.02
-# The log-odds that a term is of use, before any positive is seen.
-_DOUBT = -1.5
+# The log-odds, before any positive is seen, that a simple term is of use, and that any other adds to those.
+_DOUBTS = (-1, -3)
 _ITERATIONS = 20
 # Newton's method ends once a step would gain half this many nats.
 _CONVERGED = 1e-3
@@ -35,8 +36,8 @@ class Rows(NamedTuple):
     nuisance: np.ndarray
 
 
-def weigh(rows: Rows) -> np.ndarray:
-    """[terms]. A further term gets room as far as it plainly adds to the links."""
+def weigh(rows: Rows, simple: Sequence[int]) -> np.ndarray:
+    """[terms]. A further term gets room as far as it plainly adds to the links, and to the `simple` terms."""
     count = rows.weights @ rows.is_positive
     weights = rows.weights * np.where(rows.is_positive, 1, _BACKGROUND * count)
     columns = np.vstack([np.ones_like(rows.nuisance), rows.nuisance, rows.terms])
@@ -45,17 +46,32 @@ def weigh(rows: Rows) -> np.ndarray:
     spread = np.full(len(columns), _USEFUL_SPREAD)
     spread[:3] = 10, 1, _LINKS_SPREAD
     point = mean.copy()
-    point[:3] = _posterior_mode(columns[:3], rows.is_positive, weights, mean[:3], spread[:3], mean[:3])
+    inside = np.arange(3)
 
-    gradient, hessian = _derivatives(columns, rows.is_positive, weights, point)
-    hessian += np.diag(spread**-2)
-    explained = np.einsum("at,at->t", hessian[:3, 3:], np.linalg.solve(hessian[:3, :3], hessian[:3, 3:]))
-    information = hessian.diagonal()[3:] - explained
-    # Laplace's approximation.
-    evidence = (gradient[3:].clip(max=0) ** 2 / information - np.log(information * _USEFUL_SPREAD**2)) / 2
-    spread[3:] = _USELESS_SPREAD + _USEFUL_SPREAD * expit(evidence + _DOUBT)
+    def refit() -> None:
+        point[inside] = _posterior_mode(
+            columns[inside], rows.is_positive, weights, mean[inside], spread[inside], point[inside]
+        )
+
+    refit()
+    first = np.add(simple, 2).astype(int)
+    others = np.setdiff1d(np.arange(3, len(columns)), first)
+    for added, doubt in zip((first, others), _DOUBTS, strict=True):
+        gradient, hessian = _derivatives(columns, rows.is_positive, weights, point)
+        evidence = _evidence(gradient[added], hessian + np.diag(spread**-2), inside, added)
+        spread[added] = _USELESS_SPREAD + _USEFUL_SPREAD * expit(evidence + doubt)
+        inside = np.concatenate([inside, added])
+        refit()
     # Useless scores lean against the positives that were left out of them, and must not earn a negative weight.
-    return _posterior_mode(columns, rows.is_positive, weights, mean, spread, point)[2:].clip(min=0)
+    return point[2:].clip(min=0)
+
+
+def _evidence(gradient: np.ndarray, hessian: np.ndarray, inside: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """By Laplace's approximation, the log of the Bayes factor for each `added` column beside those `inside`."""
+    across = hessian[np.ix_(inside, added)]
+    explained = np.einsum("at,at->t", across, np.linalg.solve(hessian[np.ix_(inside, inside)], across))
+    information = hessian.diagonal()[added] - explained
+    return (gradient.clip(max=0) ** 2 / information - np.log(information * _USEFUL_SPREAD**2)) / 2
 
 
 def log_loss(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> float:

@@ -27,7 +27,8 @@ def contrast(background: Background, block: Tensor, columns_of: Callable[[Tensor
     centre = background.weights @ others
     others = others - centre
     covariance = others.T @ (others * ((background.weights + background.even) / 2)[:, None])
-    variances, axes = torch.linalg.eigh(covariance.cpu().double())
+    # LAPACK may not converge where most of the matrix is exactly 0.
+    variances, axes = torch.linalg.eigh(covariance.cpu().double() + 1e-12 * torch.eye(len(centre), device="cpu"))
     variances = variances.clamp(min=0)
     axes = axes.to(others)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.columns.design import Design
-from wmp_torch.fit.plan import Size
+from wmp_torch.fit.plan import SAMPLED_LABELS, Size
 from wmp_torch.fit.positives.background import Background
 from wmp_torch.fit.positives.blend import Rows, log_loss, weigh
 from wmp_torch.fit.positives.evidence import degree_terms, feature_terms, other_walks
@@ -51,7 +51,8 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
 
     background = Background.of(work, known, selection.hubs + selection.leaves)
     size = Size(graph.num_nodes, graph.num_arcs, classes=2, labels=len(known.positives))
-    design = Design(work, problem.x, problem.trusted.nodes[: len(background.rows)], size)
+    labelled = problem.trusted.nodes
+    design = Design(work, problem.x, labelled[:: len(labelled) // SAMPLED_LABELS + 1], size)
     # The links of hubs say little about those of other nodes.
     sources: list[tuple[str, Iterator[Tensor], Tensor | float]] = [
         ("other walks", other_walks(work, background), 1.0),
@@ -63,12 +64,15 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
     ]
     terms = torch.stack([by_links, *(term for _, term in named)])
     rows = _rows(work, background, terms)
-    links_weight, *others = weigh(rows).tolist()
+    # Each source begins with its two simplest terms.
+    names = [name for name, _ in named]
+    simple = [1 + place for place, name in enumerate(names) if place < names.index(name) + 2]
+    links_weight, *others = weigh(rows, simple).tolist()
     parts = {name: part * links_weight for name, part in parts.items()}
     for (name, term), weight in zip(named, others, strict=True):
         parts[name] = parts.get(name, 0) + term * weight
     score = torch.stack(list(parts.values())).sum(0)
-    return Ranked(known, score, parts, selection, _cross_fitted_ties(work, known, rows, terms))
+    return Ranked(known, score, parts, selection, _cross_fitted_ties(work, known, rows, terms, simple))
 
 
 def _tempered(term: Tensor) -> Tensor:
@@ -87,7 +91,7 @@ def _rows(work: Workspace, background: Background, terms: Tensor) -> Rows:
     return Rows(table[:-2], np.arange(len(nodes)) < len(known.positives), *table[-2:])
 
 
-def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor) -> np.ndarray:
+def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor, simple: list[int]) -> np.ndarray:
     """Each blend has a scale of its own, so a positive's place is found in the list of a blend that never saw it."""
     fold = work.to_host(known.fold)
     ties = np.zeros((2, len(fold)), np.int64)
@@ -95,7 +99,7 @@ def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor)
         hidden = np.flatnonzero(fold == number)
         weights = rows.weights.copy()
         weights[hidden] = 0
-        scores = work.tensor(weigh(rows._replace(weights=weights)), terms.dtype) @ terms
+        scores = work.tensor(weigh(rows._replace(weights=weights), simple), terms.dtype) @ terms
         rising = np.sort(work.to_host(scores[known.listed]))
         ties[:, hidden] = ties_among(rising[::-1], work.to_host(scores[known.positives])[hidden])
     return ties
