@@ -269,3 +269,27 @@ def test_any_small_input_gives_a_whole_list_and_a_report(seed):
     assert not ranking.explain_each([]) and not re.search(r"\bnan\b", render_report(ranking))
     if "share" in chosen:
         assert float(ranking.proba[ranking.order].sum()) == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_gpu_gives_the_cpu_s_list_and_reasons(case, sparse):
+    edge_index, positive = case
+    rng = np.random.default_rng(6)
+    x = rng.normal(size=(4000, 200 if sparse else 5)) + 0.7 * positive.numpy()[:, None] * (
+        np.arange(200 if sparse else 5) < 3
+    )
+    evidence = {
+        "x": sp.csr_array(x > 1.5) if sparse else x,
+        "edge_type": rng.integers(2, size=edge_index.shape[1]),
+        "directed": True,
+        "negatives": (~positive).nonzero()[:9, 0],
+        "weights": rng.uniform(1, 3, 50),
+        "share": 0.1,
+    }
+    ours, theirs = (
+        wmp.rank(edge_index, known_of(positive, 50), device=device, **evidence) for device in ("cuda", "cpu")
+    )
+    assert ours.proba.is_cuda and render_report(ours)
+    torch.testing.assert_close(ours.proba.cpu(), theirs.proba, atol=0.02, rtol=0)
+    assert ours.explain(theirs.order[0]).reasons[0] == theirs.explain(theirs.order[0]).reasons[0]
