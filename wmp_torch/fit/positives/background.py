@@ -9,8 +9,8 @@ from torch import Tensor
 from wmp_torch.fit.positives.known import Known
 from wmp_torch.fit.workspace import DRAW_RANGE, Workspace
 
-# Of more listed nodes, about so many are drawn. That is enough for the draw not to show in the list.
-_MOST_ROWS = 20_000
+# Of more listed nodes, about so many are drawn. That is enough for the draw to show only among near ties.
+_MOST_ROWS = 60_000
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,13 @@ class Rows(NamedTuple):
     weights: np.ndarray
     nuisance: np.ndarray
 
+    def thinned(self, most: int) -> "Rows":
+        """With all positives, and at most so many rows of the background."""
+        step = int((~self.is_positive).sum()) // most + 1
+        kept = np.flatnonzero(self.is_positive | ((~self.is_positive).cumsum() % step == 0))
+        rows = Rows(*(part[..., kept] for part in self))
+        return rows._replace(weights=rows.weights / np.where(rows.is_positive, 1, rows.weights @ ~rows.is_positive))
+
 
 def weigh(rows: Rows, simple: Sequence[int]) -> np.ndarray:
     """[terms]. A further term gets room as far as it plainly adds to the links, and to the `simple` terms."""

@@ -20,6 +20,8 @@ from wmp_torch.fit.workspace import Workspace
 
 # In spreads of a term.
 _LINEAR_RANGE = 3
+# The blends that only test the list can do with so many rows of the background.
+_TESTING_ROWS = 10_000
 
 
 class Ranked(NamedTuple):
@@ -72,7 +74,9 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
     for (name, term), weight in zip(named, others, strict=True):
         parts[name] = parts.get(name, 0) + term * weight
     score = torch.stack(list(parts.values())).sum(0)
-    return Ranked(known, score, parts, selection, _cross_fitted_ties(work, known, rows, terms, simple))
+    return Ranked(
+        known, score, parts, selection, _cross_fitted_ties(work, known, rows.thinned(_TESTING_ROWS), terms, simple)
+    )
 
 
 def _tempered(term: Tensor) -> Tensor:
