@@ -111,4 +111,4 @@ def cell_text(x: Features, column: int, value: float) -> str:
 
 
 def number_text(value: float) -> str:
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:.0f}" if 1e6 <= abs(value) < 1e12 else f"{value:.7g}"

@@ -17,6 +17,8 @@ MOST_NAMED = 3
 _MOST_STEPS = 5
 # Evidence with less than this share of all that speaks for an answer is left out.
 _NOTABLE = 0.12
+# So is a known node that counts less than this share of what the strongest does.
+_FAINT = 0.1
 # What can be named for a source. For any other it is the paths.
 _NAMED = {
     "class shares": (),
@@ -66,13 +68,13 @@ class Reasons:
         return Paths(self.names.graph)
 
     def _of_paths(self, row: int, influences: Sequence[Influence]) -> list[str]:
-        """Known nodes that are reached through the same nodes share a phrase, and one behind another is left out."""
+        """The shortest first. Known nodes on one way share a phrase, and one that lies behind another is left out."""
         by_way: dict[tuple[int, ...], list[Influence]] = {}
         for one in influences:
-            if one.weight > 0 and one.node != row:
+            if one.weight > _FAINT * abs(influences[0].weight) and one.node != row:
                 by_way.setdefault(tuple(self._paths.between(row, one.node)[:-1]), []).append(one)
         named = {one.node for ends in by_way.values() for one in ends}
-        return [self._phrase(way, ends) for way, ends in by_way.items() if named.isdisjoint(way)]
+        return [self._phrase(way, by_way[way]) for way in sorted(by_way, key=len) if named.isdisjoint(way)]
 
     def _phrase(self, way: tuple[int, ...], ends: list[Influence]) -> str:
         """`way` leads from the node up to the `ends`."""

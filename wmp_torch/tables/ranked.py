@@ -95,9 +95,7 @@ def _weights_by_node(job: NamedInput, verdicts: list[Labels], name: str | int) -
     columns = [(table, position) for table in verdicts for position in _weight_columns(table.sheet, name)]
     if not columns:
         sheet = verdicts[0].sheet
-        raise sheet.error(
-            f"--known-weights names {name!r}, and no weights are among {listing(sheet.names)} by that name"
-        )
+        raise sheet.error(f"--known-weights names {name!r}, but the columns are {listing(sheet.names)}")
     nodes = Column.of_values(job.nodes)
     weights = np.full(job.num_nodes, np.nan)
     for table, position in columns:
