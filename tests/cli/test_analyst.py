@@ -100,6 +100,14 @@ def test_only_the_latest_list_is_handed_back(wmp, suffix):
         later = f"--labels {name}"
 
 
+def test_carried_verdicts_keep_their_sense_where_no_marks_a_positive(wmp):
+    Path("legit.csv").write_text("account,legit\n0,no\n3,no\n6,no\n100,yes\n")
+    Path("review.csv").write_text("rank,node,score,reasons,label\n1,1,2.5,,no\n2,2,2,,no\n3,200,1,,yes\n")
+    job = "rank devices.csv legit.csv --bipartite --positive no"
+    for files in ("--labels review.csv -o review-2.csv", "--labels review-2.csv"):
+        assert "5 known positives, 2 known negatives" in wmp(f"{job} {files}")[1]
+
+
 def test_a_carried_verdict_can_be_changed(wmp):
     Path("review.csv").write_text("rank,node,score,reasons,label\n1,1,2.5,,\n,2,,,unsure\n,4,,,no\n,3,,,unsure\n")
     table, summary = wmp("rank devices.csv known.csv --bipartite --labels review.csv")

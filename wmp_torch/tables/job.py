@@ -207,7 +207,7 @@ def rank_table(
     table = ranked_list(job.nodes, ranking)
     explanations = ranking.explain_rows(ranking.order[: _count(reasons)].cpu().numpy(), MOST_NAMED)
     table["reasons"] = pd.Series([in_words(one) for one in explanations], dtype="string")
-    return replace(ranking, table=with_verdicts(table, ranking.order.cpu().numpy(), job))
+    return replace(ranking, table=with_verdicts(table, ranking.order.cpu().numpy(), job, marks))
 
 
 def _count(reasons: int) -> int:

@@ -24,10 +24,8 @@ from wmp_torch.tables.verdicts import (
     read_list,
     read_verdicts,
     read_weights,
+    verdict_words,
 )
-
-# For each of `CLASSES`.
-_WORDS = pd.array(["no", "yes", "unsure"], "string")
 
 
 def read_ranked(
@@ -110,11 +108,14 @@ def _weights_by_node(job: NamedInput, verdicts: list[Labels], name: str | int) -
     return np.where(is_stated, weights, np.median(weights[is_stated]) if is_stated.any() else 1)
 
 
-def with_verdicts(table: pd.DataFrame, order: np.ndarray, job: NamedInput) -> pd.DataFrame:
+def with_verdicts(
+    table: pd.DataFrame, order: np.ndarray, job: NamedInput, positive: Sequence[str] | bool
+) -> pd.DataFrame:
     """The list of the nodes `order`, with its column of labels, and then a row for each yes or no to carry forward."""
     assert job.verdicts is not None
-    table = table.assign(label=_WORDS.take(job.verdicts[order], allow_fill=True))
+    words = pd.array(verdict_words(positive), "string")
+    table = table.assign(label=words.take(job.verdicts[order], allow_fill=True))
     if not len(settled := np.flatnonzero((job.verdicts >= 0) & (job.verdicts != UNSURE))):
         return table
-    carried = pd.DataFrame({"node": job.nodes[settled], "label": _WORDS.take(job.verdicts[settled])})
+    carried = pd.DataFrame({"node": job.nodes[settled], "label": words.take(job.verdicts[settled])})
     return pd.concat([table.astype({"rank": "Int64"}), carried], ignore_index=True)

@@ -95,6 +95,14 @@ def as_verdicts(table: Labels, positive: Sequence[str] | bool, first: Labels | N
     return replace(table, classes=Column(verdicts[table.classes.codes], CLASSES))
 
 
+def verdict_words(positive: Sequence[str] | bool) -> list[str]:
+    """For each of `CLASSES`, a word that is read back as that class, even where `positive` makes "no" mean yes."""
+    if isinstance(positive, bool) or not positive:
+        return ["no", "yes", "unsure"]
+    denials = pa.array(["no", "cleared", "negative"])
+    return [denials[_among(denials, positive).argmin()].as_py(), positive[0], "unsure"]
+
+
 def read_weights(table: Labels, position: int) -> np.ndarray:
     """For each of the table's rows. Only those of positives are read, and the others are NaN."""
     is_positive = table.classes.codes == 1
