@@ -76,7 +76,10 @@ def test_with_many_positives_the_blend_is_a_logistic_regression():
     rng = np.random.default_rng(0)
     is_positive = np.arange(22_000) < 2000
     terms = rng.normal(size=(3, 22_000)) + np.outer([0.6, 1.2, 0.3], is_positive)
-    found = weigh(Rows(terms, is_positive, np.where(is_positive, 1, 1 / 20_000), np.zeros(22_000)), simple=[1])
+    found = weigh(
+        Rows(terms, is_positive, np.where(is_positive, 1, 1 / 20_000), np.zeros(22_000)),
+        is_simple=np.array([True, False]),
+    )
     np.testing.assert_allclose(found, LogisticRegression(C=np.inf).fit(terms.T, is_positive).coef_[0], atol=0.03)
 
 

@@ -192,7 +192,8 @@ def rank_table(
         is given), reasons, and a `label` for the reviewer's yes, no or unsure. Its last rows, which have no rank,
         carry the earlier verdicts forward.
     """
-    say, options = progress or (lambda line: None), Options(**reading)
+    options = Options(**reading)
+    say = progress or (lambda line: None)
     say("reading")
     marks = positive if isinstance(positive, bool) else [str(value) for value in listed(positive)]
     job = read_ranked(edges, known, negatives, marks, options, features, known_weights)
@@ -235,7 +236,8 @@ def _graph(job: NamedInput, options: Options) -> Graph:
     del job.edge_index, job.weights, job.edge_type
     pa.default_memory_pool().release_unused()
     if job.labels is not None and job.guesses is None:
-        component, unknown = graph.components[0].numpy()[: len(job.nodes)], job.labels[: len(job.nodes)] < 0
+        component = graph.components[0].numpy()[: len(job.nodes)]
+        unknown = job.labels[: len(job.nodes)] < 0
         linked = np.isin(component[unknown], component[~unknown], kind="table").sum()
         job.notes += suspicion(int(linked), int(unknown.sum()))
     return graph

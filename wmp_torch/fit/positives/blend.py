@@ -3,7 +3,6 @@
 The odds of a positive against unlabelled nodes rise with the chance of being one (Elkan and Noto, 2008), so they rank.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,34 +42,34 @@ class Rows(NamedTuple):
         return rows._replace(weights=rows.weights / np.where(rows.is_positive, 1, rows.weights @ ~rows.is_positive))
 
 
-def weigh(rows: Rows, simple: Sequence[int]) -> np.ndarray:
-    """[terms]. A further term gets room as far as it plainly adds to the links, and to the `simple` terms."""
+def weigh(rows: Rows, is_simple: np.ndarray) -> np.ndarray:
+    """[terms]. A further term gets room as far as it plainly adds to the links, and to the simple terms.
+
+    `is_simple` has a flag for each further term.
+    """
     count = rows.weights @ rows.is_positive
     weights = rows.weights * np.where(rows.is_positive, 1, _BACKGROUND * count)
     columns = np.vstack([np.ones_like(rows.nuisance), rows.nuisance, rows.terms])
+    # The offset, the nuisance and the links are always inside.
+    inside, further = np.split(np.arange(len(columns)), [3])
     mean = np.zeros(len(columns))
-    mean[:3] = -np.log(_BACKGROUND), 0, 1
+    mean[inside] = -np.log(_BACKGROUND), 0, 1
     spread = np.full(len(columns), _USEFUL_SPREAD)
-    spread[:3] = 10, 1, _LINKS_SPREAD
+    spread[inside] = 10, 1, _LINKS_SPREAD
+
+    def mode_from(point: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        return _posterior_mode(columns[inside], rows.is_positive, weights, mean[inside], spread[inside], point[inside])
+
     point = mean.copy()
-    inside = np.arange(3)
-
-    def refit() -> None:
-        point[inside] = _posterior_mode(
-            columns[inside], rows.is_positive, weights, mean[inside], spread[inside], point[inside]
-        )
-
-    refit()
-    first = np.add(simple, 2).astype(int)
-    others = np.setdiff1d(np.arange(3, len(columns)), first)
-    for added, doubt in zip((first, others), _DOUBTS, strict=True):
+    point[inside] = mode_from(point, inside)
+    for added, doubt in zip((further[is_simple], further[~is_simple]), _DOUBTS, strict=True):
         gradient, hessian = _derivatives(columns, rows.is_positive, weights, point)
         evidence = _evidence(gradient[added], hessian + np.diag(spread**-2), inside, added)
         spread[added] = _USELESS_SPREAD + _USEFUL_SPREAD * expit(evidence + doubt)
         inside = np.concatenate([inside, added])
-        refit()
+        point[inside] = mode_from(point, inside)
     # Useless scores lean against the positives that were left out of them, and must not earn a negative weight.
-    return point[2:].clip(min=0)
+    return point[-len(rows.terms) :].clip(min=0)
 
 
 def _evidence(gradient: np.ndarray, hessian: np.ndarray, inside: np.ndarray, added: np.ndarray) -> np.ndarray:

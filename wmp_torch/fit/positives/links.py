@@ -27,6 +27,10 @@ class Selection(NamedTuple):
     leaves: float
     clustered: float
 
+    @property
+    def by_degree(self) -> float:
+        return self.hubs + self.leaves
+
 
 class LinkScores(NamedTuple):
     """Parts [n] of the log-odds: from walks that start at positives, from degrees, and from walks from negatives."""

@@ -18,6 +18,8 @@ from wmp_torch.fit.positives.places import ties_among
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.workspace import Workspace
 
+# Each source begins with so many simple terms.
+_SIMPLE_TERMS = 2
 # In spreads of a term.
 _LINEAR_RANGE = 3
 # The blends that only test the list can do with so many rows of the background.
@@ -51,8 +53,29 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
     if problem.x is None and graph.weight is None and not graph.relations:
         return Ranked(known, by_links, parts, selection)
 
-    background = Background.of(work, known, selection.hubs + selection.leaves)
-    size = Size(graph.num_nodes, graph.num_arcs, classes=2, labels=len(known.positives))
+    background = Background.of(work, known, selection.by_degree)
+    further = list(_further_terms(problem, work, background, selection))
+    terms = torch.stack([by_links, *(term.scores for term in further)])
+    is_simple = np.array([term.is_simple for term in further], bool)
+    rows = _rows(work, background, terms)
+    links_weight, *others = weigh(rows, is_simple).tolist()
+    parts = {name: part * links_weight for name, part in parts.items()}
+    for term, weight in zip(further, others, strict=True):
+        parts[term.source] = parts.get(term.source, 0) + term.scores * weight
+    score = torch.stack(list(parts.values())).sum(0)
+    ties = _cross_fitted_ties(work, known, rows.thinned(_TESTING_ROWS), terms, is_simple)
+    return Ranked(known, score, parts, selection, ties)
+
+
+class _Term(NamedTuple):
+    source: str
+    scores: Tensor
+    is_simple: bool
+
+
+def _further_terms(problem: Problem, work: Workspace, background: Background, selection: Selection) -> Iterator[_Term]:
+    graph = problem.graph
+    size = Size(graph.num_nodes, graph.num_arcs, classes=2, labels=len(background.known.positives))
     labelled = problem.trusted.nodes
     design = Design(work, problem.x, labelled[:: len(labelled) // SAMPLED_LABELS + 1], size)
     # The links of hubs say little about those of other nodes.
@@ -61,22 +84,9 @@ def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
         ("direction and types", degree_terms(design, background), background.support() * (1 - selection.hubs)),
         ("features", feature_terms(design, background), 1.0),
     ]
-    named = [
-        (name, _tempered(background.standardised(term)).mul_(trust)) for name, terms, trust in sources for term in terms
-    ]
-    terms = torch.stack([by_links, *(term for _, term in named)])
-    rows = _rows(work, background, terms)
-    # Each source begins with its two simplest terms.
-    names = [name for name, _ in named]
-    simple = [1 + place for place, name in enumerate(names) if place < names.index(name) + 2]
-    links_weight, *others = weigh(rows, simple).tolist()
-    parts = {name: part * links_weight for name, part in parts.items()}
-    for (name, term), weight in zip(named, others, strict=True):
-        parts[name] = parts.get(name, 0) + term * weight
-    score = torch.stack(list(parts.values())).sum(0)
-    return Ranked(
-        known, score, parts, selection, _cross_fitted_ties(work, known, rows.thinned(_TESTING_ROWS), terms, simple)
-    )
+    for source, terms, trust in sources:
+        for place, term in enumerate(terms):
+            yield _Term(source, _tempered(background.standardised(term)).mul_(trust), place < _SIMPLE_TERMS)
 
 
 def _tempered(term: Tensor) -> Tensor:
@@ -95,7 +105,7 @@ def _rows(work: Workspace, background: Background, terms: Tensor) -> Rows:
     return Rows(table[:-2], np.arange(len(nodes)) < len(known.positives), *table[-2:])
 
 
-def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor, simple: list[int]) -> np.ndarray:
+def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor, is_simple: np.ndarray) -> np.ndarray:
     """Each blend has a scale of its own, so a positive's place is found in the list of a blend that never saw it."""
     fold = work.to_host(known.fold)
     ties = np.zeros((2, len(fold)), np.int64)
@@ -103,7 +113,7 @@ def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor,
         hidden = np.flatnonzero(fold == number)
         weights = rows.weights.copy()
         weights[hidden] = 0
-        scores = work.tensor(weigh(rows._replace(weights=weights), simple), terms.dtype) @ terms
+        scores = work.tensor(weigh(rows._replace(weights=weights), is_simple), terms.dtype) @ terms
         rising = np.sort(work.to_host(scores[known.listed]))
         ties[:, hidden] = ties_among(rising[::-1], work.to_host(scores[known.positives])[hidden])
     return ties
@@ -113,7 +123,7 @@ def source_gains(problem: Problem, ranked: Ranked) -> dict[str, float]:
     """How far each source lowers the log-loss of those before it, on hidden positives and as many other nodes."""
     known = ranked.known
     work = Workspace(problem.graph, problem.backend, problem.seed)
-    background = Background.of(work, known, ranked.selection.hubs + ranked.selection.leaves)
+    background = Background.of(work, known, ranked.selection.by_degree)
     rows = _rows(work, background, torch.stack(list(ranked.parts.values())))
     weights = rows.weights * np.where(rows.is_positive, 1, known.count)
     losses = [np.log(2), *(log_loss(scores, rows.is_positive, weights) for scores in rows.terms.cumsum(0))]
