@@ -14,6 +14,11 @@ _USABLE_SHARE = 0.85
 _USUAL_DEPTH = 8
 # What a graph keeps for each arc and each node, and the least that an arc takes while the graph is built.
 _ARC_BYTES, _NODE_BYTES, _BUILD_BYTES = 4, 24, 14
+# Of many targets: more lanes than these at a time are no faster; and what the fit holds beside its regressions.
+_WIDEST_SLICE = 64
+_TABLES_OF_A_SLICE = 18
+_TABLES_OF_ALL_TARGETS = 4
+_COLUMNS_BESIDE_TARGETS = 256
 
 
 def slot_arrays(depth: int) -> int:
@@ -51,6 +56,28 @@ def plain_need(table_rows: int, span: int, runs: int) -> int:
 def check_plain_flow(table_rows: int, span: int, runs: int, depth: int, device: torch.device) -> None:
     need = plain_need(table_rows, span, runs)
     must_replay(need, need, depth, device)
+
+
+def target_slices(rows: int, targets: int, regressions: int, device: torch.device) -> list[slice]:
+    """Cut many targets into even slices, as wide as memory allows. A slice takes one lane more than it has targets."""
+    per_lane = 4 * rows * (_TABLES_OF_A_SLICE + regressions)
+    lanes = _WIDEST_SLICE
+    if per_lane * lanes >= _ALWAYS_FITS:
+        free = memory.available(device)
+        while lanes > 2 and per_lane * lanes > _USABLE_SHARE * free:
+            lanes //= 2
+    count = -(-targets // (lanes - 1))
+    return [slice(targets * number // count, targets * (number + 1) // count) for number in range(count)]
+
+
+def check_targets(rows: int, targets: int, device: torch.device) -> None:
+    """Refuse so many targets that the tables which hold all of them cannot fit."""
+    needed = 4 * rows * (_TABLES_OF_ALL_TARGETS * targets + _COLUMNS_BESIDE_TARGETS)
+    if needed >= _ALWAYS_FITS and needed > (free := memory.available(device)):
+        raise MemoryError(
+            f"{targets:,} targets on {rows:,} nodes need about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB are "
+            f"free on {device}: pass fewer at a time"
+        )
 
 
 def check_features(rows: int, columns: int, device: torch.device) -> None:

@@ -14,7 +14,7 @@ from wmp_torch.fit.workspace import Request, Workspace
 # In units of a row's mean squared length.
 _PENALTIES = torch.logspace(-2, 2.5, 10, dtype=torch.float64, device="cpu")
 _SLOPES = torch.cat([_PENALTIES.new_zeros(1), torch.logspace(0, 2, 13, dtype=torch.float64, device="cpu")])
-_CENTRES = 320
+CENTRES = 320
 _SOFTENING = 1e-2
 # Rows whose mean squared length is less than this differ only by rounding.
 _ROUNDING = 1e-8
@@ -41,12 +41,43 @@ class Regression(NamedTuple):
     leverage: Tensor | None = None
 
 
-class _Solution(NamedTuple):
-    """`left_out` [labels, k] is each label's row·weights + biases in the fit without it."""
+class Line(NamedTuple):
+    """
+    Attributes:
+        left_out: [labels, k], each label's row·weights + biases in the fit without it.
+        leverage: [labels], as in `Regression`.
+    """
 
-    ridge: Ridge
+    weights: Tensor
+    biases: Tensor
     left_out: Tensor
     leverage: Tensor
+
+
+class _Solution(NamedTuple):
+    ridge: Ridge
+    line: Line
+
+
+class Nystroem:
+    """The kernel exp(−distance) to some `centres` [any, columns]."""
+
+    def __init__(self, centres: Tensor) -> None:
+        self._centres = centres
+        # |p − c|² is one product of (p, |p|², 1) and (−2c, 1, |c|²). The root of a rounding error would be large.
+        lengths = centres.square().sum(1, keepdim=True)
+        self._factors = torch.cat([-2 * centres, torch.ones_like(lengths), lengths + _SOFTENING], dim=1).T.contiguous()
+
+    def __call__(self, points: Tensor) -> Tensor:
+        squares = torch.linalg.vector_norm(points, dim=1, keepdim=True).square_()
+        distances = torch.cat([points, squares, torch.ones_like(squares)], dim=1) @ self._factors
+        return distances.clamp_(min=_SOFTENING).sqrt_().neg_().exp_()
+
+    def whitening(self) -> Tensor:
+        """K(C, C)^(−1/2)."""
+        inner = self(self._centres).cpu().double() + 1e-2 * torch.eye(len(self._centres), device="cpu")
+        # Subnormal numbers are slow.
+        return whitening_for(inner).hardshrink(1e-9).to(self._centres)
 
 
 def column_means(work: Workspace, block: Tensor) -> Tensor:
@@ -68,17 +99,22 @@ def standardised(work: Workspace, name: str, block: Tensor, length: float = 1.0,
 
 def regress(run: Run, name: str, blocks: Sequence[Tensor], applied_to: Sequence[Tensor] | None = None) -> Regression:
     """On the columns of `blocks` [n, any]. Other nodes may be scored by other blocks, which it is `applied_to`."""
-    ridge, solution = _recall_or_solve(run, name, lambda: _solve(run, _labelled_rows(run, blocks)))
-    scores = ridge.biases.repeat(len(blocks[0]), 1)
-    by_block = ridge.weights.split([block.shape[1] for block in blocks])
-    for block, weights in zip(applied_to or blocks, by_block, strict=True):
-        for rows, out in _chunks(block, scores):
-            out.addmm_(rows.float(), weights)
+    ridge, solution = _recall_or_solve(run, name, lambda: _solve(run, rows_at(run.nodes, blocks)))
+    scores = along_line(ridge.weights, ridge.biases, applied_to or blocks)
     return _as_regression(run, scores, ridge, solution)
 
 
+def along_line(weights: Tensor, biases: Tensor, blocks: Sequence[Tensor]) -> Tensor:
+    """[n, k], for the columns of `blocks` side by side."""
+    scores = biases.repeat(len(blocks[0]), 1)
+    for block, own in zip(blocks, weights.split([block.shape[1] for block in blocks]), strict=True):
+        for rows, out in _chunks(block, scores):
+            out.addmm_(rows.float(), own)
+    return scores
+
+
 def gain_of(run: Run, blocks: Sequence[Tensor]) -> float:
-    return _solve(run, _labelled_rows(run, blocks)).ridge.gain
+    return _solve(run, rows_at(run.nodes, blocks)).ridge.gain
 
 
 def left_out_errors(run: Run, name: str, blocks: Sequence[Tensor], leverage: Tensor) -> Tensor:
@@ -87,9 +123,9 @@ def left_out_errors(run: Run, name: str, blocks: Sequence[Tensor], leverage: Ten
     A label that it did not learn from has no `leverage`.
     """
     ridge = _on_device(run, run.work.learned[name])
-    fitted = torch.addmm(ridge.biases, _labelled_rows(run, blocks), ridge.weights)
+    fitted = torch.addmm(ridge.biases, rows_at(run.nodes, blocks), ridge.weights)
     targets = _targets(run)
-    left_out = _without_own(run, targets, (targets - fitted) / (1 - leverage[:, None]))
+    left_out = _without_own(int(run.counts.sum()), targets, (targets - fitted) / (1 - leverage[:, None]))
     logits = _log_shares(run) + left_out.where(leverage[:, None] > 0, fitted) * ridge.slope
     return run.work.tensor(torch.eye(len(run.counts)))[run.labels] - logits.softmax(1)
 
@@ -100,22 +136,13 @@ def regress_by_kernel(run: Run, name: str, summary: Tensor, linear: float = 0.0)
     The `summary` [n, any] itself, times `linear`, stands beside them.
     """
     work = run.work
-    first = work.learned(f"{name}/centres", lambda: work.read(Request(summary, run.sample.nodes[:_CENTRES]))[0])
+    first = work.learned(f"{name}/centres", lambda: work.read(Request(summary, run.sample.nodes[:CENTRES]))[0])
     centres = work.tensor(first)
     straight = summary[:, : summary.shape[1] if linear else 0]
-    # |p − c|² is one product of (p, |p|², 1) and (−2c, 1, |c|²). The root of a rounding error near 0 would be large.
-    lengths = centres.square().sum(1, keepdim=True)
-    factors = torch.cat([-2 * centres, torch.ones_like(lengths), lengths + _SOFTENING], dim=1).T.contiguous()
-
-    def kernel(points: Tensor) -> Tensor:
-        squares = torch.linalg.vector_norm(points, dim=1, keepdim=True).square_()
-        distances = torch.cat([points, squares, torch.ones_like(squares)], dim=1) @ factors
-        return distances.clamp_(min=_SOFTENING).sqrt_().neg_().exp_()
+    kernel = Nystroem(centres)
 
     def solve() -> _Solution:
-        inner = kernel(centres).cpu().double() + 1e-2 * torch.eye(len(centres), device="cpu")
-        # Subnormal numbers are slow.
-        whitening = whitening_for(inner).hardshrink(1e-9).to(summary)
+        whitening = kernel.whitening()
         rows = torch.cat([kernel(summary[run.nodes]) @ whitening, straight[run.nodes] * linear], dim=1)
         solution = _solve(run, rows)
         weights = solution.ridge.weights
@@ -144,12 +171,12 @@ def _on_device(run: Run, ridge: Ridge) -> Ridge:
 def _as_regression(run: Run, scores: Tensor, ridge: Ridge, solution: _Solution | None) -> Regression:
     if solution is None:
         return Regression(scores.mul_(ridge.slope), ridge.gain)
-    scores.index_copy_(0, run.nodes, solution.left_out)
-    return Regression(scores.mul_(ridge.slope), ridge.gain, solution.leverage)
+    scores.index_copy_(0, run.nodes, solution.line.left_out)
+    return Regression(scores.mul_(ridge.slope), ridge.gain, solution.line.leverage)
 
 
-def _labelled_rows(run: Run, blocks: Sequence[Tensor]) -> Tensor:
-    return torch.cat([block[run.nodes].float() for block in blocks], dim=1)
+def rows_at(nodes: Tensor, blocks: Sequence[Tensor]) -> Tensor:
+    return torch.cat([block[nodes].float() for block in blocks], dim=1)
 
 
 def _targets(run: Run) -> Tensor:
@@ -160,9 +187,8 @@ def _log_shares(run: Run) -> Tensor:
     return run.work.tensor(run.shares.clip(min=1e-6), torch.float32).log()
 
 
-def _without_own(run: Run, targets: Tensor, errors: Tensor) -> Tensor:
+def _without_own(count: int, targets: Tensor, errors: Tensor) -> Tensor:
     """Scores, from leave-one-out `errors`. The shares without a node's own label lean against it."""
-    count = int(run.counts.sum())
     return targets * count / max(count - 1, 1) - errors
 
 
@@ -172,15 +198,17 @@ def _chunks(columns: Tensor, scores: Tensor, width: int | None = None) -> Iterat
 
 
 def _solve(run: Run, rows: Tensor) -> _Solution:
+    line = fit_line(run.work, rows, _targets(run), int(run.counts.sum()))
+    return _Solution(Ridge(line.weights, line.biases, *_calibrate(run, line.left_out)), line)
+
+
+def fit_line(work: Workspace, rows: Tensor, targets: Tensor, count: int) -> Line:
     """With XᵀX = VΛVᵀ and P = XV, label i's error without it is eᵢ/(1 − hᵢ), where hᵢ = 1/n + Σⱼ Pᵢⱼ²/(Λⱼ + γ).
 
-    Those errors choose γ.
+    Those errors choose γ. The `targets` are centred, the `rows` are overwritten, and all ranks have `count` of both.
     """
-    work = run.work
-    count = int(run.counts.sum())
     centre = (work.total(rows.sum(0, dtype=torch.float64)) / count).float()
     rows -= centre
-    targets = _targets(run)
     if count < rows.shape[1]:
         every = torch.from_numpy(work.host_gather(rows)).double()
         values, vectors = torch.linalg.eigh(every @ every.T)
@@ -207,8 +235,8 @@ def _solve(run: Run, rows: Tensor) -> _Solution:
     penalty = (loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()
     residual, coefficients, freedom = errors(penalty[None])
     weights = basis @ coefficients[:, 0]
-    left_out = _without_own(run, targets, residual[:, 0])
-    return _Solution(Ridge(weights, -centre @ weights, *_calibrate(run, left_out)), left_out, 1 - freedom[:, 0])
+    left_out = _without_own(count, targets, residual[:, 0])
+    return Line(weights, -centre @ weights, left_out, 1 - freedom[:, 0])
 
 
 def _calibrate(run: Run, left_out: Tensor) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from wmp_torch.blockmodel.spectrum import Spectrum
 from wmp_torch.engine import budget
 from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.fit.context import Context
+from wmp_torch.fit.profile import Profile
 from wmp_torch.fit.scoring import ROWS_ABREAST
 from wmp_torch.fit.sources.votes import FORMS, Scales, Votes, list_terms, measure_scales
 from wmp_torch.fit.terms import Finding, Route, Terms
@@ -116,15 +117,23 @@ def find(context: Context) -> Finding | None:
 
 
 def _depths(context: Context) -> list[int]:
-    """The sparser a graph and the fewer its labels, the more steps it takes to cross."""
     size = context.plan.size
-    depth = context.problem.depth
+    return reading_depths(context.profile, size.labels + size.guesses < 10 * size.classes, context.problem.depth)
+
+
+def reading_depths(profile: Profile, are_labels_few: bool, depth: int | None) -> list[int]:
+    """Unless its `depth` is given: the sparser a graph and the fewer its labels, the more steps it takes to cross."""
     if depth is None:
-        degree = max(context.profile.mean_degree, 1)
+        degree = max(profile.mean_degree, 1)
         least = min(max(round(3 + 60 / degree), 4), 6)
         depth = min(max(int(100 / degree), least), 16)
-        depth *= 2 if size.labels + size.guesses < 10 * size.classes else 1
+        depth *= 2 if are_labels_few else 1
     return [min(mark, depth) for mark in (1, 2, 3, max(4, depth // 4), max(5, depth // 2), depth)]
+
+
+def damping_of(profile: Profile, own: Tensor, own_row: Tensor, fold: Tensor | None = None) -> Damping:
+    """For `own` evidence in which a label has the `LABEL_PRECISION`."""
+    return Damping(own, profile.gain * THETA, own_row, fold, _LOSS)
 
 
 def _damping(context: Context) -> Damping:
@@ -138,7 +147,7 @@ def _damping(context: Context) -> Damping:
         own = torch.cat([own, torch.nn.functional.pad(_own_evidence(context), (0, span - k))])
         index[guesses.nodes] = (guesses.index[guesses.nodes] + (k + 1)).int()
     index[context.nodes] = (context.labels + 1).int()
-    return Damping(own, context.profile.gain * THETA, index, context.plan.fold, _LOSS)
+    return damping_of(context.profile, own, index, context.plan.fold)
 
 
 def _own_evidence(context: Context) -> Tensor:

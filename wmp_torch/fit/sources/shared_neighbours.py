@@ -4,6 +4,7 @@ With R the rows of (A + I)(1 + D)^(−1/4) at unit length, the scores are R R_L�
 A flow counts every path to a label. This finds which neighbours tell classes apart, and discounts repeated news.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -46,22 +47,47 @@ class Design(NamedTuple):
 _of_whole_graph: WeakKeyDictionary[Graph, dict[str, Design]] = WeakKeyDictionary()
 
 
+class Lanes(NamedTuple):
+    """What several runs regress on, side by side.
+
+    Attributes:
+        nodes: the rows of the labels.
+        seen, centred: [labels, runs · span]: 1 where a run sees a label, and there the label less the mean of those.
+        has_blind: whether a run is blind to any. The scores of such a label are then that run's.
+    """
+
+    nodes: Tensor
+    seen: Tensor
+    centred: Tensor
+    has_blind: bool
+
+
 def find(context: Context) -> Finding | None:
     work = context.work
-    graph = work.graph
-    tables = {}
-    if context.plan.flows.plain and work.learned("labels share neighbours", _labels_share_neighbours, context):
-        designs = _of_whole_graph.setdefault(graph, {})
-        if work.backend not in designs:
-            designs[work.backend] = _design(work, [Relation(graph.arcs, graph.arcs)], loop=1)
-        tables["shared neighbours"] = _regress(context, designs[work.backend], _ITERATIONS, per_share(context))
-    relations = graph.relations
-    groups = [[relation] for relation in relations] if len(relations) <= _FEW_RELATIONS else [relations]
-    for number, group in enumerate(groups):
-        scale = np.full(context.plan.size.span, 4, np.float32)
-        table = _regress(context, _design(work, group, loop=0), _ITERATIONS_BY_RELATION, scale)
+    is_shared = context.plan.flows.plain and work.learned("labels share neighbours", _labels_share_neighbours, context)
+    if not is_shared and not work.graph.relations:
+        return None
+    lanes = _lanes(context)
+    tables = {"shared neighbours": in_whole_graph(work, lanes, per_share(context))} if is_shared else {}
+    for number, table in enumerate(by_relation(work, lanes, np.full(context.plan.size.span, 4, np.float32))):
         tables[f"shared in relation {number}"] = table
-    return from_tables(context, tables, prior=(0.1, 0.6)) if tables else None
+    return from_tables(context, tables, prior=(0.1, 0.6))
+
+
+def in_whole_graph(work: Workspace, lanes: Lanes, class_scale: np.ndarray, penalty: float = _PENALTY) -> Tensor:
+    """[n, span], the scores times `class_scale` [span]."""
+    graph = work.graph
+    designs = _of_whole_graph.setdefault(graph, {})
+    if work.backend not in designs:
+        designs[work.backend] = _design(work, [Relation(graph.arcs, graph.arcs)], loop=1)
+    return _regress(work, designs[work.backend], lanes, class_scale, penalty, _ITERATIONS)
+
+
+def by_relation(work: Workspace, lanes: Lanes, class_scale: np.ndarray, penalty: float = _PENALTY) -> Iterator[Tensor]:
+    """The same for each relation, or for all of them side by side."""
+    relations = work.graph.relations
+    for group in [[relation] for relation in relations] if len(relations) <= _FEW_RELATIONS else [relations]:
+        yield _regress(work, _design(work, group, loop=0), lanes, class_scale, penalty, _ITERATIONS_BY_RELATION)
 
 
 def _labels_share_neighbours(context: Context) -> bool:
@@ -77,8 +103,7 @@ def _design(work: Workspace, relations: list[Relation], loop: int) -> Design:
     return Design(relations, loop, rarities, squares.clamp_(min=1e-6).rsqrt_())
 
 
-def _targets(context: Context) -> tuple[Tensor, Tensor]:
-    """Each [labels, runs · span]: 1 where a run sees a label, and there its one-hot row less the mean of those seen."""
+def _lanes(context: Context) -> Lanes:
     plan = context.plan
     k = plan.size.classes
     one_hot = np.eye(k, plan.size.span, dtype=np.float32)
@@ -89,18 +114,19 @@ def _targets(context: Context) -> tuple[Tensor, Tensor]:
     by_class = context.work.tensor((one_hot[:, None] - means).reshape(k, -1))
     by_fold = context.work.tensor(plan.shown().repeat(plan.size.span, axis=1))
     seen = by_fold.index_select(0, context.label_fold)
-    return seen, by_class.index_select(0, context.labels).mul_(seen)
+    return Lanes(context.nodes, seen, by_class.index_select(0, context.labels).mul_(seen), len(plan.blind_nodes) > 0)
 
 
-def _regress(context: Context, design: Design, iterations: int, class_scale: np.ndarray) -> Tensor:
-    """[n, span], by conjugate gradients for all runs at once. Vectors are [labels, runs · span]."""
-    work = context.work
-    plan = context.plan
-    span = plan.size.span
-    blocks = [work.submatrix(relation, context.nodes, design.loop) for relation in design.relations]
-    seen, residual = _targets(context)
-    scale = design.unit[context.nodes] * seen
-    same_run = work.tensor(np.eye(plan.runs, dtype=np.float32).repeat(span, 0).repeat(span, 1))
+def _regress(
+    work: Workspace, design: Design, lanes: Lanes, class_scale: np.ndarray, penalty: float, iterations: int
+) -> Tensor:
+    """By conjugate gradients for all runs at once. Vectors are [labels, runs · span]."""
+    seen = lanes.seen
+    span = len(class_scale)
+    runs = seen.shape[1] // span
+    blocks = [work.submatrix(relation, lanes.nodes, design.loop) for relation in design.relations]
+    scale = design.unit[lanes.nodes] * seen
+    same_run = work.tensor(np.eye(runs, dtype=np.float32).repeat(span, 0).repeat(span, 1))
     tiny = work.tensor(np.full(1, 1e-20, np.float32))
     primals = [memory.empty((work.graph.num_nodes, seen.shape[1]), seen.dtype, seen.device) for _ in blocks]
 
@@ -116,11 +142,11 @@ def _regress(context: Context, design: Design, iterations: int, class_scale: np.
     def dot(left: Tensor, right: Tensor) -> Tensor:
         return torch.addmv(tiny, same_run, work.total((left * right).sum(0)))
 
-    direction = residual
+    direction = residual = lanes.centred
     dual = torch.zeros_like(residual)
     size = dot(residual, residual)
     for remaining in reversed(range(iterations)):
-        image = there_and_back(direction).mul_(scale).add_(direction, alpha=_PENALTY)
+        image = there_and_back(direction).mul_(scale).add_(direction, alpha=penalty)
         step = size / dot(direction, image)
         dual.addcmul_(step, direction)
         if remaining:
@@ -131,13 +157,13 @@ def _regress(context: Context, design: Design, iterations: int, class_scale: np.
 
     # Only the labels need each run by itself, so the pass over all arcs takes the runs' mean.
     by_run = there_and_back(dual)
-    to_classes = np.tile(np.diag(class_scale), (plan.runs, 1))
-    mean = work.tensor(to_classes / np.float32(plan.runs))
+    to_classes = np.tile(np.diag(class_scale), (runs, 1))
+    mean = work.tensor(to_classes / np.float32(runs))
     parts = []
     for primal, relation in zip(primals, design.relations, strict=True):
         primal = primal @ mean
         parts.append(work.neighbour_sum(primal, relation.arcs).add_(primal, alpha=design.loop))
     scores = sum(parts[1:], parts[0])
-    if len(plan.blind_nodes):
-        scores[context.nodes] = torch.addcmul(by_run, by_run, seen, value=-1) @ work.tensor(to_classes)
+    if lanes.has_blind:
+        scores[lanes.nodes] = torch.addcmul(by_run, by_run, seen, value=-1) @ work.tensor(to_classes)
     return scores.mul_(design.unit)

@@ -1,0 +1,119 @@
+"""Weighs the terms of many targets at once, by logistic regressions that share a prior.
+
+Target j has the weights wⱼ ~ N(μ, Σ). Newton's steps on all wⱼ alternate with expectation maximisation of μ and Σ. So a
+target with a handful of positives is weighed like the others, and one that plainly differs goes its own way.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.multilabel.cases import Cases
+
+_ITERATIONS = 15
+# The steps end once they gain half this many nats for each target.
+_CONVERGED = 0.05
+# No step moves the log-odds of a case by more.
+_LONGEST_STEP = 6
+# Before any label is seen: the spreads of μ, and of the targets about it, for a term's weight and for the intercept.
+_SPREADS_OF_MEAN = (0.5, 10.0)
+_SPREADS_OF_TARGETS = (0.1, 1.0)
+# That guess at Σ counts as so many targets.
+_PRIOR_TARGETS = 2
+
+
+class Blends(NamedTuple):
+    """
+    Attributes:
+        weights, intercepts: [targets, terms] and [targets].
+        left_out: [targets, cases], each case's log-odds under the weights that the other cases give.
+    """
+
+    weights: Tensor
+    intercepts: Tensor
+    left_out: Tensor
+
+    def add_to(self, logits: Tensor, tables: list[Tensor]) -> Tensor:
+        """In place. `logits` and each term's table are [n, targets]."""
+        for table, weights in zip(tables, self.weights.T.contiguous().to(logits, non_blocking=True), strict=True):
+            logits.addcmul_(table, weights)
+        return logits.add_(self.intercepts.to(logits, non_blocking=True))
+
+
+class _Posterior(NamedTuple):
+    """`modes` [targets, weights] and `covariances` of all targets, and the `spread` Σ between them."""
+
+    modes: Tensor
+    covariances: Tensor
+    spread: Tensor
+
+
+def fit_blends(cases: Cases, terms: Tensor, start: Tensor, bias: Tensor, intercepts: Tensor) -> Blends:
+    """What the `terms` [targets, terms, cases] add to the log-odds `start` [targets, cases or 1].
+
+    `bias` [targets] is that of the sample, and `intercepts` is where the steps begin.
+    """
+    targets, count, _ = terms.shape
+    columns = torch.cat([terms, torch.ones_like(terms[:, :1])], dim=1)
+    is_positive = cases.is_positive.float()
+    is_case = is_positive + cases.is_negative
+    point = torch.zeros(targets, count + 1, dtype=torch.float64)
+    point[:, -1] = intercepts
+    logits = (start + (bias + intercepts)[:, None]).expand_as(is_case).clone()
+    spread = _diagonal(count, _SPREADS_OF_TARGETS)
+
+    for _ in range(_ITERATIONS):
+        proba = logits.sigmoid()
+        errors = (proba - is_positive).mul_(is_case)
+        curvature = (proba * (1 - proba)).mul_(is_case)
+        gradient = (errors[:, None] @ columns.mT)[:, 0].double()
+        hessian = ((columns * curvature[:, None]) @ columns.mT).double()
+        posterior = _share_prior(hessian, _times(hessian, point) - gradient, spread)
+        spread = posterior.spread
+        step = posterior.modes - point
+        change = (step.float()[:, None] @ columns)[:, 0].mul_(is_case)
+        length = (_LONGEST_STEP / change.abs().amax(1, keepdim=True)).clamp_(max=1)
+        point += step * length
+        logits.addcmul_(change, length)
+        if (step * _times(hessian, step)).sum() < _CONVERGED * targets:
+            break
+
+    own_part = _own_part(terms, curvature, posterior.covariances[:, :-1, :-1].float())
+    left_out = logits + own_part * (logits.sigmoid() - is_positive) - bias[:, None]
+    return Blends(point[:, :-1].float(), point[:, -1].float(), left_out)
+
+
+def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor) -> _Posterior:
+    """One step of expectation maximisation, for the log-likelihoods pull·w − wᵀ·hessian·w/2."""
+    targets, size = pull.shape
+    precision = spread.inverse()
+    covariances = (hessian + precision).inverse()
+    alone = _times(covariances, pull)
+    # With each target's weights integrated out.
+    information = targets * precision - precision @ covariances.sum(0) @ precision
+    information += _diagonal(size - 1, _SPREADS_OF_MEAN).inverse()
+    mean = torch.linalg.solve(information, precision @ alone.sum(0))
+    modes = alone + covariances @ (precision @ mean)
+    scatter = (modes - mean).T @ (modes - mean) + covariances.sum(0)
+    scatter += _PRIOR_TARGETS * _diagonal(size - 1, _SPREADS_OF_TARGETS)
+    return _Posterior(modes, covariances, scatter / (targets + _PRIOR_TARGETS))
+
+
+def _own_part(terms: Tensor, curvature: Tensor, covariances: Tensor) -> Tensor:
+    """[targets, cases], how far a case's error moves its own log-odds: h/(1 − curvature·h), with the leverage h.
+
+    The intercept's part is left out. It would rank every positive below the negatives where there is no signal.
+    """
+    shares = curvature / curvature.sum(1, keepdim=True).clamp(min=1e-30)
+    centred = terms - terms @ shares[..., None]
+    leverage = (covariances @ centred).mul_(centred).sum(1)
+    return leverage / (1 - curvature * leverage).clamp_(min=0.1)
+
+
+def _diagonal(terms: int, spreads: tuple[float, float]) -> Tensor:
+    return torch.tensor([spreads[0]] * terms + [spreads[1]], dtype=torch.float64).square().diag()
+
+
+def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
+    return (matrices * vectors[:, None]).sum(2)

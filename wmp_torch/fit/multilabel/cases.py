@@ -1,0 +1,46 @@
+"""The held-out labels that weigh each target's terms: a sample of its own, in which rare positives are kept whole."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.multilabel.labels import Labels
+
+_MOST_CASES = 1536
+
+
+class Cases(NamedTuple):
+    """Each is [targets, cases], with a target's positives first. Only the `nodes` lie on the device."""
+
+    nodes: Tensor
+    is_positive: Tensor
+    is_negative: Tensor
+
+    @classmethod
+    def of(cls, held: Labels) -> Self:
+        """From `held` labels in random order."""
+        # Positives, negatives and unknown values sort in this order.
+        kind = (1 - held.values.T).nan_to_num_(2).byte().contiguous().cpu().numpy()
+        positives = (kind == 0).sum(1, keepdims=True)
+        negatives = (kind == 1).sum(1, keepdims=True)
+        slots = np.arange(min(kind.shape[1], _MOST_CASES))
+        taken = np.minimum(positives, np.maximum(len(slots) // 2, len(slots) - negatives))
+        places = np.where(slots < taken, slots, slots - taken + positives)
+        rows = np.take_along_axis(kind.argsort(1, kind="stable"), places.clip(max=kind.shape[1] - 1), 1)
+        is_negative = (slots >= taken) & (places < positives + negatives)
+        nodes = held.nodes[torch.from_numpy(rows).to(held.nodes.device, non_blocking=True)]
+        return cls(nodes, torch.from_numpy(slots < taken), torch.from_numpy(is_negative))
+
+    def among(self, targets: slice) -> Self:
+        return type(self)(*(part[targets] for part in self))
+
+    def read(self, tables: list[Tensor]) -> Tensor:
+        """[targets, tables, cases] on the host, from each table [n, targets]."""
+        return torch.stack([table.T.gather(1, self.nodes) for table in tables], dim=1).cpu()
+
+    def bias(self, labels: Labels) -> Tensor:
+        """[targets], how much higher the log-odds of a positive are here than among the `labels` that were sampled."""
+        shares = (self.is_positive.sum(1) + 0.5) / ((self.is_positive | self.is_negative).sum(1) + 1)
+        return shares.logit() - labels.shares.logit().cpu()

@@ -1,0 +1,35 @@
+"""Where a node lies in the graph: how near it is to each of some landmarks.
+
+A column is the logarithm of how much likelier than chance a short walk joins the node to one landmark. DeepWalk
+factorises the matrix of all such columns (Qiu et al., WSDM 2018), and a few of them serve a regression as well.
+"""
+
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.workspace import DRAW_RANGE, Workspace
+from wmp_torch.native import memory
+
+_STEPS = 3
+_SMOOTHING_STEPS = 1
+
+
+def landmark_columns(work: Workspace, count: int) -> Tensor:
+    """[n, count], in rows of length 1 at most. Landmarks are drawn in proportion to their degrees."""
+    graph = work.graph
+    degree = graph.strength + 1
+    uniform = (work.draw(torch.arange(graph.num_nodes, device=graph.device), stream=3) + 0.5) / DRAW_RANGE
+    landmarks = (uniform.log_() / degree).topk(min(count, graph.num_nodes)).indices
+    walks = memory.empty((graph.num_nodes, count), torch.float32, graph.device).zero_()
+    walks[landmarks, torch.arange(len(landmarks), device=graph.device)] = degree.sum() / degree[landmarks]
+
+    def step(table: Tensor) -> Tensor:
+        return work.neighbour_sum(table).add_(table).div_(degree[:, None])
+
+    for _ in range(_STEPS):
+        walks = step(walks)
+    walks.log1p_()
+    for _ in range(_SMOOTHING_STEPS):
+        walks = step(walks)
+    walks -= walks.mean(0)
+    return walks.div_(torch.linalg.vector_norm(walks, dim=1, keepdim=True).clamp_(min=1e-3))

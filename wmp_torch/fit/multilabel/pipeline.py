@@ -1,0 +1,124 @@
+"""The stages of a fit to many targets: their terms and blends, a slice at a time, and then what they say of each other."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.engine import budget
+from wmp_torch.fit.columns.design import Design
+from wmp_torch.fit.estimates.edge_weights import with_useful_weights
+from wmp_torch.fit.multilabel.blend import fit_blends
+from wmp_torch.fit.multilabel.cases import Cases
+from wmp_torch.fit.multilabel.columns import regressors
+from wmp_torch.fit.multilabel.correlations import from_other_targets
+from wmp_torch.fit.multilabel.flow import flow_votes
+from wmp_torch.fit.multilabel.labels import Labels, Run, plan_runs, shuffled
+from wmp_torch.fit.multilabel.terms import by_columns, by_neighbours, on_one_scale
+from wmp_torch.fit.plan import SAMPLED_LABELS, Size
+from wmp_torch.fit.problem import Labelled, Problem
+from wmp_torch.fit.profile import even_sample, profile_of
+from wmp_torch.fit.sources.community_flow import reading_depths
+from wmp_torch.fit.workspace import Workspace
+
+_MOST_HELD = 50_000
+_FEW_LABELS = 100
+
+
+class Fitted(NamedTuple):
+    """
+    Attributes:
+        logits: [n, targets].
+        reached: [n] bool.
+        left_out: [targets, cases], the log-odds of the `cases` without their own labels.
+    """
+
+    logits: Tensor
+    reached: Tensor
+    cases: Cases
+    left_out: Tensor
+
+
+@dataclass(frozen=True)
+class _Job:
+    """
+    Attributes:
+        held: the labels that judge: validation labels, or else the trusted ones to which a run is blind.
+        judged: the labels that those stand for.
+        sample: of the scored nodes.
+    """
+
+    problem: Problem
+    work: Workspace
+    trusted: Labels
+    held: Labels
+    judged: Labels
+    runs: list[Run]
+    sample: Tensor
+
+
+def fit_targets(problem: Problem, trusted: Labels, validation: Labels | None) -> Fitted:
+    """Labels are in random order, and each target has trusted ones of both kinds."""
+    job = _prepare(problem, trusted, validation)
+    graph = job.work.graph
+    targets = trusted.values.shape[1]
+    labelled = job.work.to_host(trusted.nodes[:SAMPLED_LABELS])
+    design = Design(job.work, problem.x, labelled, Size(graph.num_nodes, graph.num_arcs, targets, len(trusted.nodes)))
+    blocks = regressors(design, targets)
+    cases = Cases.of(job.held)
+    logits = trusted.values.new_zeros(graph.num_nodes, targets)
+    left_out = torch.empty(cases.nodes.shape)
+    for part in budget.target_slices(graph.num_nodes, targets, len(blocks), graph.device):
+        left_out[part], reached = _fit_slice(job, part, cases.among(part), blocks, logits[:, part])
+    if design.own:
+        reached |= design.present
+    if targets > 1:
+        left_out = _add_other_targets(job, cases, logits, left_out)
+    return Fitted(logits, reached, cases, left_out)
+
+
+def _prepare(problem: Problem, trusted: Labels, validation: Labels | None) -> _Job:
+    work = Workspace(problem.graph, problem.backend, problem.seed)
+    if work.graph.weight is not None:
+        work = replace(work, graph=with_useful_weights(work, _as_classes(work, trusted)))
+    runs = plan_runs(work, *trusted.values.shape, is_validated=validation is not None)
+    held = validation or trusted.rows(torch.cat([run.blind for run in runs]).sort().values)
+    scored = problem.scored
+    sample = profile_of(work).nodes if scored is None else even_sample(work, scored)[0]
+    return _Job(problem, work, trusted, held.rows(slice(_MOST_HELD)), validation or trusted, runs, work.tensor(sample))
+
+
+def _as_classes(work: Workspace, labels: Labels) -> Labelled:
+    """To judge edge weights by: the most variable of the targets that each node has, or 0 for none."""
+    sample = labels.rows(slice(SAMPLED_LABELS))
+    variance, target = (sample.values.nan_to_num(0) * labels.shares * (1 - labels.shares)).max(1)
+    return Labelled(*work.to_host(torch.stack([sample.nodes, (target + 1) * (variance > 0)])))
+
+
+def _fit_slice(job: _Job, part: slice, cases: Cases, blocks: list[list[Tensor]], out: Tensor) -> tuple[Tensor, Tensor]:
+    """Adds the log-odds to `out`. Returns those of the cases, and the nodes that the flow reached."""
+    work = job.work
+    labels = job.trusted.columns(part)
+    depth = job.problem.depth
+    depths = reading_depths(profile_of(work), len(labels.nodes) < _FEW_LABELS, depth)
+    votes = flow_votes(work, labels, job.runs, depths, extends=depth is None)
+    tables = [*votes.tables, *by_neighbours(work, labels, job.runs), *(by_columns(work, labels, own) for own in blocks)]
+    tables = [on_one_scale(table, labels, job.sample) for table in tables]
+
+    shares = labels.shares.logit().cpu()
+    # The shares of labels that judge must not count twice.
+    start = torch.zeros_like(shares) if job.judged is job.trusted else shares
+    blends = fit_blends(cases, cases.read(tables), start[:, None], cases.bias(job.judged.columns(part)), shares - start)
+    blends.add_to(out, tables).add_(work.tensor(start))
+    return blends.left_out, votes.reached
+
+
+def _add_other_targets(job: _Job, cases: Cases, logits: Tensor, left_out: Tensor) -> Tensor:
+    """In place. Returns the new log-odds of the cases."""
+    tables = [from_other_targets(logits - logits[job.sample].mean(0), job.trusted, job.runs)]
+    bias = cases.bias(job.judged)
+    blends = fit_blends(cases, cases.read(tables), left_out, bias, torch.zeros_like(bias))
+    blends.add_to(logits, tables)
+    return blends.left_out

@@ -1,0 +1,60 @@
+"""The terms of some targets. Each is a table [n, targets] in which no label has had a part in its own row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wmp_torch.engine.layout import padded
+from wmp_torch.fit.columns.surroundings import degree_in
+from wmp_torch.fit.learners.ridge import along_line, fit_line, rows_at
+from wmp_torch.fit.multilabel.labels import Labels, Run
+from wmp_torch.fit.sources import shared_neighbours
+from wmp_torch.fit.workspace import Workspace
+
+# A target's label is noisier than a class, so the regression on neighbours is held back more than in `classify`.
+_PENALTY = 4.0
+# A regression on columns learns from at most so many labels.
+_MOST_ROWS = 20_000
+_FEW_RELATIONS = 8
+# Terms are divided by this power of their target's variance: 1 would give log-odds, and a half would give equal noise.
+_POWER = 0.75
+# Beyond about so many spreads, a term grows with its square root.
+_LINEAR_RANGE = 1.0
+
+
+def by_neighbours(work: Workspace, labels: Labels, runs: list[Run]) -> Iterator[Tensor]:
+    """Regressions on shared neighbours, in the whole graph and by relation; and the labels one step along each."""
+    count, targets = labels.values.shape
+    span = padded(targets)
+    seen = labels.values.new_zeros(count, len(runs), span)
+    centred = torch.zeros_like(seen)
+    for number, run in enumerate(runs):
+        seen[run.seen, number] = 1
+        centred[run.seen, number, :targets] = labels.rows(run.seen).centred
+    lanes = shared_neighbours.Lanes(labels.nodes, seen.flatten(1), centred.flatten(1), has_blind=len(runs) > 1)
+    unscaled = np.ones(span, np.float32)
+    yield shared_neighbours.in_whole_graph(work, lanes, unscaled, _PENALTY)[:, :targets]
+    for table in shared_neighbours.by_relation(work, lanes, unscaled, _PENALTY):
+        yield table[:, :targets]
+    if 0 < len(work.graph.relations) <= _FEW_RELATIONS:
+        table = seen.new_zeros(work.graph.num_nodes, targets).index_copy_(0, labels.nodes, labels.centred)
+        for arcs, _ in work.graph.relations:
+            yield work.neighbour_sum(table, arcs).mul_(degree_in(work, arcs).add_(1).pow_(-0.75))
+
+
+def by_columns(work: Workspace, labels: Labels, blocks: list[Tensor]) -> Tensor:
+    """Ridge regression on the columns of `blocks`. A label's row is from the fit without it."""
+    taught = labels.rows(slice(_MOST_ROWS))
+    line = fit_line(work, rows_at(taught.nodes, blocks), taught.centred, len(taught.nodes))
+    return along_line(line.weights, line.biases, blocks).index_copy_(0, taught.nodes, line.left_out)
+
+
+def on_one_scale(table: Tensor, labels: Labels, sample: Tensor) -> Tensor:
+    """In place, so that one weight suits all targets. Over the `sample` of nodes, they have a spread of about 1."""
+    scale = (labels.known * labels.shares * (1 - labels.shares) + 2) ** -_POWER
+    variance, mean = torch.var_mean(table[sample], dim=0, correction=0)
+    scale *= ((variance * scale.square()).mean() + 1e-12).rsqrt()
+    table.sub_(mean).mul_(scale)
+    return table.mul_(torch.addcmul(table.new_ones(()), table, table, value=_LINEAR_RANGE**-2).sqrt_().rsqrt_())
