@@ -1,7 +1,7 @@
 """The main jobs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, overload
 
 import torch
 
@@ -11,17 +11,28 @@ from wmp_torch.fit.answers import answer
 from wmp_torch.fit.problem import Problem
 from wmp_torch.inputs.call import read_call
 from wmp_torch.inputs.known import with_known
+from wmp_torch.inputs.targets import read_targets_call
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
+from wmp_torch.result.multilabel import MultilabelResult, solve_targets
 from wmp_torch.result.ranking import Ranking, ranking_of
 
 
-@plain_settings
+@overload
+def classify(
+    graph: Any, labels: Any = None, mask: Any = None, *, multilabel: Literal[False] = False, **options: Any
+) -> Result: ...
+@overload
+def classify(
+    graph: Any, labels: Any, mask: Any = None, *, multilabel: Literal[True], **options: Any
+) -> MultilabelResult: ...
+@plain_settings  # type: ignore[misc]
 def classify(
     graph: Any,
     labels: Any = None,
     mask: Any = None,
     *,
+    multilabel: bool = False,
     x: Any = None,
     edge_weight: Any = None,
     directed: bool = False,
@@ -38,7 +49,7 @@ def classify(
     device: torch.device | str | None = None,
     backend: str = "auto",
     seed: int = 0,
-) -> Result:
+) -> Result | MultilabelResult:
     """Label every node of a graph from a few known or noisy labels.
 
     Weighted message passing with minimum-energy flows, from "Weighted Message Passing and Minimum Energy Flow for
@@ -53,6 +64,8 @@ def classify(
             names, which give the result `classes` and a `table`. Other pandas objects are aligned to the index of a
             Series, and the result has a `table` under it.
         mask: booleans or node indices. Labels outside it and `val_mask` have no effect.
+        multilabel: whether a node may have several labels. `labels` is then a matrix or data frame [n, targets] of 0, 1
+            and NaN for unknown, and the result is a `MultilabelResult`. It takes no guesses, model or class shares.
         x: [n, d] features, dense or sparse, with NaN for missing; or a data frame of numbers, booleans, categories and
             dates. With `HeteroData`, a dict by node type.
         edge_weight: [m], not negative.
@@ -75,6 +88,8 @@ def classify(
     settings |= {"depth": depth, "backend": backend, "seed": seed}
     given = {"graph": graph, "labels": labels, "mask": mask, "val_mask": val_mask, "guesses": guesses, "x": x}
     given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
+    if multilabel:
+        return solve_targets(read_targets_call(given, settings, device, unknown))
     call = read_call(given, settings, device, unknown)
     return solve(call.problem).as_asked(call)
 

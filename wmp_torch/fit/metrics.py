@@ -11,7 +11,7 @@ from torch import Tensor
 
 # The held-out labels must be this many times likelier than under the baseline. By Markov's inequality, chance does
 # that at most once in as many tries.
-_CLEAR = 100
+CLEAR = 100
 # An interval's ends, and its middle. Counts are small, so these hold the truth about nine times in ten.
 QUANTILES = np.array([0.04, 0.5, 0.96])
 
@@ -78,7 +78,7 @@ def score_heldout(
         float(baseline),
         mean_auc(proba, labels),
         torch.from_numpy(np.bincount(labels, right, k)) / torch.from_numpy(np.bincount(labels, minlength=k)),
-        bool(gain * effective > math.log(_CLEAR)),
+        bool(gain * effective > math.log(CLEAR)),
         torch.tensor(nodes),
         torch.tensor(labels),
         torch.tensor(proba, dtype=torch.float32),

@@ -34,8 +34,14 @@ class Call(NamedTuple):
 
 def read_call(given: dict[str, Any], settings: dict[str, Any], device: Any, unknown: Any = None) -> Call:
     """`given` holds the arguments that describe nodes and edges."""
+    return read_lined_up(*line_up(given), settings, device, unknown)
+
+
+def read_lined_up(
+    given: dict[str, Any], target: str | None, settings: dict[str, Any], device: Any, unknown: Any = None
+) -> Call:
+    """From what `line_up` returns."""
     settings = dict(settings)
-    given, target = line_up(given)
     index = index_of(given["guesses"] if given["labels"] is None else given["labels"])
     notes: list[str] = []
     classes = _read_classes(given, settings, unknown, notes)

@@ -14,6 +14,7 @@ from wmp_torch.engine import budget
 from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import as_tensor, listed_arcs, stated_size
+from wmp_torch.inputs.messages import SEVERAL_LABELS
 from wmp_torch.inputs.node_features import read_features
 from wmp_torch.inputs.unknown import wrapped_minus_one
 
@@ -237,11 +238,10 @@ def _from_one_hot(rows: Tensor, selected: Tensor | None) -> Tensor:
     if len(found := (wrong if selected is None else wrong & selected).nonzero()):
         node = int(found[0])
         if others[node]:
-            raise ValueError(f"row {node} of labels is not one-hot: class probabilities go in as guesses [n, k]")
-        raise ValueError(
-            f"row {node} of labels has {int(ones[node])} ones, but a node has one class: for a multi-label target, "
-            "classify each column by itself"
-        )
+            raise ValueError(
+                f"row {node} of labels is not one-hot: class probabilities go in as guesses [n, k], and {SEVERAL_LABELS}"
+            )
+        raise ValueError(f"row {node} of labels has {int(ones[node])} ones, but a node has one class: {SEVERAL_LABELS}")
     return torch.where(ones == 1, (rows == 1).byte().argmax(1), -1)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+SEVERAL_LABELS = "for several labels a node, pass multilabel=True to wmp.classify"
+
 
 class CellError(ValueError):
     """A value that can be read in no way, or in two. The caller knows where it stands, and adds that."""

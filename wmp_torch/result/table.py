@@ -10,6 +10,7 @@ import pandas as pd
 from wmp_torch.fit.problem import Labelled
 from wmp_torch.inputs.names import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.result import Result
+from wmp_torch.result.multilabel import MultilabelResult
 from wmp_torch.result.ranking import Ranking
 
 
@@ -32,6 +33,23 @@ def predictions(
         sets = result.sets(coverage).cpu().numpy()
         columns |= {"set": _sets_in_words(sets, classes), "set_size": sets.sum(1)}
     return pd.DataFrame(columns)
+
+
+def target_predictions(nodes: pd.Index, result: MultilabelResult) -> pd.DataFrame:
+    pred, proba, given, reached = (
+        part.cpu().numpy() for part in (result.pred, result.proba, result.given, result.reached)
+    )
+    targets = pd.Index(result.targets, tupleize_cols=False)
+    is_given = given.all(1)
+    answered = is_given | reached
+    columns = {
+        "node": nodes,
+        "labels": _sets_in_words(pred & (given | reached[:, None]), targets),
+        "likeliest": _named(targets, np.where(answered & proba.any(1), proba.argmax(1), -1)),
+        "source": pd.Categorical.from_codes(np.select([is_given, reached], [0, 1], 2), SOURCES),
+    }
+    by_target = pd.DataFrame(proba, columns=[f"{PROBABILITY_PREFIX}{name}" for name in targets])
+    return pd.concat([pd.DataFrame(columns), by_target], axis=1)
 
 
 def _sets_in_words(sets: np.ndarray, classes: pd.Index) -> Any:
@@ -79,6 +97,10 @@ def with_predictions(result: Result, index: pd.Index | None, classes: Sequence[A
     if classes is None:
         return replace(result, table=table)
     return replace(result, table=table, ids=nodes, classes=names.tolist())
+
+
+def with_targets(result: MultilabelResult, index: pd.Index) -> MultilabelResult:
+    return replace(result, table=_under(index, target_predictions(index.to_flat_index(), result)))
 
 
 def with_list(ranking: Ranking, index: pd.Index) -> Ranking:

@@ -223,19 +223,20 @@ def fit_line(work: Workspace, rows: Tensor, targets: Tensor, count: int) -> Line
     squares = projected.square()
 
     def errors(penalties: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """[labels, penalties, k], the coefficients [components, penalties, k], and 1 − h [labels, penalties]."""
+        """e [labels, penalties, k], the coefficients [components, penalties, k], and 1 − h [labels, penalties]."""
         inverse = (1 / (values[:, None] + penalties * (values.sum() / count + 1e-4))).to(rows)
         coefficients = inverse[..., None] * along[:, None]
-        residual = targets[:, None] - (projected @ coefficients.flatten(1)).unflatten(1, coefficients.shape[1:])
+        fitted = (projected @ coefficients.flatten(1)).unflatten(1, coefficients.shape[1:])
         freedom = (1 - 1 / count - squares @ inverse).clamp(min=1e-3)
-        return residual / freedom[..., None], coefficients, freedom
+        return torch.sub(targets[:, None], fitted, out=fitted), coefficients, freedom
 
-    squared_errors = errors(_PENALTIES)[0].square().sum((0, 2), dtype=torch.float64)
+    residual, _, freedom = errors(_PENALTIES)
+    squared_errors = residual.square_().sum(2).div_(freedom.square()).sum(0, dtype=torch.float64)
     loss = torch.from_numpy(work.host_total(squared_errors)) + 1e-9
     penalty = (loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()
     residual, coefficients, freedom = errors(penalty[None])
     weights = basis @ coefficients[:, 0]
-    left_out = _without_own(count, targets, residual[:, 0])
+    left_out = _without_own(count, targets, residual[:, 0] / freedom)
     return Line(weights, -centre @ weights, left_out, 1 - freedom[:, 0])
 
 

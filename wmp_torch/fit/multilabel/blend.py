@@ -16,9 +16,9 @@ _ITERATIONS = 15
 _CONVERGED = 0.05
 # No step moves the log-odds of a case by more.
 _LONGEST_STEP = 6
-# Before any label is seen: the spreads of μ, and of the targets about it, for a term's weight and for the intercept.
+# Before any label is seen: the spreads of μ for a term's weight and for the intercept, and of a target's weight about μ.
 _SPREADS_OF_MEAN = (0.5, 10.0)
-_SPREADS_OF_TARGETS = (0.1, 1.0)
+_SPREAD_OF_WEIGHTS = 0.1
 # That guess at Σ counts as so many targets.
 _PRIOR_TARGETS = 2
 
@@ -49,19 +49,29 @@ class _Posterior(NamedTuple):
     spread: Tensor
 
 
-def fit_blends(cases: Cases, terms: Tensor, start: Tensor, bias: Tensor, intercepts: Tensor) -> Blends:
-    """What the `terms` [targets, terms, cases] add to the log-odds `start` [targets, cases or 1].
-
-    `bias` [targets] is that of the sample, and `intercepts` is where the steps begin.
+class Start(NamedTuple):
     """
+    Attributes:
+        logits: [targets, cases or 1], to which the terms add.
+        intercepts: [targets], where the steps begin.
+        spread: of the targets' intercepts, before any label is seen.
+    """
+
+    logits: Tensor
+    intercepts: Tensor
+    spread: float
+
+
+def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
+    """For the `terms` [targets, terms, cases]."""
     targets, count, _ = terms.shape
     columns = torch.cat([terms, torch.ones_like(terms[:, :1])], dim=1)
     is_positive = cases.is_positive.float()
     is_case = is_positive + cases.is_negative
     point = torch.zeros(targets, count + 1, dtype=torch.float64)
-    point[:, -1] = intercepts
-    logits = (start + (bias + intercepts)[:, None]).expand_as(is_case).clone()
-    spread = _diagonal(count, _SPREADS_OF_TARGETS)
+    point[:, -1] = start.intercepts
+    logits = (start.logits + (cases.bias + start.intercepts)[:, None]).expand_as(is_case).clone()
+    spread = guess = _diagonal(count, (_SPREAD_OF_WEIGHTS, start.spread))
 
     for _ in range(_ITERATIONS):
         proba = logits.sigmoid()
@@ -69,7 +79,7 @@ def fit_blends(cases: Cases, terms: Tensor, start: Tensor, bias: Tensor, interce
         curvature = (proba * (1 - proba)).mul_(is_case)
         gradient = (errors[:, None] @ columns.mT)[:, 0].double()
         hessian = ((columns * curvature[:, None]) @ columns.mT).double()
-        posterior = _share_prior(hessian, _times(hessian, point) - gradient, spread)
+        posterior = _share_prior(hessian, _times(hessian, point) - gradient, spread, guess)
         spread = posterior.spread
         step = posterior.modes - point
         change = (step.float()[:, None] @ columns)[:, 0].mul_(is_case)
@@ -80,11 +90,11 @@ def fit_blends(cases: Cases, terms: Tensor, start: Tensor, bias: Tensor, interce
             break
 
     own_part = _own_part(terms, curvature, posterior.covariances[:, :-1, :-1].float())
-    left_out = logits + own_part * (logits.sigmoid() - is_positive) - bias[:, None]
+    left_out = logits + own_part * (logits.sigmoid() - is_positive) - cases.bias[:, None]
     return Blends(point[:, :-1].float(), point[:, -1].float(), left_out)
 
 
-def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor) -> _Posterior:
+def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor, guess: Tensor) -> _Posterior:
     """One step of expectation maximisation, for the log-likelihoods pull·w − wᵀ·hessian·w/2."""
     targets, size = pull.shape
     precision = spread.inverse()
@@ -95,8 +105,7 @@ def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor) -> _Posterior:
     information += _diagonal(size - 1, _SPREADS_OF_MEAN).inverse()
     mean = torch.linalg.solve(information, precision @ alone.sum(0))
     modes = alone + covariances @ (precision @ mean)
-    scatter = (modes - mean).T @ (modes - mean) + covariances.sum(0)
-    scatter += _PRIOR_TARGETS * _diagonal(size - 1, _SPREADS_OF_TARGETS)
+    scatter = (modes - mean).T @ (modes - mean) + covariances.sum(0) + _PRIOR_TARGETS * guess
     return _Posterior(modes, covariances, scatter / (targets + _PRIOR_TARGETS))
 
 

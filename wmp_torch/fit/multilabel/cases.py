@@ -12,17 +12,23 @@ _MOST_CASES = 1536
 
 
 class Cases(NamedTuple):
-    """Each is [targets, cases], with a target's positives first. Only the `nodes` lie on the device."""
+    """
+    Attributes:
+        nodes: [targets, cases] on the device, with a target's positives first. All else is on the host.
+        is_positive, is_negative: [targets, cases]. A place that is neither is padding.
+        shares: [targets], of positives among the labels for which these stand.
+    """
 
     nodes: Tensor
     is_positive: Tensor
     is_negative: Tensor
+    shares: Tensor
 
     @classmethod
-    def of(cls, held: Labels) -> Self:
+    def of(cls, held: Labels, shares: Tensor) -> Self:
         """From `held` labels in random order."""
         # Positives, negatives and unknown values sort in this order.
-        kind = (1 - held.values.T).nan_to_num_(2).byte().contiguous().cpu().numpy()
+        kind = (2 - held.is_known - held.is_positive).byte().T.contiguous().cpu().numpy()
         positives = (kind == 0).sum(1, keepdims=True)
         negatives = (kind == 1).sum(1, keepdims=True)
         slots = np.arange(min(kind.shape[1], _MOST_CASES))
@@ -31,7 +37,7 @@ class Cases(NamedTuple):
         rows = np.take_along_axis(kind.argsort(1, kind="stable"), places.clip(max=kind.shape[1] - 1), 1)
         is_negative = (slots >= taken) & (places < positives + negatives)
         nodes = held.nodes[torch.from_numpy(rows).to(held.nodes.device, non_blocking=True)]
-        return cls(nodes, torch.from_numpy(slots < taken), torch.from_numpy(is_negative))
+        return cls(nodes, torch.from_numpy(slots < taken), torch.from_numpy(is_negative), shares.cpu())
 
     def among(self, targets: slice) -> Self:
         return type(self)(*(part[targets] for part in self))
@@ -40,7 +46,8 @@ class Cases(NamedTuple):
         """[targets, tables, cases] on the host, from each table [n, targets]."""
         return torch.stack([table.T.gather(1, self.nodes) for table in tables], dim=1).cpu()
 
-    def bias(self, labels: Labels) -> Tensor:
-        """[targets], how much higher the log-odds of a positive are here than among the `labels` that were sampled."""
-        shares = (self.is_positive.sum(1) + 0.5) / ((self.is_positive | self.is_negative).sum(1) + 1)
-        return shares.logit() - labels.shares.logit().cpu()
+    @property
+    def bias(self) -> Tensor:
+        """[targets], how much higher the log-odds of a positive are here than in the `shares`."""
+        odds = (self.is_positive.sum(1) + 0.5) / (self.is_negative.sum(1) + 0.5)
+        return odds.log_() - self.shares.logit()

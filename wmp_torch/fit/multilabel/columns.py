@@ -13,7 +13,7 @@ from wmp_torch.fit.multilabel.landmarks import landmark_columns
 from wmp_torch.fit.profile import profile_of
 
 # Landmarks cost as much as lanes, so a call with few targets gets fewer.
-_LANDMARKS_PER_TARGET = 4
+_LANDMARKS_PER_TARGET = 8
 _FEWEST_LANDMARKS = 16
 _MOST_LANDMARKS = 128
 # So few features can be compared by distance as they are.

@@ -6,6 +6,7 @@ from torch import Tensor
 from wmp_torch.fit.multilabel.labels import Labels, Run
 
 _MOST_ROWS = 20_000
+_FEWEST = 1e-3
 
 
 def from_other_targets(table: Tensor, labels: Labels, runs: list[Run]) -> Tensor:
@@ -18,6 +19,12 @@ def from_other_targets(table: Tensor, labels: Labels, runs: list[Run]) -> Tensor
         blind = labels.nodes[run.blind]
         mixed.index_copy_(0, blind, table[blind] @ _correlations(labels.rows(run.seen)))
     return mixed
+
+
+def number_of_others(logits: Tensor) -> Tensor:
+    """For each target, the logarithm of how many of the others a node is expected to have."""
+    proba = logits.sigmoid()
+    return torch.sub(proba.sum(1, keepdim=True), proba, out=proba).add_(_FEWEST).log_()
 
 
 def _correlations(labels: Labels) -> Tensor:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,24 +18,40 @@ _PLENTY = 8000
 
 @dataclass(frozen=True)
 class Labels:
-    """The `values` [count, targets] of some `nodes`, on the device: 0, 1, or NaN for unknown."""
+    """On the device: some `nodes`, and for each target whether it `is_positive` and `is_known` there.
+
+    Both are [nodes, targets] floats, which add up several times faster than booleans.
+    """
 
     nodes: Tensor
-    values: Tensor
+    is_positive: Tensor
+    is_known: Tensor
+
+    def shuffled(self, work: Workspace) -> Self:
+        """In an order that the nodes' ids and the seed decide."""
+        return self.rows(work.draw(self.nodes).argsort())
 
     def rows(self, places: Tensor | slice) -> Self:
-        return type(self)(self.nodes[places], self.values[places])
+        return type(self)(self.nodes[places], self.is_positive[places], self.is_known[places])
 
     def columns(self, targets: Tensor | slice) -> Self:
-        return type(self)(self.nodes, self.values[:, targets])
+        return type(self)(self.nodes, self.is_positive[:, targets], self.is_known[:, targets])
+
+    @property
+    def targets(self) -> int:
+        return self.is_known.shape[1]
 
     @cached_property
     def positives(self) -> Tensor:
-        return self.values.nansum(0)
+        return self.is_positive.sum(0)
 
     @cached_property
     def known(self) -> Tensor:
-        return len(self.nodes) - self.values.isnan().sum(0).float()
+        return self.is_known.sum(0)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.positives / self.known.clamp(min=1)
 
     @property
     def shares(self) -> Tensor:
@@ -46,7 +61,7 @@ class Labels:
     @cached_property
     def centred(self) -> Tensor:
         """Each value less its target's mean, and 0 where it is unknown."""
-        return (self.values - self.positives / self.known.clamp(min=1)).nan_to_num_(0)
+        return torch.addcmul(self.is_positive, self.is_known, self.mean, value=-1)
 
 
 class Run(NamedTuple):
@@ -56,17 +71,12 @@ class Run(NamedTuple):
     blind: Tensor
 
 
-def shuffled(work: Workspace, nodes: np.ndarray) -> np.ndarray:
-    """In an order that depends on nothing but their ids and the seed."""
-    return nodes[work.draw(nodes).argsort()]
-
-
-def plan_runs(work: Workspace, count: int, targets: int, is_validated: bool) -> list[Run]:
-    """For so many trusted labels in random order. Validation labels need one run, which sees all."""
-    places = torch.arange(count, device=work.graph.device)
+def plan_runs(work: Workspace, labels: Labels, is_validated: bool) -> list[Run]:
+    """Validation labels need only one run, which sees all."""
+    places = torch.arange(len(labels.nodes), device=labels.nodes.device)
     if is_validated:
         return [Run(places, places[:0])]
-    is_large = work.graph.num_arcs * targets > LARGE_STEP and count > _PLENTY
+    is_large = work.graph.num_arcs * labels.targets > LARGE_STEP and len(places) > _PLENTY
     folds = [places[fold::_FOLDS] for fold in range(_FOLDS)]
     return [
         Run(torch.cat(folds[:number] + folds[number + 1 :]), folds[number])

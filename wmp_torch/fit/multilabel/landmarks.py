@@ -11,7 +11,7 @@ from wmp_torch.fit.workspace import DRAW_RANGE, Workspace
 from wmp_torch.native import memory
 
 _STEPS = 3
-_SMOOTHING_STEPS = 1
+_SMOOTHING_STEPS = 2
 
 
 def landmark_columns(work: Workspace, count: int) -> Tensor:

@@ -1,21 +1,20 @@
-"""The stages of a fit to many targets: their terms and blends, a slice at a time, and then what they say of each other."""
+"""The stages of a fit to many targets: terms and blends, a slice at a time; then what the targets say of each other."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from wmp_torch.engine import budget
 from wmp_torch.fit.columns.design import Design
 from wmp_torch.fit.estimates.edge_weights import with_useful_weights
-from wmp_torch.fit.multilabel.blend import fit_blends
+from wmp_torch.fit.multilabel.blend import Start, fit_blends
 from wmp_torch.fit.multilabel.cases import Cases
 from wmp_torch.fit.multilabel.columns import regressors
-from wmp_torch.fit.multilabel.correlations import from_other_targets
+from wmp_torch.fit.multilabel.correlations import from_other_targets, number_of_others
 from wmp_torch.fit.multilabel.flow import flow_votes
-from wmp_torch.fit.multilabel.labels import Labels, Run, plan_runs, shuffled
+from wmp_torch.fit.multilabel.labels import Labels, Run, plan_runs
 from wmp_torch.fit.multilabel.terms import by_columns, by_neighbours, on_one_scale
 from wmp_torch.fit.plan import SAMPLED_LABELS, Size
 from wmp_torch.fit.problem import Labelled, Problem
@@ -25,6 +24,9 @@ from wmp_torch.fit.workspace import Workspace
 
 _MOST_HELD = 50_000
 _FEW_LABELS = 100
+# How far the targets' intercepts may differ: in a blend that starts from nothing, and in one that adds to a first answer.
+_FREE = 1.0
+_SETTLED = 0.1
 
 
 class Fitted(NamedTuple):
@@ -43,32 +45,26 @@ class Fitted(NamedTuple):
 
 @dataclass(frozen=True)
 class _Job:
-    """
-    Attributes:
-        held: the labels that judge: validation labels, or else the trusted ones to which a run is blind.
-        judged: the labels that those stand for.
-        sample: of the scored nodes.
-    """
+    """Labels are in random order, and the `sample` is of the scored nodes."""
 
     problem: Problem
     work: Workspace
     trusted: Labels
-    held: Labels
-    judged: Labels
+    validation: Labels | None
     runs: list[Run]
     sample: Tensor
 
 
 def fit_targets(problem: Problem, trusted: Labels, validation: Labels | None) -> Fitted:
-    """Labels are in random order, and each target has trusted ones of both kinds."""
+    """Each target has trusted labels of both kinds."""
     job = _prepare(problem, trusted, validation)
     graph = job.work.graph
-    targets = trusted.values.shape[1]
-    labelled = job.work.to_host(trusted.nodes[:SAMPLED_LABELS])
+    targets = trusted.targets
+    labelled = job.work.to_host(job.trusted.nodes[:SAMPLED_LABELS])
     design = Design(job.work, problem.x, labelled, Size(graph.num_nodes, graph.num_arcs, targets, len(trusted.nodes)))
     blocks = regressors(design, targets)
-    cases = Cases.of(job.held)
-    logits = trusted.values.new_zeros(graph.num_nodes, targets)
+    cases = _hold_out(job)
+    logits = trusted.is_known.new_zeros(graph.num_nodes, targets)
     left_out = torch.empty(cases.nodes.shape)
     for part in budget.target_slices(graph.num_nodes, targets, len(blocks), graph.device):
         left_out[part], reached = _fit_slice(job, part, cases.among(part), blocks, logits[:, part])
@@ -76,24 +72,32 @@ def fit_targets(problem: Problem, trusted: Labels, validation: Labels | None) ->
         reached |= design.present
     if targets > 1:
         left_out = _add_other_targets(job, cases, logits, left_out)
+    if targets > 1 and not trusted.is_known.all():
+        _add_own_labels(job, cases, logits, left_out)
     return Fitted(logits, reached, cases, left_out)
 
 
 def _prepare(problem: Problem, trusted: Labels, validation: Labels | None) -> _Job:
     work = Workspace(problem.graph, problem.backend, problem.seed)
+    trusted = trusted.shuffled(work)
     if work.graph.weight is not None:
         work = replace(work, graph=with_useful_weights(work, _as_classes(work, trusted)))
-    runs = plan_runs(work, *trusted.values.shape, is_validated=validation is not None)
-    held = validation or trusted.rows(torch.cat([run.blind for run in runs]).sort().values)
-    scored = problem.scored
-    sample = profile_of(work).nodes if scored is None else even_sample(work, scored)[0]
-    return _Job(problem, work, trusted, held.rows(slice(_MOST_HELD)), validation or trusted, runs, work.tensor(sample))
+    runs = plan_runs(work, trusted, is_validated=validation is not None)
+    sample = profile_of(work).nodes if problem.scored is None else even_sample(work, problem.scored)[0]
+    return _Job(problem, work, trusted, validation and validation.shuffled(work), runs, work.tensor(sample))
+
+
+def _hold_out(job: _Job) -> Cases:
+    if job.validation is not None:
+        return Cases.of(job.validation.rows(slice(_MOST_HELD)), job.validation.shares)
+    blind = torch.cat([run.blind for run in job.runs]).sort().values
+    return Cases.of(job.trusted.rows(blind[:_MOST_HELD]), job.trusted.shares)
 
 
 def _as_classes(work: Workspace, labels: Labels) -> Labelled:
     """To judge edge weights by: the most variable of the targets that each node has, or 0 for none."""
     sample = labels.rows(slice(SAMPLED_LABELS))
-    variance, target = (sample.values.nan_to_num(0) * labels.shares * (1 - labels.shares)).max(1)
+    variance, target = (sample.is_positive * labels.shares * (1 - labels.shares)).max(1)
     return Labelled(*work.to_host(torch.stack([sample.nodes, (target + 1) * (variance > 0)])))
 
 
@@ -108,17 +112,29 @@ def _fit_slice(job: _Job, part: slice, cases: Cases, blocks: list[list[Tensor]],
     tables = [on_one_scale(table, labels, job.sample) for table in tables]
 
     shares = labels.shares.logit().cpu()
-    # The shares of labels that judge must not count twice.
-    start = torch.zeros_like(shares) if job.judged is job.trusted else shares
-    blends = fit_blends(cases, cases.read(tables), start[:, None], cases.bias(job.judged.columns(part)), shares - start)
-    blends.add_to(out, tables).add_(work.tensor(start))
+    # Trusted labels that judge the terms bring their shares with them, which must not count twice.
+    offset = torch.zeros_like(shares) if job.validation is None else shares
+    blends = fit_blends(cases, cases.read(tables), Start(offset[:, None], shares - offset, _FREE))
+    blends.add_to(out, tables).add_(work.tensor(offset))
     return blends.left_out, votes.reached
 
 
 def _add_other_targets(job: _Job, cases: Cases, logits: Tensor, left_out: Tensor) -> Tensor:
     """In place. Returns the new log-odds of the cases."""
-    tables = [from_other_targets(logits - logits[job.sample].mean(0), job.trusted, job.runs)]
-    bias = cases.bias(job.judged)
-    blends = fit_blends(cases, cases.read(tables), left_out, bias, torch.zeros_like(bias))
+    tables = [from_other_targets(logits - logits[job.sample].mean(0), job.trusted, job.runs), number_of_others(logits)]
+    tables[1] -= tables[1][job.sample].mean(0)
+    blends = fit_blends(cases, cases.read(tables), Start(left_out, torch.zeros(len(left_out)), _SETTLED))
     blends.add_to(logits, tables)
     return blends.left_out
+
+
+def _add_own_labels(job: _Job, cases: Cases, logits: Tensor, left_out: Tensor) -> None:
+    """In place, at the trusted nodes: what the labels that one has say of those that it lacks."""
+    trusted = job.trusted
+    own = torch.zeros_like(logits)
+    for labels in filter(None, (trusted, job.validation)):
+        own[labels.nodes] = torch.addcmul(labels.is_positive, labels.is_known, trusted.mean, value=-1)
+    own /= (trusted.shares * (1 - trusted.shares)).sqrt()
+    table = from_other_targets(own, trusted, job.runs)
+    blends = fit_blends(cases, cases.read([table]), Start(left_out, torch.zeros(len(left_out)), _SETTLED))
+    logits[trusted.nodes] = blends.add_to(logits[trusted.nodes], [table[trusted.nodes]])

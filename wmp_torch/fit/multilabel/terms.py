@@ -14,21 +14,21 @@ from wmp_torch.fit.sources import shared_neighbours
 from wmp_torch.fit.workspace import Workspace
 
 # A target's label is noisier than a class, so the regression on neighbours is held back more than in `classify`.
-_PENALTY = 4.0
+_PENALTY = 1.5
 # A regression on columns learns from at most so many labels.
 _MOST_ROWS = 20_000
 _FEW_RELATIONS = 8
 # Terms are divided by this power of their target's variance: 1 would give log-odds, and a half would give equal noise.
 _POWER = 0.75
 # Beyond about so many spreads, a term grows with its square root.
-_LINEAR_RANGE = 1.0
+_LINEAR_RANGE = 2.0
 
 
 def by_neighbours(work: Workspace, labels: Labels, runs: list[Run]) -> Iterator[Tensor]:
     """Regressions on shared neighbours, in the whole graph and by relation; and the labels one step along each."""
-    count, targets = labels.values.shape
+    targets = labels.targets
     span = padded(targets)
-    seen = labels.values.new_zeros(count, len(runs), span)
+    seen = labels.is_known.new_zeros(len(labels.nodes), len(runs), span)
     centred = torch.zeros_like(seen)
     for number, run in enumerate(runs):
         seen[run.seen, number] = 1
