@@ -13,6 +13,7 @@ from ranking_tasks import Task, pagerank
 from ranking_training import Example, examples_from, parse_arguments, save, small_network
 from torch import Tensor, nn
 
+from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.known import Known
 from wmp_torch.fit.positives.links import FILE, Selection
 from wmp_torch.fit.positives.statistics import link_statistics
@@ -37,7 +38,7 @@ def example_of(rng: Generator, task: Task) -> Example | None:
     graph, matrix, labels, positive, judged, selection = task
     nodes = np.flatnonzero(labels >= 0)
     known = Known.of(Problem(graph, Labelled(nodes, labels[nodes]), NO_LABELS, None, num_classes=2))
-    terms = link_terms(Workspace(graph), known)
+    terms = link_terms(Workspace(graph), Batch([known]))[0]
 
     # The top of the list decides the average precision, so most of the kept nodes come from there.
     mass = pagerank(matrix, np.flatnonzero(labels == 1))[judged]
@@ -56,7 +57,7 @@ def example_of(rng: Generator, task: Task) -> Example | None:
     scores = torch.tensor(np.pad(peers[:, kept], [(0, 0), padding])).contiguous()
     peer = average_precision(scores, torch.tensor(is_positive).expand(2, -1), torch.tensor(counts).expand(2, -1))
     sampled = np.pad(terms.numpy()[:, rows], [(0, 0), padding]).astype(np.float16)
-    return (link_statistics(terms, known), sampled, is_positive, counts, float(peer.max()), selection)
+    return (link_statistics(terms[None], Batch([known]))[0], sampled, is_positive, counts, float(peer.max()), selection)
 
 
 def average_precision(scores: Tensor, positive: Tensor, counts: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """The main jobs."""
 
-from dataclasses import replace
 from typing import Any, Literal, overload
 
 import torch
@@ -10,12 +9,14 @@ from wmp_torch.engine import backends
 from wmp_torch.fit.answers import answer
 from wmp_torch.fit.problem import Problem
 from wmp_torch.inputs.call import read_call
-from wmp_torch.inputs.known import with_known
+from wmp_torch.inputs.known import read_ranking_call
+from wmp_torch.inputs.sets import read_sets_call
 from wmp_torch.inputs.targets import read_targets_call
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result import Result
 from wmp_torch.result.multilabel import MultilabelResult, solve_targets
 from wmp_torch.result.ranking import Ranking, ranking_of
+from wmp_torch.result.rankings import Rankings, rankings_of
 
 
 @overload
@@ -126,18 +127,42 @@ def rank(
     backends.check_backend(backend)
     if share is not None and not 0 < share < 1:
         raise ValueError(f"share must lie between 0 and 1, got {share}")
-    given = {"graph": graph, "mask": None, "val_mask": None, "guesses": None, "x": x}
+    given = {"graph": graph, "x": x}
     given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
-    given, weights, index = with_known(given, known, negatives, weights, num_nodes)
-    settings: dict[str, Any] = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth"))
-    call = read_call(given, settings | {"backend": backend, "seed": seed, "class_range": (0, 1)}, device)
+    settings: dict[str, Any] = {"device": device, "backend": backend, "seed": seed}
+    call, weights, index = read_ranking_call(given, known, negatives, weights, num_nodes, **settings)
     with torch.no_grad():
-        ranking = replace(ranking_of(call.problem, weights, share).first_rows(call.rows), notes=call.notes)
-    if index is None:
-        return ranking
-    from wmp_torch.result.table import with_list
+        return ranking_of(call.problem, weights, share).as_asked(call, index)
 
-    return with_list(ranking, index)
+
+@plain_settings
+def rank_sets(
+    graph: Any,
+    sets: Any,
+    *,
+    num_nodes: int | None = None,
+    x: Any = None,
+    edge_weight: Any = None,
+    directed: bool = False,
+    edge_type: Any = None,
+    node_type: Any = None,
+    device: torch.device | str | None = None,
+    backend: str = "auto",
+    seed: int = 0,
+) -> Rankings:
+    """`rank` for many sets of known positives on one graph, such as gene sets, in far less time than one by one.
+
+    Args:
+        sets: a dict from each set's name to what `rank` takes as `known`, or a data frame with a column of flags each.
+        graph, num_nodes, x, edge_weight, directed, edge_type, node_type, device, backend, seed: as for `rank`.
+
+    Returns:
+        A dict with a `Ranking` for each name. Its `heldout` lists each set's held-out AUC and `signal`.
+    """
+    backends.check_backend(backend)
+    given = {"graph": graph, "x": x}
+    given |= {"edge_weight": edge_weight, "directed": directed, "edge_type": edge_type, "node_type": node_type}
+    return rankings_of(*read_sets_call(given, sets, num_nodes, device=device, backend=backend, seed=seed))
 
 
 def solve(problem: Problem) -> Result:

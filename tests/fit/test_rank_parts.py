@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 import wmp_torch as wmp
 from wmp_torch.fit.positives import contrast
 from wmp_torch.fit.positives.background import Background
+from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.blend import Rows, weigh
 from wmp_torch.fit.positives.known import Known
 from wmp_torch.fit.positives.places import matched_auc, ties_among
@@ -46,7 +47,7 @@ def test_each_positive_s_density_is_that_of_the_walks_from_the_others(case):
 
     expected = term(POSITIVES)
     expected[POSITIVES] = [term(np.setdiff1d(POSITIVES, node))[node] for node in POSITIVES]
-    np.testing.assert_allclose(link_terms(work, known)[TERMS.index("smoothed 0")], expected, atol=1e-5)
+    np.testing.assert_allclose(link_terms(work, Batch([known]))[0, TERMS.index("smoothed 0")], expected, atol=1e-5)
 
 
 def test_the_known_nodes_behind_a_score_are_their_shares_of_its_density(case):
@@ -89,7 +90,7 @@ def test_the_matched_auc_counts_pairs(case):
     falling = np.arange(75.0)[::-1] // 3
     scores = np.array([30, -1, 12, 12, 0.5])
     pairs = (scores[:, None] > falling) + (scores[:, None] == falling) / 2
-    expected = (pairs * known.matches[known.band[POSITIVES]][:, bands]).sum(1).mean()
+    expected = (pairs * known.matches(known.band[POSITIVES].numpy())[:, bands]).sum(1).mean()
     assert matched_auc(known, bands, ties_among(falling, scores)) == pytest.approx(expected)
 
 

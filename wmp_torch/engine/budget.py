@@ -19,6 +19,8 @@ _WIDEST_SLICE = 64
 _TABLES_OF_A_SLICE = 18
 _TABLES_OF_ALL_TARGETS = 4
 _COLUMNS_BESIDE_TARGETS = 256
+# What a ranking keeps for each node.
+_RANKING_BYTES = 36
 
 
 def slot_arrays(depth: int) -> int:
@@ -73,21 +75,25 @@ def target_slices(rows: int, targets: int, regressions: int, device: torch.devic
 def check_targets(rows: int, targets: int, device: torch.device) -> None:
     """Refuse so many targets that the tables which hold all of them cannot fit."""
     needed = 4 * rows * (_TABLES_OF_ALL_TARGETS * targets + _COLUMNS_BESIDE_TARGETS)
-    if needed >= _ALWAYS_FITS and needed > (free := memory.available(device)):
-        raise MemoryError(
-            f"{targets:,} targets on {rows:,} nodes need about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB are "
-            f"free on {device}: pass fewer at a time"
-        )
+    _check_fits(needed, device, f"{targets:,} targets on {rows:,} nodes", "pass fewer at a time")
+
+
+def check_sets(rows: int, sets: int, device: torch.device) -> None:
+    """Refuse so many sets that their rankings cannot fit."""
+    _check_fits(_RANKING_BYTES * rows * sets, device, f"{sets:,} rankings of {rows:,} nodes", "pass fewer at a time")
 
 
 def check_features(rows: int, columns: int, device: torch.device) -> None:
     """Refuse features whose models cannot fit: at most seven tables of their components, and the trees' columns."""
     needed = 4 * rows * (7 * min(columns, 256) + 700)
+    advice = "pass fewer columns, or spread the graph over more devices or machines with wmp.distributed.classify"
+    _check_fits(needed, device, "these features", advice)
+
+
+def _check_fits(needed: int, device: torch.device, things: str, advice: str) -> None:
     if needed >= _ALWAYS_FITS and needed > (free := memory.available(device)):
-        raise MemoryError(
-            f"these features need about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB are free on {device}: pass "
-            "fewer columns, or spread the graph over more devices or machines with wmp.distributed.classify"
-        )
+        sizes = f"about {needed / 1e9:,.2f} GB, and {free / 1e9:,.2f} GB are free on {device}"
+        raise MemoryError(f"{things} need {sizes}: {advice}")
 
 
 def check_job(

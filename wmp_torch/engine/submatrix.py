@@ -22,7 +22,7 @@ class Submatrix:
     def __init__(self, graph: Graph, relation: Relation, rows: Tensor, loop: float, backend: str) -> None:
         self._graph = graph
         self._relation = relation
-        self._rows = rows
+        self.rows = rows
         self._loop = loop
         self._backend = backend
         self._steps = None
@@ -34,15 +34,15 @@ class Submatrix:
         """B·table, from [n, width] to [rows, width]."""
         if self._steps is None:
             sums = neighbour_sum(self._graph, table, self._backend, self._relation.arcs)
-            return sums.add_(table, alpha=self._loop)[self._rows]
-        out = table.new_empty(len(self._rows), table.shape[1])
+            return sums.add_(table, alpha=self._loop)[self.rows]
+        out = table.new_empty(len(self.rows), table.shape[1])
         self._steps[0](table, out)
         return out
 
     def transposed_times(self, values: Tensor, out: Tensor) -> Tensor:
         """Bᵀ·values, from [rows, width] into `out` [n, width]."""
         if self._steps is None:
-            table = out.zero_().index_copy_(0, self._rows, values)
+            table = out.zero_().index_copy_(0, self.rows, values)
             sums = neighbour_sum(self._graph, table, self._backend, self._relation.reverse)
             return torch.add(sums, table, alpha=self._loop, out=out)
         self._steps[1](values, out)

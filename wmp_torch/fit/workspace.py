@@ -46,8 +46,9 @@ class Workspace:
     def diffuse(self, own: Tensor, gain: Tensor, steps: int, loop: float = 0.0) -> Tensor:
         return plain.diffuse(self.graph, own, gain, steps, self.backend, loop)
 
-    def propagate(self, damping: Damping, runs: int, readings: Sequence[tuple[int, Tensor]]) -> None:
-        plain.propagate(self.graph, damping, runs, readings[-1][0], self.backend, readings)
+    def propagate(self, damping: Damping, runs: int, readings: Sequence[tuple[int, Tensor]], steps: int = 0) -> Tensor:
+        """For so many `steps`, or else up to the last of the `readings`."""
+        return plain.propagate(self.graph, damping, runs, steps or readings[-1][0], self.backend, readings)
 
     def extend(self, reading: Tensor, reached: Tensor, damping: Damping) -> None:
         frontier.extend_reading(self.graph, reading, reached, damping, self.backend)

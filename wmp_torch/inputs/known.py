@@ -6,18 +6,37 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
 from wmp_torch.graph.formats import MAX_NODES, as_tensor, read_arcs, stated_size
 from wmp_torch.inputs.aligned import align, index_of
+from wmp_torch.inputs.call import Call, read_call
 from wmp_torch.inputs.checked import read_mask
 from wmp_torch.inputs.hetero import count_nodes, is_hetero, labelled_type
 from wmp_torch.native import memory
 
+_UNUSED = dict.fromkeys(("mask", "val_mask", "guesses"))
 
-def with_known(
+
+def read_ranking_call(
+    given: dict[str, Any], known: Any, negatives: Any, weights: Any, num_nodes: int | None, device: Any, **own: Any
+) -> tuple[Call, Tensor | None, Any]:
+    """With any weights by node, and the index of `known` if it has flags. Its `own` settings are backend and seed."""
+    given, weights, index = _with_known(given | _UNUSED, known, negatives, weights, num_nodes)
+    settings: dict[str, Any] = dict.fromkeys(("delta", "num_classes", "class_shares", "model", "depth"))
+    return read_call(given, settings | own | {"class_range": (0, 1)}, device), weights, index
+
+
+def count_listed(problem: Problem) -> int:
+    if not (listed := int(problem.unlabelled.count_nonzero())):
+        raise ValueError("every node is known already, so there is nothing to rank")
+    return listed
+
+
+def _with_known(
     given: dict[str, Any], known: Any, negatives: Any, weights: Any, num_nodes: int | None
 ) -> tuple[dict[str, Any], Tensor | None, Any]:
-    """`given` with labels, and in their order; any weights by node; and the index of `known`, if it has flags."""
+    """`given` with labels and in their order, the weights, and the index."""
     graph = given["graph"]
     kind = labelled_type(graph, known, "known") if is_hetero(graph) else None
     if kind is not None:

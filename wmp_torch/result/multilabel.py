@@ -15,9 +15,7 @@ from wmp_torch.graph import Graph
 from wmp_torch.inputs.messages import listing
 from wmp_torch.inputs.targets import TargetsCall
 from wmp_torch.native.settings import plain_settings
-from wmp_torch.result.summary import count_of, describe_graph, layout
-
-_MOST_NAMED = 5
+from wmp_torch.result.summary import count_of, describe_graph, extremes, layout
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,16 +103,12 @@ def _held_out_lines(heldout: MultilabelHeldout | None, targets: Sequence[Any]) -
     if heldout is None:
         return [("held out", "none: no target has labels of both kinds to test on, so the accuracy is unknown")]
     auc = heldout.by_target.auc
-    falling = [place for place in auc.argsort(descending=True, stable=True).tolist() if not auc[place].isnan()]
+    scored = int(auc.isfinite().sum())
     losses = f"log-loss {heldout.log_loss:.3f} (shares alone {heldout.baseline_log_loss:.3f})"
-    lines = [("held out", f"AUC {heldout.auc:.2f}, {losses}, as means of {count_of(len(falling), 'target')}")]
-    ends = {"AUC": falling}
-    if len(falling) > 2 * _MOST_NAMED:
-        ends = {"highest": falling[:_MOST_NAMED], "lowest": falling[-_MOST_NAMED:]}
-    for title, places in ends.items():
-        lines.append((title, ", ".join(f"{targets[place]}: {auc[place]:.2f}" for place in places)))
+    lines = [("held out", f"AUC {heldout.auc:.2f}, {losses}, as means of {count_of(scored, 'target')}")]
+    lines += extremes(targets, auc.tolist())
     if clear := int(heldout.by_target.signal.sum()):
-        lines.append(("signal", f"{clear:,} of {len(falling):,} are predicted clearly better than by their shares"))
+        lines.append(("signal", f"{clear:,} of {scored:,} are predicted clearly better than by their shares"))
     else:
         lines.append(("warning", "no target is predicted clearly better than by its share"))
     return lines

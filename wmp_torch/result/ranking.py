@@ -15,6 +15,8 @@ from wmp_torch.fit.positives.places import curve_for, matched_auc, places_of, ti
 from wmp_torch.fit.positives.recall import Trial
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
+from wmp_torch.inputs.call import Call
+from wmp_torch.inputs.known import count_listed
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, as_shares, strongest
 from wmp_torch.result.intervals import round_tops
@@ -77,8 +79,8 @@ class Ranking:
             return None
         if (ties := self.fitted.ties) is None:
             held = self.fitted.score[known.positives]
-            ties = ties_among(self.score[self.order].cpu().numpy(), held.cpu().numpy())
-        auc = matched_auc(known, known.band[self.order].cpu().numpy(), ties)
+            ties = ties_among(self.score.index_select(0, self.order).cpu().numpy(), held.cpu().numpy())
+        auc = matched_auc(known, known.band.index_select(0, self.order).cpu().numpy(), ties)
         trial = Trial(places_of(ties), len(self.order), len(known.negatives), self.fitted.selection, self.remaining)
         return Recovery(known.positives.cpu().numpy(), trial, auc)
 
@@ -119,7 +121,16 @@ class Ranking:
         reasons.add_to(explanations, comparison)
         return explanations
 
-    def first_rows(self, count: int | None) -> "Ranking":
+    def as_asked(self, call: Call, index: Any) -> "Ranking":
+        """With the rows and notes of the `call`, and a table under any `index`."""
+        ranking = replace(self if call.rows is None else self.first_rows(call.rows), notes=call.notes)
+        if index is None:
+            return ranking
+        from wmp_torch.result.table import with_list
+
+        return with_list(ranking, index)
+
+    def first_rows(self, count: int) -> "Ranking":
         """Without the nodes of other types, which come last."""
         proba = None if self.proba is None else self.proba[:count]
         return replace(self, score=self.score[:count], rank=self.rank[:count], proba=proba)
@@ -154,25 +165,29 @@ def _held_out_lines(heldout: Recovery) -> list[tuple[str, str]]:
 
 
 def ranking_of(problem: Problem, weights: Tensor | None, share: float | None) -> Ranking:
-    listed = problem.unlabelled.nonzero()[:, 0]
-    if not len(listed):
-        raise ValueError("every node is known already, so there is nothing to rank")
-    remaining = None if share is None else _remaining(problem, len(listed), share)
-    fitted = fit_positives(problem, weights)
-    order = listed[_falling_order(fitted.score[listed])]
+    listed = count_listed(problem)
+    remaining = None if share is None else _remaining(problem, listed, share)
+    return ranking_from(problem, next(fit_positives([problem], weights)), remaining)
+
+
+def ranking_from(problem: Problem, fitted: Ranked, remaining: float | None = None) -> Ranking:
+    order = _falling_order(fitted.score, fitted.known.listed)
     typical = fitted.score[order[len(order) // 2, None]]
     fitted.score.sub_(typical)
-    score = fitted.score.masked_fill(~fitted.known.listed, -math.inf).index_fill_(0, fitted.known.positives, math.inf)
-    rank = torch.zeros_like(score, dtype=torch.int64)
-    rank[order] = torch.arange(1, len(order) + 1, device=order.device)
+    score = fitted.score.where(fitted.known.listed, -math.inf).index_fill_(0, fitted.known.positives, math.inf)
+    places = torch.arange(1, len(order) + 1, device=order.device)
+    rank = torch.zeros_like(score, dtype=torch.int64).scatter_(0, order, places)
     ranking = Ranking(score, order, rank, None, problem, fitted, remaining)
     return ranking if remaining is None else replace(ranking, proba=_probabilities(ranking, remaining))
 
 
-def _falling_order(scores: Tensor) -> Tensor:
-    """By the floats' bits, since torch sorts integers several times faster."""
+def _falling_order(scores: Tensor, listed: Tensor) -> Tensor:
+    """The `listed` nodes. One integer holds a score's bits and its node, and those sort several times faster."""
     bits = scores.view(torch.int32)
-    return (~(bits ^ (bits >> 31 & 0x7FFFFFFF))).argsort(stable=True)
+    falling = ~(bits ^ (bits >> 31 & 0x7FFFFFFF))
+    keys = torch.arange(len(bits), device=bits.device).add_(falling, alpha=1 << 32)
+    keys = torch.from_numpy(np.sort(keys.numpy()[listed.numpy()])) if keys.is_cpu else keys[listed].sort().values
+    return keys.bitwise_and_(0xFFFFFFFF)
 
 
 def _remaining(problem: Problem, listed: int, share: float) -> float:

@@ -15,6 +15,7 @@ from wmp_torch.graph import Graph
 from wmp_torch.result.intervals import Interval
 
 _MOST_CLASSES_NAMED = 8
+_EXTREMES = 3
 _DIRECTED = "the input is directed, and its directions were not used: pass directed=True, or --directed, if they matter"
 _NOTABLE_SHARE, _NOTABLE_THETA = 0.15, 0.2
 # Columns are named if features lower the log-loss by so much, each from this share of what the splits gain.
@@ -182,6 +183,15 @@ def _recall(heldout: Heldout, classes: Sequence[Any] | None) -> str:
         known = sorted(known, key=lambda pair: pair[1].estimate)[:_MOST_CLASSES_NAMED]
     text = ", ".join(f"{label if classes is None else classes[label]}: {recall}" for label, recall in known)
     return f"lowest {text}; {hidden} more in heldout.recall" if hidden else text
+
+
+def extremes(names: Sequence[Any], aucs: Sequence[float]) -> list[tuple[str, str]]:
+    """The held-out AUCs of many targets or sets: all of them, or the highest and the lowest."""
+    falling = sorted((pair for pair in zip(names, aucs, strict=True) if not math.isnan(pair[1])), key=lambda pair: -pair[1])
+    named = [f"{name}: {auc:.2f}" for name, auc in falling]
+    if len(named) <= 2 * _EXTREMES:
+        return [("AUC", ", ".join(named))] if named else []
+    return [("best AUC", ", ".join(named[:_EXTREMES])), ("worst AUC", ", ".join(named[-_EXTREMES:]))]
 
 
 def count_of(count: int, noun: str, plural: str | None = None) -> str:

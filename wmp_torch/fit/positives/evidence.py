@@ -1,7 +1,6 @@
 """The terms of a ranking beyond plain links. Each is a table [n], with a positive's row from a fit without it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -12,8 +11,9 @@ from wmp_torch.fit.learners.ridge import standardised
 from wmp_torch.fit.positives.background import Background
 from wmp_torch.fit.positives.contrast import across_columns, along_each_column, contrast
 from wmp_torch.fit.positives.known import ALL, LANES, Known
-from wmp_torch.fit.positives.links import link_scores
+from wmp_torch.fit.positives.links import LinkScores
 from wmp_torch.fit.workspace import Workspace
+from wmp_torch.graph import Graph
 from wmp_torch.graph.edge_types import Relation
 
 # So few types of edge each get walks of their own, and so few relations each get terms of their own.
@@ -23,18 +23,17 @@ _FEW_RELATIONS = 4
 _FEW_COLUMNS = 64
 
 
-def other_walks(work: Workspace, background: Background) -> Iterator[Tensor]:
-    """Walks along each type of edge alone, and without weights, so that a useless type or weight cannot drown the rest.
-
-    Then the positives one step along each relation, and along and back.
-    """
-    graph = work.graph
+def variants_of(graph: Graph) -> list[Graph]:
+    """Each type of edge alone, and the graph without weights, so that a useless type or weight cannot drown the rest."""
     variants = list(graph.by_type) if 1 < graph.type_count <= _FEW_TYPES else []
-    if graph.weight is not None:
-        variants.append(graph.with_weight(None))
-    for variant in variants:
-        scores = link_scores(replace(work, graph=variant), background.known)[0]
-        yield scores.near + scores.cleared
+    return variants if graph.weight is None else [*variants, graph.with_weight(None)]
+
+
+def other_walks(work: Workspace, background: Background, on_variants: list[LinkScores]) -> Iterator[Tensor]:
+    """The walks on the graph's variants, and then the positives one step along each relation, and along and back."""
+    graph = work.graph
+    for scores in on_variants:
+        yield scores.by_walks
     nearby = [term for relation in graph.relations for term in _nearby(work, background.known, relation)]
     if len(graph.relations) <= _FEW_RELATIONS:
         yield from nearby

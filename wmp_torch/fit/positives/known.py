@@ -1,5 +1,6 @@
 """The known nodes of a ranking: the folds in which positives are hidden, and the nodes to compare them with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,14 +11,14 @@ from torch import Tensor
 
 from wmp_torch.fit.problem import Problem
 
-# A table has a lane that is blind to each fold, one for all positives, and one for the negatives.
+# A set has a lane that is blind to each fold, one for all positives, and one for the negatives.
 FOLDS = 6
 ALL = FOLDS
 NEGATIVES = FOLDS + 1
 LANES = FOLDS + 2
 # Degrees fall into four bands for each doubling. A node one band away is e^−1.5 times as good a match.
 _BANDS = 128
-_MISMATCH = 1.5 * abs(np.arange(_BANDS)[:, None] - np.arange(_BANDS))
+_LIKENESS = np.exp(-1.5 * abs(np.arange(_BANDS)[:, None] - np.arange(_BANDS)))
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,26 @@ class Known:
     @classmethod
     def of(cls, problem: Problem, weights: Tensor | None = None) -> Self:
         """`problem` has its positives in class 1, and any negatives in class 0. `weights` is [n] or shorter."""
-        nodes, labels = problem.trusted.on(problem.graph.device)
-        positives = nodes[labels == 1]
-        degree = problem.graph.degree
-        own = (
-            torch.ones_like(positives, dtype=torch.float64) if weights is None else weights.to(nodes.device)[positives]
-        )
-        own = own / own.max()
-        # Dealt out by degree, the folds are alike, and no draw decides them.
-        fold = degree[positives].argsort(stable=True).argsort() % FOLDS
+        return cls.of_each([problem], weights)[0]
+
+    @classmethod
+    def of_each(cls, problems: Sequence[Problem], weights: Tensor | None = None) -> list[Self]:
+        """For `problems` on one graph."""
+        degree = problems[0].graph.degree
         band = (degree + 1.001).log2_().mul_(4).long()
-        return cls(positives, nodes[labels == 0], (own / own.mean()).float(), fold, problem.unlabelled, band)
+        found = []
+        for problem in problems:
+            nodes, labels = problem.trusted.on(degree.device)
+            positives = nodes[labels == 1]
+            own = torch.ones_like(positives, dtype=torch.float32)
+            if weights is not None:
+                own = weights.to(nodes.device)[positives]
+                own = own / own.max()
+                own = (own / own.mean()).float()
+            # Dealt out by degree, the folds are alike, and no draw decides them.
+            fold = degree[positives].argsort(stable=True).argsort() % FOLDS
+            found.append(cls(positives, nodes[labels == 0], own, fold, problem.unlabelled, band))
+        return found
 
     @cached_property
     def count(self) -> float:
@@ -64,13 +74,6 @@ class Known:
         """[positives, lanes], the weight of each in the lanes that see it."""
         lanes = torch.arange(LANES, device=self.fold.device)
         return self.weights[:, None] * ((lanes != self.fold[:, None]) & (lanes != NEGATIVES))
-
-    @cached_property
-    def lanes(self) -> tuple[Tensor, Tensor]:
-        """The known nodes of both kinds, and [nodes, lanes] the weight of each in each lane."""
-        cleared = self.seen.new_zeros(len(self.negatives), LANES)
-        cleared[:, NEGATIVES] = 1
-        return torch.cat([self.positives, self.negatives]), torch.cat([self.seen, cleared])
 
     def out_of_fold(self, by_lane: Tensor, out: Tensor) -> Tensor:
         """`out` [n] from [n, lanes]: at a positive the lane that is blind to it, and elsewhere that which sees all."""
@@ -88,11 +91,13 @@ class Known:
     def positives_by_band(self) -> np.ndarray:
         return self.by_band(self.weights, self.positives)
 
+    def matches(self, bands: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """[any, bands]: for a positive of some `bands`, what each listed node of each band counts, of 1 in all."""
+        return _LIKENESS[bands] / self._match_totals[bands, None]
+
     @cached_property
-    def matches(self) -> np.ndarray:
-        """[bands, bands]: for a positive of the first band, what each listed node of the second counts, of 1 in all."""
-        likeness = np.exp(-_MISMATCH)
-        return likeness / (likeness * self.listed_by_band).sum(1, keepdims=True)
+    def _match_totals(self) -> np.ndarray:
+        return np.einsum("ab,b->a", _LIKENESS, self.listed_by_band)
 
     @cached_property
     def matched_by_band(self) -> np.ndarray:
@@ -100,7 +105,7 @@ class Known:
 
         Positives are often known because they are well connected, and a fit against these cannot learn that.
         """
-        return np.einsum("a,ab->b", self.positives_by_band, self.matches) / len(self.positives)
+        return np.einsum("a,ab->b", self.positives_by_band / self._match_totals, _LIKENESS) / len(self.positives)
 
     @cached_property
     def matched(self) -> Tensor:
@@ -109,7 +114,7 @@ class Known:
 
     def matched_mean(self, values: Tensor) -> Tensor:
         """[n], the mean of `values` [n] over the listed nodes that match each node in degree."""
-        return self.at_nodes(np.einsum("ab,b->a", self.matches, self.by_band(values * self.listed)))
+        return self.at_nodes(np.einsum("ab,b->a", self.matches(), self.by_band(values * self.listed)))
 
     def at_nodes(self, by_band: np.ndarray) -> Tensor:
-        return torch.from_numpy(by_band).to(self.weights, non_blocking=True)[self.band]
+        return torch.from_numpy(by_band).to(self.weights, non_blocking=True).index_select(0, self.band)

@@ -3,6 +3,7 @@
 `benchmarks/train_ranking.py` fits it.
 """
 
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ from scipy.special import softmax
 from torch import Tensor
 
 from wmp_torch.fit.network import load_layers, run_layers
-from wmp_torch.fit.positives.known import Known
+from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.statistics import link_statistics
-from wmp_torch.fit.positives.walks import CLEARED, DEGREES, NEAR, link_terms
+from wmp_torch.fit.positives.walks import CLEARED, DEGREES, NEAR, TERMS, link_terms
 from wmp_torch.fit.workspace import Workspace
 
 FILE = Path(__file__).with_name("links.npz")
@@ -33,16 +34,28 @@ class Selection(NamedTuple):
 
 
 class LinkScores(NamedTuple):
-    """Parts [n] of the log-odds: from walks that start at positives, from degrees, and from walks from negatives."""
+    """Parts [n] of the log-odds: from walks that start at positives, from degrees, and from walks from negatives.
+
+    `cleared` is None without negatives.
+    """
 
     near: Tensor
     degrees: Tensor
-    cleared: Tensor
+    cleared: Tensor | None
+    selection: Selection
+
+    @property
+    def by_walks(self) -> Tensor:
+        return self.near if self.cleared is None else self.near + self.cleared
 
 
-def link_scores(work: Workspace, known: Known) -> tuple[LinkScores, Selection]:
-    terms = link_terms(work, known)
-    weights, logits = np.split(run_layers(load_layers(FILE), link_statistics(terms, known)), [len(terms)])
-    part = np.repeat(np.arange(3), [len(NEAR), len(DEGREES), len(CLEARED)])
-    by_part = work.tensor(weights * (part == np.arange(3)[:, None]))
-    return LinkScores(*by_part @ terms), Selection(*softmax(logits).tolist())
+def link_scores(work: Workspace, batch: Batch) -> list[LinkScores]:
+    terms = link_terms(work, batch)
+    weights, logits = np.split(run_layers(load_layers(FILE), link_statistics(terms, batch)), [len(TERMS)], axis=1)
+    sizes = [len(NEAR), len(DEGREES), len(CLEARED)]
+    parts = zip(work.tensor(weights[:, None]).split(sizes, 2), terms.split(sizes, 1), strict=True)
+    near, degrees, *cleared = ((own @ part)[:, 0] for own, part in islice(parts, 2 + batch.has_negatives))
+    return [
+        LinkScores(near[number], degrees[number], cleared[0][number] if cleared else None, Selection(*chances))
+        for number, chances in enumerate(softmax(logits, axis=1).tolist())
+    ]

@@ -1,6 +1,8 @@
 """The stages of a ranking: its links, and then any further evidence beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +12,15 @@ from torch import Tensor
 from wmp_torch.fit.columns.design import Design
 from wmp_torch.fit.plan import SAMPLED_LABELS, Size
 from wmp_torch.fit.positives.background import Background
+from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.blend import Rows, log_loss, weigh
-from wmp_torch.fit.positives.evidence import degree_terms, feature_terms, other_walks
+from wmp_torch.fit.positives.evidence import degree_terms, feature_terms, other_walks, variants_of
 from wmp_torch.fit.positives.known import FOLDS, Known
-from wmp_torch.fit.positives.links import Selection, link_scores
+from wmp_torch.fit.positives.links import LinkScores, Selection, link_scores
 from wmp_torch.fit.positives.places import ties_among
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.workspace import Workspace
+from wmp_torch.graph import Graph
 
 # Each source begins with so many simple terms.
 _SIMPLE_TERMS = 2
@@ -24,6 +28,9 @@ _SIMPLE_TERMS = 2
 _LINEAR_RANGE = 3
 # The blends that only test the list can do with so many rows of the background.
 _TESTING_ROWS = 10_000
+# So many sets travel together, as long as their tables have at most so many rows between them.
+_BATCH_SIZES = (16, 8, 4, 2)
+_BATCH_ROWS = 1 << 21
 
 
 class Ranked(NamedTuple):
@@ -41,20 +48,42 @@ class Ranked(NamedTuple):
     ties: np.ndarray | None = None
 
 
-def fit_positives(problem: Problem, weights: Tensor | None) -> Ranked:
-    graph = problem.graph
-    work = Workspace(graph, problem.backend, problem.seed)
-    known = Known.of(problem, weights)
-    links, selection = link_scores(work, known)
+def fit_positives(problems: Sequence[Problem], weights: Tensor | None = None) -> Iterator[Ranked]:
+    """For `problems` that differ only in their known nodes, a batch at a time."""
+    first = problems[0]
+    graph = first.graph
+    work = Workspace(graph, first.backend, first.seed)
+    works = [work, *(replace(work, graph=variant) for variant in variants_of(graph))]
+    design = _design(work, problems)
+    for sets in batched(Known.of_each(problems, weights), _batch_size(graph)):
+        batch = Batch(list(sets))
+        for known, links, *on_variants in zip(sets, *(link_scores(own, batch) for own in works), strict=True):
+            yield _with_further_evidence(design, known, links, on_variants)
+
+
+def _batch_size(graph: Graph) -> int:
+    return next((size for size in _BATCH_SIZES if size * graph.num_nodes <= _BATCH_ROWS), 1)
+
+
+def _design(work: Workspace, problems: Sequence[Problem]) -> Design:
+    graph = work.graph
+    labelled = np.unique(np.concatenate([problem.trusted.nodes for problem in problems]))
+    size = Size(graph.num_nodes, graph.num_arcs, classes=2, labels=int(problems[0].trusted.labels.sum()))
+    return Design(work, problems[0].x, labelled[:: len(labelled) // SAMPLED_LABELS + 1], size)
+
+
+def _with_further_evidence(design: Design, known: Known, links: LinkScores, on_variants: list[LinkScores]) -> Ranked:
+    work = design.work
+    selection = links.selection
     parts = {"proximity": links.near, "degrees": links.degrees}
-    if len(known.negatives):
+    if links.cleared is not None:
         parts["known negatives"] = links.cleared
-    by_links = links.near + links.degrees + links.cleared
-    if problem.x is None and graph.weight is None and not graph.relations:
+    by_links = links.by_walks + links.degrees
+    if design.x is None and not on_variants and not work.graph.relations:
         return Ranked(known, by_links, parts, selection)
 
     background = Background.of(work, known, selection.by_degree)
-    further = list(_further_terms(problem, work, background, selection))
+    further = list(_further_terms(design, background, selection, on_variants))
     terms = torch.stack([by_links, *(term.scores for term in further)])
     is_simple = np.array([term.is_simple for term in further], bool)
     rows = _rows(work, background, terms)
@@ -73,14 +102,12 @@ class _Term(NamedTuple):
     is_simple: bool
 
 
-def _further_terms(problem: Problem, work: Workspace, background: Background, selection: Selection) -> Iterator[_Term]:
-    graph = problem.graph
-    size = Size(graph.num_nodes, graph.num_arcs, classes=2, labels=len(background.known.positives))
-    labelled = problem.trusted.nodes
-    design = Design(work, problem.x, labelled[:: len(labelled) // SAMPLED_LABELS + 1], size)
+def _further_terms(
+    design: Design, background: Background, selection: Selection, on_variants: list[LinkScores]
+) -> Iterator[_Term]:
     # The links of hubs say little about those of other nodes.
     sources: list[tuple[str, Iterator[Tensor], Tensor | float]] = [
-        ("other walks", other_walks(work, background), 1.0),
+        ("other walks", other_walks(design.work, background, on_variants), 1.0),
         ("direction and types", degree_terms(design, background), background.support() * (1 - selection.hubs)),
         ("features", feature_terms(design, background), 1.0),
     ]

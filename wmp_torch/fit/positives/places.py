@@ -40,10 +40,10 @@ def matched_auc(known: Known, bands: np.ndarray, ties: np.ndarray) -> float:
     tested = slice(None, None, ties.shape[1] // _MOST_TESTED + 1)
     cuts, cut_of = np.unique(ties[:, tested], return_inverse=True)
     width = len(known.listed_by_band)
-    stretch = np.searchsorted(cuts, np.arange(len(bands)), "right")
+    stretch = np.arange(len(cuts) + 1).repeat(np.diff(cuts, prepend=0, append=len(bands)))
     counts = np.bincount(stretch * width + bands, minlength=(len(cuts) + 1) * width)
     ahead = counts.reshape(-1, width).cumsum(0)[cut_of].mean(0)
-    matches = known.matches[known.band[known.positives].cpu().numpy()[tested]]
+    matches = known.matches(known.band[known.positives].cpu().numpy()[tested])
     return 1 - float((ahead * matches).sum(1).mean())
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.network import LARGEST_INPUT
+from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.known import Known
 from wmp_torch.fit.positives.walks import TERMS
 
@@ -17,11 +18,17 @@ _LEAST_SPREAD = 0.03
 _QUANTILES = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
 
 
-def link_statistics(terms: Tensor, known: Known) -> np.ndarray:
+def link_statistics(terms: Tensor, batch: Batch) -> np.ndarray:
+    """[sets, any], from the `terms` [sets, terms, n]."""
+    return np.stack([_of_set(own, known) for own, known in zip(terms, batch.sets, strict=True)])
+
+
+def _of_set(terms: Tensor, known: Known) -> np.ndarray:
     weights = terms.new_empty(5, terms.shape[1])
     listed, matched, likely, by_central, by_degree = weights
-    listed.copy_(known.listed).div_(known.listed_by_band.sum())
-    matched.copy_(known.matched)
+    listed.copy_(known.listed)
+    torch.mul(known.at_nodes(known.matched_by_band), listed, out=matched)
+    listed /= known.listed_by_band.sum()
     # The nodes that are likely to be positives, whatever their degrees.
     torch.square(terms[_CENTRAL], out=likely).add_(1e-6).mul_(listed)
     likely /= likely.sum()

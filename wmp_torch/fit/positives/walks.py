@@ -5,15 +5,20 @@ its mean. The mean of its logarithm around a node is high only where all of its 
 """
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
 from wmp_torch.engine.backends.damping import Damping
+from wmp_torch.engine.layout import padded
+from wmp_torch.engine.submatrix import Submatrix
 from wmp_torch.fit.plan import Size
-from wmp_torch.fit.positives.known import ALL, LANES, NEGATIVES, Known
+from wmp_torch.fit.positives.batch import Batch
+from wmp_torch.fit.positives.known import ALL, LANES, NEGATIVES
 from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph import Graph
+from wmp_torch.graph.edge_types import Relation
 from wmp_torch.native import memory
 
 ALPHA = 0.95
@@ -29,6 +34,7 @@ NEAR = ("one step", "two steps", "density", *(f"smoothed {steps}" for steps in r
 DEGREES = ("degree", "neighbours' degrees", "like in degree", "like in neighbours' degrees", "unlinked", "more visits")
 CLEARED = ("one step from negatives", "density of negatives", "smoothed negatives")
 TERMS = (*NEAR, *DEGREES, *CLEARED)
+_OF_NEGATIVES = dict(zip(("one step", "density", "smoothed 2"), CLEARED, strict=True))
 
 
 def steps_on(graph: Graph) -> int:
@@ -43,75 +49,100 @@ def start_scale(strength: Tensor) -> Tensor:
     return strength.clamp(min=1).rsqrt_()
 
 
-def link_terms(work: Workspace, known: Known) -> Tensor:
-    """[terms, n]. A positive's are those of the walks that are blind to it."""
+def link_terms(work: Workspace, batch: Batch) -> Tensor:
+    """[sets, terms, n]. A positive's are those of the walks that are blind to it."""
     graph = work.graph
-    terms = memory.empty((len(TERMS), graph.num_nodes), torch.float32, graph.device)
-    term = dict(zip(TERMS, terms, strict=True))
+    terms = memory.empty((len(batch), len(TERMS), graph.num_nodes), torch.float32, graph.device)
+    term = dict(zip(TERMS, terms.unbind(1), strict=True))
     inverse = graph.strength.clamp(min=1e-12).reciprocal_()
-    onward = ALPHA * inverse
-    first, second, density = _walk(work, known, onward)
+    _read_walks(work, batch, inverse, terms)
 
-    known.out_of_fold(first, term["one step"])
-    known.out_of_fold(second, term["two steps"]).sub_(term["one step"]).clamp_(min=0)
-    term["one step from negatives"].copy_(first[:, NEGATIVES])
-    for name in ("one step", "two steps", "one step from negatives"):
-        term[name].mul_(onward)
-    known.out_of_fold(density, term["density"])
-    term["density of negatives"].copy_(density[:, NEGATIVES])
     degree = graph.degree.clamp_(min=1).float()
     mean_degree = graph.num_arcs / graph.strength.count_nonzero().clamp(min=1)
     # PageRank itself counts visits, of which a node gets more with each edge.
     torch.mul(term["density"], degree / mean_degree.clamp(min=1), out=term["more visits"])
-    for name in (*NEAR[:3], "more visits", *CLEARED[:2]):
-        term[name].mul_(1 / _FAINT).log1p_()
+    for name in (*NEAR[:3], "more visits", *CLEARED[: 2 * batch.has_negatives]):
+        scale = ALPHA * inverse if "step" in name else 1
+        term[name].mul_(scale / _FAINT).log1p_()
     term["more visits"] -= term["density"]
 
-    smoothed = density.log1p_()
-    for steps in range(_SMOOTHING_STEPS + 1):
-        if steps:
-            smoothed = work.neighbour_sum(smoothed).mul_(inverse[:, None])
-        known.out_of_fold(smoothed, term[f"smoothed {steps}"])
-        if steps == 2:
-            term["smoothed negatives"].copy_(smoothed[:, NEGATIVES])
-
-    torch.log(degree, out=term["degree"])
-    torch.mul(work.neighbour_sum(term["degree"][:, None])[:, 0], inverse, out=term["neighbours' degrees"])
-    for name in ("degree", "neighbours' degrees"):
-        _likeness(term[name], known, term[f"like in {name}"])
-    term["unlinked"].copy_(graph.strength == 0)
+    log_degree = degree.log_()
+    around = work.neighbour_sum(log_degree[:, None])[:, 0] * inverse
+    for name, values in (("degree", log_degree), ("neighbours' degrees", around)):
+        term[name].copy_(values)
+        _likeness(values, batch, term[f"like in {name}"])
+    term["unlinked"].copy_((graph.strength == 0).float())
     return terms
 
 
-def _walk(work: Workspace, known: Known, onward: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each [n, lanes]: what the first step gathers, and the first two; and the density, whose mean over arcs is 1.
+def _read_walks(work: Workspace, batch: Batch, inverse: Tensor, terms: Tensor) -> None:
+    """Fills the `terms` that are `NEAR` and `CLEARED` with what the walks leave, lane by lane."""
+    graph = work.graph
+    sets = len(batch)
+    nodes, start = batch.lanes()
+    start = _scaled(graph, nodes, start)
+    known_rows = work.submatrix(Relation(graph.arcs, graph.arcs), nodes, loop=0)
+    places = torch.searchsorted(nodes, batch.positives)
+    at_known = start.new_empty(len(NEAR), *start.shape)
+    if not batch.has_negatives:
+        terms[:, -len(CLEARED) :] = 0
 
-    Negatives are on the positives' scale.
+    # Narrower tables take as long, so few sets have several lanes abreast.
+    abreast = max(LANES // sets, 1)
+    for first in range(0, LANES if batch.has_negatives else NEGATIVES, abreast):
+        lanes = slice(first, first + abreast)
+        own = start[:, lanes].flatten(1)
+        is_read_everywhere = lanes.stop > ALL
+        for number, table in enumerate(_walk(work, known_rows, own, inverse, is_read_everywhere)):
+            by_lane = table[:, : own.shape[1]].unflatten(1, (-1, sets))
+            is_whole = is_read_everywhere or number < len(NEAR) - 1
+            at_known[number, :, lanes] = by_lane.index_select(0, nodes) if is_whole else by_lane
+            if first <= ALL < lanes.stop:
+                terms[:, number] = by_lane[:, ALL - first].T
+            if first <= NEGATIVES < lanes.stop and NEAR[number] in _OF_NEGATIVES:
+                terms[:, TERMS.index(_OF_NEGATIVES[NEAR[number]])] = by_lane[:, NEGATIVES - first].T
+    terms[batch.owner, : len(NEAR), batch.positives] = at_known[:, places, batch.fold, batch.owner].T
+
+
+def _scaled(graph: Graph, nodes: Tensor, weights: Tensor) -> Tensor:
+    """Densities at the `nodes` from which a walk reaches a mean of 1 over arcs. Negatives keep the positives' scale."""
+    strength = graph.strength[nodes]
+    start = weights * start_scale(strength)[:, None, None]
+    # A step loses nothing but 1 − α, so the mean is known beforehand.
+    growth = sum(ALPHA**step for step in range(steps_on(graph) + 1))
+    mean = torch.tensordot(strength, start, 1) * (growth / graph.strength.sum().clamp(min=1e-12))
+    mean[NEGATIVES] = mean[ALL]
+    return start.div_(mean.masked_fill_(mean == 0, 1))
+
+
+def _walk(work: Workspace, known_rows: Submatrix, start: Tensor, inverse: Tensor, is_whole: bool) -> Iterator[Tensor]:
+    """A table [n, lanes] for each of `NEAR`, valid until the next. Unless it `is_whole`, the last has the known rows.
+
+    They are what the first step gathers, what the second adds, the density, and the means of its logarithm.
     """
     graph = work.graph
-    steps = steps_on(graph)
-    nodes, start = known.lanes
-    strength = graph.strength[nodes]
-    start = start * start_scale(strength)[:, None]
-    # A step loses nothing but 1 − α, so the mean is known beforehand.
-    mean = strength @ start * (sum(ALPHA**step for step in range(steps + 1)) / graph.strength.sum().clamp(min=1e-12))
-    mean[NEGATIVES] = mean[ALL]
-    start /= mean.masked_fill_(mean == 0, 1)
-
-    own = torch.cat([start.new_zeros(1, LANES), start / onward[nodes, None]])
-    own_row = torch.zeros_like(onward, dtype=torch.int32)
-    own_row[nodes] = torch.arange(1, len(own), dtype=torch.int32, device=graph.device)
-    first, second, density = memory.empty((3, graph.num_nodes, LANES), torch.float32, graph.device)
-    work.propagate(Damping(own, onward, own_row), 1, [(1, first), (2, second), (steps, density)])
-    return first, second, density.mul_(onward[:, None]).index_add_(0, nodes, start)
+    start = torch.nn.functional.pad(start, (0, padded(start.shape[1]) - start.shape[1])).contiguous()
+    first, second = memory.empty((2, graph.num_nodes, start.shape[1]), torch.float32, graph.device)
+    yield known_rows.transposed_times(start, first)
+    density = work.propagate(Damping(first, ALPHA * inverse), 1, [(1, second)], steps_on(graph) - 1)
+    yield second
+    yield density.index_add_(0, known_rows.rows, start)
+    smoothed = density.log1p_()
+    for _ in range(_SMOOTHING_STEPS - 1 + is_whole):
+        yield smoothed
+        smoothed = work.neighbour_sum(smoothed).mul_(inverse[:, None])
+    yield smoothed
+    if not is_whole:
+        yield known_rows.times(smoothed).mul_(inverse[known_rows.rows, None])
 
 
-def _likeness(values: Tensor, known: Known, out: Tensor) -> None:
-    """From 0 to 1: how near each value is to the positives' mean, for their spread."""
-    own = values[known.positives]
-    total = known.seen.sum(0).clamp(min=1e-12)
-    mean = own @ known.seen / total
-    width = (own.square() @ known.seen / total - mean.square()).mul_(2).add_(0.3)
-    torch.sub(values, mean[ALL], out=out).square_().div_(width[ALL])
-    out[known.positives] = (own - mean[known.fold]).square_().div_(width[known.fold])
+def _likeness(values: Tensor, batch: Batch, out: Tensor) -> None:
+    """[sets, n] from 0 to 1: how near each value is to the positives' mean, for their spread."""
+    own = values[batch.positives, None]
+    total = (batch.members @ batch.seen).clamp_(min=1e-12)
+    mean = batch.members @ (own * batch.seen) / total
+    width = (batch.members @ (own.square() * batch.seen) / total - mean.square()).mul_(2).add_(0.3)
+    torch.sub(values, mean[:, ALL, None], out=out).square_().div_(width[:, ALL, None])
+    blind = batch.owner, batch.fold
+    out[batch.owner, batch.positives] = (own[:, 0] - mean[blind]).square_().div_(width[blind])
     out.add_(1).reciprocal_()

@@ -1,0 +1,56 @@
+"""Several sets of known nodes on one graph, whose walks travel side by side. `rank` has a batch of one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from wmp_torch.fit.positives.known import LANES, NEGATIVES, Known
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Tensors for the positives hold those of all `sets`, end to end."""
+
+    sets: list[Known]
+
+    def __len__(self) -> int:
+        return len(self.sets)
+
+    @cached_property
+    def positives(self) -> Tensor:
+        return torch.cat([known.positives for known in self.sets])
+
+    @cached_property
+    def owner(self) -> Tensor:
+        """The number of each positive's set."""
+        sizes = torch.tensor([len(known.positives) for known in self.sets])
+        return torch.repeat_interleave(sizes).to(self.positives.device, non_blocking=True)
+
+    @cached_property
+    def fold(self) -> Tensor:
+        return torch.cat([known.fold for known in self.sets])
+
+    @cached_property
+    def seen(self) -> Tensor:
+        """[positives, lanes], as in `Known`."""
+        return torch.cat([known.seen for known in self.sets])
+
+    @cached_property
+    def members(self) -> Tensor:
+        """[sets, positives], 1 where a positive is a set's own. A product with it sums by set, in a fixed order."""
+        return (self.owner == torch.arange(len(self), device=self.owner.device)[:, None]).float()
+
+    @property
+    def has_negatives(self) -> bool:
+        return any(len(known.negatives) for known in self.sets)
+
+    def lanes(self) -> tuple[Tensor, Tensor]:
+        """The nodes that any set knows, rising, and [nodes, lanes, sets] the weight of each in each lane."""
+        nodes = torch.cat([self.positives, *(known.negatives for known in self.sets)]).unique()
+        weights = self.seen.new_zeros(len(nodes), LANES, len(self))
+        weights[torch.searchsorted(nodes, self.positives), :, self.owner] = self.seen
+        for number, known in enumerate(self.sets if self.has_negatives else ()):
+            weights[torch.searchsorted(nodes, known.negatives), NEGATIVES, number] = 1
+        return nodes, weights
