@@ -29,7 +29,7 @@ _LINEAR_RANGE = 3
 # The blends that only test the list can do with so many rows of the background.
 _TESTING_ROWS = 10_000
 # So many sets travel together, as long as their tables have at most so many rows between them.
-_BATCH_SIZES = (16, 8, 4, 2)
+_BATCH_SIZES = (32, 16, 8, 4, 2)
 _BATCH_ROWS = 1 << 21
 
 

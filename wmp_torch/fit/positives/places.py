@@ -39,11 +39,11 @@ def matched_auc(known: Known, bands: np.ndarray, ties: np.ndarray) -> float:
     """The chance that a positive comes before a listed node of its own degree. `bands` are those of the list."""
     tested = slice(None, None, ties.shape[1] // _MOST_TESTED + 1)
     cuts, cut_of = np.unique(ties[:, tested], return_inverse=True)
-    width = len(known.listed_by_band)
-    stretch = np.arange(len(cuts) + 1).repeat(np.diff(cuts, prepend=0, append=len(bands)))
-    counts = np.bincount(stretch * width + bands, minlength=(len(cuts) + 1) * width)
-    ahead = counts.reshape(-1, width).cumsum(0)[cut_of].mean(0)
-    matches = known.matches(known.band[known.positives].cpu().numpy()[tested])
+    width = int(np.flatnonzero(known.listed_by_band)[-1]) + 1
+    first_cell = np.arange(0, (len(cuts) + 1) * width, width).repeat(np.diff(cuts, prepend=0, append=len(bands)))
+    counts = np.bincount(first_cell + bands, minlength=(len(cuts) + 1) * width)
+    ahead = counts.reshape(-1, width).cumsum(0)[cut_of].sum(0) / 2
+    matches = known.matches(known.band[known.positives].cpu().numpy()[tested])[:, :width]
     return 1 - float((ahead * matches).sum(1).mean())
 
 
