@@ -14,8 +14,10 @@ EXAMPLES = """examples:
   wmp classify blogs.gml --label-column value > predictions.csv
   wmp classify edges.parquet --guesses model_output.csv -o predictions.parquet
   wmp classify edges.csv labels.csv --features nodes.csv --save-fit model.wmp -o predictions.csv
+  wmp classify edges.csv tags.csv --multilabel -o predictions.csv
   wmp apply model.wmp new_edges.csv --features new_nodes.csv --coverage 0.9 --novelty -o new_predictions.csv
-  wmp rank edges.csv known.csv -o review.csv --report report.html"""
+  wmp rank edges.csv known.csv -o review.csv --report report.html
+  wmp rank network.tsv pathways.gmt -o candidates.csv"""
 
 
 class _Parser(ArgumentParser):
@@ -59,6 +61,8 @@ def build_parser() -> ArgumentParser:
 def _classify_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("classifying").add_argument
     _prediction_arguments(add)
+    add("--multilabel", action="store_true", help="a node may have several labels, in several rows or in a list")
+    add("--label-separator", type=_delimiter, metavar="MARK", help="between the labels in one cell, or '' for none")
     add("--validation", type=Path, metavar="FILE", help="labels that choose and calibrate, and are never propagated")
     add("--class-shares", type=_shares, metavar="A=0.9,B=0.1", help="for labels that were not drawn at random")
     add("--save-fit", type=Path, metavar="FILE", help="also write what was learned, for wmp apply")
@@ -110,8 +114,9 @@ def _rank_arguments(parser: ArgumentParser) -> None:
     )
     add("--known-weights", metavar="COLUMN", help="how much each known positive counts")
     add("--share", type=float, help="of all nodes that are positive, as in 0.02; it adds probabilities and precision")
-    add("--reasons", type=int, default=100, metavar="N", help="explain the first N nodes (default: 100)")
-    meaning = "the ids of known positives, or a table that says yes or no of each; a graph file may hold them itself"
+    add("--reasons", type=int, metavar="N", help="explain the first N nodes (default: 100)")
+    add("--top", type=int, metavar="N", help="for a .gmt file, list the first N nodes for each set (default: 100)")
+    meaning = "the ids of known positives, a table that says yes or no of each, or many sets in a .gmt file"
     _table_arguments(parser, "known", meaning)
 
 

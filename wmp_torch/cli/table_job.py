@@ -1,29 +1,30 @@
-"""`wmp classify`, `apply` and `rank`: a thin shell over `classify_table`, `apply_table` and `rank_table`."""
+"""`wmp classify`, `apply` and `rank`: a thin shell over the functions of `wmp_torch.tables`."""
 
 import os
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import fields
-from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from wmp_torch.cli.streams import discard, tell
 from wmp_torch.native.files import whole_file
-from wmp_torch.tables import apply_table, classify_table, rank_table
-from wmp_torch.tables.options import Options
+from wmp_torch.tables import apply_table, classify_table, rank_sets_table, rank_table
+from wmp_torch.tables.options import Options, refuse
+from wmp_torch.tables.paths import GMT, format_suffix
 from wmp_torch.tables.write import check_outputs, print_table, write_table
 
 _SHARED = [*(field.name for field in fields(Options)), "features", "reasons", "device", "backend", "seed"]
 _PREDICTING = ["guesses", "probabilities", "coverage", "novelty"]
 _OWN = {
-    "classify": [*_PREDICTING, "validation", "class_shares", "depth", "delta"],
+    "classify": [*_PREDICTING, "validation", "class_shares", "depth", "delta", "multilabel", "label_separator"],
     "apply": _PREDICTING,
-    "rank": ["negatives", "positive", "known_weights", "share"],
+    "rank": ["negatives", "positive", "known_weights", "share", "top"],
 }
+_OF_ONE_LIST = ["negatives", "positive", "known_weights", "share", "reasons"]
 
 
 def run(args: Namespace) -> int | None:
@@ -43,13 +44,14 @@ def run(args: Namespace) -> int | None:
     output = None if str(args.output) in ("-", "/dev/stdout") else args.output
     if output is None and sys.stdout is None:
         raise OSError("standard output is closed; name a file with -o")
-    options = {name: getattr(args, name) for name in _SHARED + _OWN[args.command] if hasattr(args, name)}
+    names = _SHARED + _OWN[args.command]
+    options = {name: value for name in names if (value := getattr(args, name, None)) is not None}
     edges, labels = [args.edges, *args.more_edges], [path for path in (args.labels, *args.more_labels) if path]
     others = (options.get(name) for name in ("guesses", "validation", "features", "negatives"))
     save_fit = getattr(args, "save_fit", None)
     audit = getattr(args, "audit", None)
     check_outputs([output, args.report, save_fit, audit], [getattr(args, "fit", None), *edges, *labels, *others])
-    result = _job(args)(edges, labels or None, progress=progress, **options)
+    result = _result(args, edges, labels, options | {"progress": progress})
     say(str(result))
     from wmp_torch.result.summary import SUSPECT
 
@@ -79,12 +81,20 @@ def run(args: Namespace) -> int | None:
     return None
 
 
-def _job(args: Namespace) -> Callable[..., Any]:
-    if args.command != "apply":
-        return classify_table if args.command == "classify" else rank_table
-    from wmp_torch.reuse import load_fit
+def _result(args: Namespace, edges: list[Path], labels: list[Path], options: dict[str, Any]) -> Any:
+    if args.command == "apply":
+        from wmp_torch.reuse import load_fit
 
-    return partial(apply_table, load_fit(args.fit))
+        return apply_table(load_fit(args.fit), edges, labels or None, **options)
+    if args.command == "classify":
+        if args.multilabel:
+            refuse({name: getattr(args, name) for name in ("report", "save_fit", "audit")}, "--multilabel")
+        return classify_table(edges, labels or None, **options)
+    if len(labels) == 1 and format_suffix(labels[0]) == GMT:
+        refuse({name: options.pop(name, None) for name in _OF_ONE_LIST} | {"report": args.report}, f"a {GMT} file")
+        return rank_sets_table(edges, labels[0], **options)
+    refuse({"top": options.pop("top", None)}, "one list, which is written whole")
+    return rank_table(edges, labels or None, **options)
 
 
 def _print(table: Any) -> None:

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import scipy.sparse as sp
+import torch
+
 from wmp_torch.fit.problem import Problem
 from wmp_torch.graph.formats import is_a
 from wmp_torch.inputs import hetero
 from wmp_torch.inputs.aligned import align, index_of
 from wmp_torch.inputs.checked import read_device, read_problem
+from wmp_torch.inputs.messages import SEVERAL_LABELS
 from wmp_torch.inputs.names import has_names
 from wmp_torch.inputs.points import knn_graph
 
@@ -42,6 +46,7 @@ def read_lined_up(
 ) -> Call:
     """From what `line_up` returns."""
     settings = dict(settings)
+    _check_not_sparse(given["labels"])
     index = index_of(given["guesses"] if given["labels"] is None else given["labels"])
     notes: list[str] = []
     classes = _read_classes(given, settings, unknown, notes)
@@ -73,6 +78,11 @@ def as_problem(given: dict[str, Any], settings: dict[str, Any], device: Any, lea
     if type_names is not None:
         problem.graph.type_names = type_names
     return problem
+
+
+def _check_not_sparse(labels: Any) -> None:
+    if sp.issparse(labels) or getattr(labels, "layout", torch.strided) != torch.strided:
+        raise TypeError(f"labels is sparse: pass one-hot rows as a dense matrix, and {SEVERAL_LABELS}")
 
 
 def _read_classes(given: dict[str, Any], settings: dict[str, Any], unknown: Any, notes: list[str]) -> Any:

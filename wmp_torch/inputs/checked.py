@@ -238,9 +238,8 @@ def _from_one_hot(rows: Tensor, selected: Tensor | None) -> Tensor:
     if len(found := (wrong if selected is None else wrong & selected).nonzero()):
         node = int(found[0])
         if others[node]:
-            raise ValueError(
-                f"row {node} of labels is not one-hot: class probabilities go in as guesses [n, k], and {SEVERAL_LABELS}"
-            )
+            advice = f"class probabilities go in as guesses [n, k], and {SEVERAL_LABELS}"
+            raise ValueError(f"row {node} of labels is not one-hot: {advice}")
         raise ValueError(f"row {node} of labels has {int(ones[node])} ones, but a node has one class: {SEVERAL_LABELS}")
     return torch.where(ones == 1, (rows == 1).byte().argmax(1), -1)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 SEVERAL_LABELS = "for several labels a node, pass multilabel=True to wmp.classify"
+ONE_LABEL = "a node has one label, unless classify gets --multilabel"
 
 
 class CellError(ValueError):

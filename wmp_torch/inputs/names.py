@@ -11,6 +11,8 @@ from wmp_torch.inputs.unknown import describe_dropped, find_unknown
 # Where a row of predictions comes from, and what begins the name of a class's column.
 SOURCES = ("given", "inferred", "none")
 PROBABILITY_PREFIX = "p_"
+# The correlations of targets take the square of their number.
+MAX_TARGETS = 4096
 
 
 def has_names(values: Any) -> bool:

@@ -33,7 +33,9 @@ def read_sets_call(given: dict[str, Any], sets: Any, num_nodes: int | None, **se
     # Flags say how many nodes there are, and in which order. Without them, any node stands in while the graph is read.
     leader = next(iter(flags.values()), None)
     first = [0] if leader is None else leader
-    call, _, index = read_ranking_call(given, first if kind is None else {kind: first}, None, None, num_nodes, **settings)
+    call, _, index = read_ranking_call(
+        given, first if kind is None else {kind: first}, None, None, num_nodes, **settings
+    )
     graph = call.problem.graph
     budget.check_sets(graph.num_nodes, len(named), graph.device)
     problems = {}

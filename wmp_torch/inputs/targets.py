@@ -14,10 +14,8 @@ from wmp_torch.inputs.aligned import index_of
 from wmp_torch.inputs.call import Call, line_up, read_lined_up
 from wmp_torch.inputs.checked import device_for
 from wmp_torch.inputs.messages import show
-from wmp_torch.inputs.names import has_names
+from wmp_torch.inputs.names import MAX_TARGETS
 
-# The correlations of targets take the square of their number.
-MAX_TARGETS = 4096
 _OF_CLASSES = ("guesses", "delta", "num_classes", "class_shares", "unknown", "model")
 _FROM_LISTS = "make one from lists of labels with scikit-learn's MultiLabelBinarizer, or use wmp.classify_table"
 
@@ -39,8 +37,8 @@ def read_targets_call(given: dict[str, Any], settings: dict[str, Any], device: A
     given, kind = line_up(given)
     index = index_of(given["labels"])
     names = _names(given["labels"])
+    budget.check_targets(*_checked_shape(given["labels"]), device_for(given["graph"], device))
     values = _matrix(given["labels"])
-    budget.check_targets(*values.shape, device_for(given["graph"], device))
     is_labelled = _is_known(values).any(1)
     call = read_lined_up(given | {"labels": is_labelled.long() - 1}, kind, settings | {"class_range": (0, 1)}, device)
     problem = call.problem
@@ -62,21 +60,25 @@ def _names(labels: Any) -> list[Any] | None:
     return labels.columns.tolist()
 
 
+def _checked_shape(labels: Any) -> tuple[int, int]:
+    """Before a sparse matrix is spread out."""
+    try:
+        shape = np.shape(labels)
+    except ValueError:
+        shape = (len(labels),)
+    if len(shape) != 2 or not shape[1]:
+        raise ValueError(f"with multilabel=True, labels is a matrix [n, targets], got {list(shape)}: {_FROM_LISTS}")
+    if shape[1] > MAX_TARGETS:
+        raise ValueError(f"labels has {shape[1]:,} targets, and a call takes {MAX_TARGETS:,}: pass them in groups")
+    return shape[0], shape[1]
+
+
 def _matrix(labels: Any) -> Tensor:
     if is_a(labels, "pandas", "DataFrame"):
         labels = _frame_values(labels)
-    elif has_names(labels):
-        raise TypeError(f"with multilabel=True, labels is a matrix [n, targets] of 0, 1 and NaN: {_FROM_LISTS}")
-    if (shape := getattr(labels, "shape", ()))[1:] and shape[1] > MAX_TARGETS:
-        raise ValueError(f"labels has {shape[1]:,} targets, and a call takes {MAX_TARGETS:,}: pass them in groups")
     if sp.issparse(labels):
-        labels = labels.toarray()
-    elif isinstance(labels, Tensor):
-        labels = labels.to_dense()
-    values = as_tensor(labels, "labels")
-    if values.ndim != 2 or not values.shape[1]:
-        raise ValueError(f"with multilabel=True, labels must have shape [n, targets], got {list(values.shape)}")
-    return values
+        return as_tensor(labels.toarray(), "labels")
+    return as_tensor(labels.to_dense() if isinstance(labels, Tensor) else labels, "labels")
 
 
 def _frame_values(frame: Any) -> np.ndarray:

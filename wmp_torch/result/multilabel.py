@@ -1,7 +1,7 @@
 """What `classify` returns with `multilabel=True`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -55,6 +55,10 @@ class MultilabelResult:
         """Scores on held-out labels, as means and by target; None if no target has such labels of both kinds."""
         return None if self.held is None else score_targets(self.held)
 
+    def first_rows(self, count: int | None) -> "MultilabelResult":
+        """Without the nodes of other types, which come last."""
+        return replace(self, **{name: getattr(self, name)[:count] for name in ("pred", "proba", "given", "reached")})
+
     @plain_settings
     def __repr__(self) -> str:
         evidence = [count_of(len(self.problem.trusted.nodes), "labelled node")]
@@ -73,13 +77,13 @@ class MultilabelResult:
 def solve_targets(asked: TargetsCall) -> MultilabelResult:
     call, trusted, validation = asked
     with torch.no_grad():
-        answers = answer_targets(call.problem, trusted, validation)
-    proba, given, reached = (part[: call.rows] for part in (answers.proba, answers.given, answers.reached))
+        proba, given, reached, held = answer_targets(call.problem, trusted, validation)
     targets = call.classes or list(range(trusted.targets))
     notes = [*call.notes, *_unfitted(targets, trusted.positives.tolist(), trusted.known.tolist())]
-    if given.all():
+    if not call.problem.inferred.any() and trusted.is_known.all():
         notes.append("every label was given, so none is predicted: mark unknown ones with NaN, or pass a mask")
-    result = MultilabelResult(proba > 0.5, proba, given, reached, targets, call.problem, answers.held, tuple(notes))
+    result = MultilabelResult(proba > 0.5, proba, given, reached, targets, call.problem, held, tuple(notes))
+    result = result.first_rows(call.rows)
     if call.index is None:
         return result
     from wmp_torch.result.table import with_targets

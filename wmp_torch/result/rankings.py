@@ -49,7 +49,7 @@ class Rankings(dict[Any, Ranking]):
             ("graph", describe_graph(problem.graph)),
             ("evidence", f"{count_of(len(self), 'set')} of {min(sizes):,} to {max(sizes):,} known nodes"),
             *extremes(names, aucs),
-            ("signal", f"in {sum(signals):,} of {len(self):,}, hidden members came clearly higher than nodes with as many links"),
+            ("signal", f"in {sum(signals):,} of {len(self):,}, hidden members clearly beat nodes of their degree"),
         ]
         return layout(problem.graph, problem.backend, lines, self.notes)
 

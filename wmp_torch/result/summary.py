@@ -187,7 +187,9 @@ def _recall(heldout: Heldout, classes: Sequence[Any] | None) -> str:
 
 def extremes(names: Sequence[Any], aucs: Sequence[float]) -> list[tuple[str, str]]:
     """The held-out AUCs of many targets or sets: all of them, or the highest and the lowest."""
-    falling = sorted((pair for pair in zip(names, aucs, strict=True) if not math.isnan(pair[1])), key=lambda pair: -pair[1])
+    falling = sorted(
+        (pair for pair in zip(names, aucs, strict=True) if not math.isnan(pair[1])), key=lambda pair: -pair[1]
+    )
     named = [f"{name}: {auc:.2f}" for name, auc in falling]
     if len(named) <= 2 * _EXTREMES:
         return [("AUC", ", ".join(named))] if named else []

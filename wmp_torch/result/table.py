@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from wmp_torch.fit.problem import Labelled
 from wmp_torch.inputs.names import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.result import Result
 from wmp_torch.result.multilabel import MultilabelResult
 from wmp_torch.result.ranking import Ranking
+from wmp_torch.result.rankings import Rankings
 
 
 def predictions(
@@ -86,6 +88,21 @@ def ranked_list(nodes: pd.Index, ranking: Ranking) -> pd.DataFrame:
     if ranking.proba is not None:
         columns["probability"] = ranking.proba.cpu().numpy()[order]
     return pd.DataFrame(columns)
+
+
+def first_of_lists(nodes: pd.Index, rankings: Rankings, top: int) -> pd.DataFrame:
+    """The `top` of each set's list, end to end."""
+    orders = [ranking.order[:top] for ranking in rankings.values()]
+    scores = [ranking.score[order] for ranking, order in zip(rankings.values(), orders, strict=True)]
+    lengths = [len(order) for order in orders]
+    by_set = rankings.heldout.take(np.repeat(np.arange(len(orders)), lengths)).reset_index(drop=True)
+    columns = {
+        "set": by_set["set"],
+        "rank": np.concatenate([np.arange(1, length + 1) for length in lengths]),
+        "node": nodes[torch.cat(orders).cpu().numpy()],
+        "score": torch.cat(scores).cpu().numpy(),
+    }
+    return pd.DataFrame(columns | {name: by_set[name] for name in ("auc", "signal")})
 
 
 def with_predictions(result: Result, index: pd.Index | None, classes: Sequence[Any] | None) -> Result:

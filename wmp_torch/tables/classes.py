@@ -38,7 +38,7 @@ def common_classes(
     }
     columns = [table.classes for table in tables]
     columns.append(Column.of_values(pd.Series(list(stated), dtype=object).infer_objects()))
-    classes, (*codes, share_codes) = union(columns if options.exact else _respelt(columns))
+    classes, (*codes, share_codes) = united(columns, options)
     spelt = np.array(classes.text.to_pylist(), object)
 
     trusted = spelt[np.unique(np.concatenate(codes[: len(labels)]))] if labels else []
@@ -59,6 +59,11 @@ def common_classes(
     first = tables[0].classes
     names = first.values()[first.codes[place]] if len(found) == len(classes) else classes.values()
     return Classes(names, codes, shares)
+
+
+def united(columns: Sequence[Column], options: Options) -> tuple[Column, list[np.ndarray]]:
+    """The names in all `columns`, sorted, and each column's cells as places among them."""
+    return union(columns if options.exact else _respelt(columns))
 
 
 def classes_as(names: Sequence[Any], tables: Sequence[Labels], options: Options) -> Classes:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from wmp_torch.inputs.messages import listing
+from wmp_torch.inputs.messages import ONE_LABEL, listing
 from wmp_torch.inputs.numerals import COMMA_FIRST, POINT_FIRST
 from wmp_torch.tables.comments import without_comments
 from wmp_torch.tables.dialect import SAMPLE_ROWS, cells_of, find_delimiter, is_quoted, long_cells, records, usual_width
@@ -91,8 +91,7 @@ def _read(data: bytes, origin: str, expected: Expected, mark: str, comment: str,
             "say which with --edge-header yes or --edge-header no"
         )
     names = remark if in_comment else first if header else [str(place + 1) for place in range(width)]
-    if max(width, len(names)) > MOST_COLUMNS:
-        raise ValueError(f"{origin}: it has more than {MOST_COLUMNS:,} columns, which is the limit")
+    _check_width(origin, max(width, len(names)))
     skipped = start + header
     offset = ends[skipped - 1] if skipped else 0
     body = _split(data, offset, mark, quoted, width)
@@ -104,6 +103,15 @@ def _read(data: bytes, origin: str, expected: Expected, mark: str, comment: str,
     sheet = _with_ragged(sheet, {number: respaced(row) for number, row in body.ragged.items()}, expected)
     is_header_short = len(names) == width - 1 and len(body.ragged) < len(body.numbers)
     return _with_row_names(sheet, mark, expected) if is_header_short else sheet
+
+
+def _check_width(origin: str, width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise ValueError(f"{origin}: it has more than {MOST_COLUMNS:,} columns, which is the limit")
+
+
+def _of_labels(expected: Expected) -> str:
+    return "under a header, a node's labels share one cell" if expected.lists_labels else ONE_LABEL
 
 
 def _may_have_open_quote(data: bytes, offset: int, body: _Body) -> bool:
@@ -160,11 +168,14 @@ def _split(data: bytes, offset: int, mark: str, quoted: bool, width: int) -> _Bo
 
 def _with_ragged(sheet: Sheet, ragged: dict[int, list[str]], expected: Expected) -> Sheet:
     """Short rows are padded. Empty rows go, and so do copies of the header, as where files were joined."""
+    if expected.lists_labels and not sheet.has_header:
+        sheet.names = [str(place + 1) for place in range(max(map(len, [sheet.names, *ragged.values()])))]
+        _check_width(sheet.origin, len(sheet.names))
     width, count = len(sheet.names), len(sheet.rows)
     for number, row in ragged.items():
         uneven = expected.is_edges and not sheet.has_header and len(row) > 1 and any(row)
         if any(row[width:]) or (uneven and len(row) < width):
-            what = "lists of neighbours go in a file named .adjlist" if expected.is_edges else "a node has one label"
+            what = "lists of neighbours go in a file named .adjlist" if expected.is_edges else _of_labels(expected)
             advice = (
                 f"quote a value that holds the separator, such as a decimal comma, or name it with --delimiter; {what}"
             )
@@ -201,6 +212,6 @@ def _with_row_names(sheet: Sheet, mark: str, expected: Expected) -> Sheet:
         raise sheet.error("rows have one cell more than the header: name every column, or quote decimal commas", 0)
     first, second = (expected.is_known(sheet[at].cell(0)) for at in (0, 1))
     if first and not second and not expected.is_edges and is_named_as_id(sheet.names[0]):
-        raise sheet.error("rows have one cell more than the header: name every column; a node has one label", 0)
+        raise sheet.error(f"rows have one cell more than the header: name every column; {_of_labels(expected)}", 0)
     sheet.names = ["", *sheet.names[:-1]]
     return sheet

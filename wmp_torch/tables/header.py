@@ -32,6 +32,10 @@ class Expected:
         return self.role in LISTS
 
     @property
+    def lists_labels(self) -> bool:
+        return self.options.multilabel and self.role in ("labels", "validation")
+
+    @property
     def header(self) -> bool | None:
         if self.role == "features":
             return self.options.label_header or None

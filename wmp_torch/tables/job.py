@@ -1,32 +1,36 @@
-"""The main jobs, for a user's own ids and class names. torch is imported late, so faults show at once."""
+"""Classifying, for a user's own ids and class names. torch is imported late, so faults show at once."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from wmp_torch.fit.conformal import check_coverage
-from wmp_torch.inputs.unknown import listed
+from wmp_torch.tables.job_graph import graph_of
 from wmp_torch.tables.named import NamedInput, read_for_fit, read_named
-from wmp_torch.tables.options import Options
-from wmp_torch.tables.ranked import read_ranked, with_verdicts
+from wmp_torch.tables.options import MultilabelOptions, Options, count_of_reasons, refuse
+from wmp_torch.tables.targets import read_targets
 
 if TYPE_CHECKING:
-    from wmp_torch.graph import Graph
     from wmp_torch.result import Result
-    from wmp_torch.result.ranking import Ranking
+    from wmp_torch.result.multilabel import MultilabelResult
     from wmp_torch.reuse import Fit
 
 
+@overload
+def classify_table(edges: Any, labels: Any = None, *, multilabel: Literal[False] = False, **options: Any) -> Result: ...
+@overload
+def classify_table(
+    edges: Any, labels: Any = None, *, multilabel: Literal[True], **options: Any
+) -> MultilabelResult: ...
 def classify_table(
     edges: Any,
     labels: Any = None,
     *,
+    multilabel: bool = False,
     guesses: Any = None,
     validation: Any = None,
     features: Any = None,
@@ -42,7 +46,7 @@ def classify_table(
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
     **reading: Any,
-) -> Result:
+) -> Result | MultilabelResult:
     """Classify a graph whose nodes and classes have names of their own.
 
     Where a table can be read in two ways, a ValueError says which option settles it, in the `wmp` command's spelling:
@@ -53,6 +57,8 @@ def classify_table(
             paths or frames, each is a type of edge.
         labels: a path, data frame, Series or dict of trusted labels; or a list of them, in which a later one overrules
             an earlier. Left out, they are a node attribute of the graph.
+        multilabel: whether a node may have several labels: in rows of their own, as a list in one cell (see the keyword
+            `label_separator`), or as a column of 0 and 1 for each. The result is then a `MultilabelResult`.
         guesses: a table of noisy labels, or of probabilities with one column for each class.
         validation: a table of labels that choose and calibrate, and are never propagated.
         features: a table of node attributes.
@@ -71,9 +77,16 @@ def classify_table(
     """
     if class_shares is not None and not hasattr(class_shares, "items"):
         raise TypeError("class_shares must map each class's name to its share")
-    wanted = _Wanted(probabilities, coverage, novelty, _count(reasons))
-    options = Options(**reading)
+    wanted = _Wanted(probabilities, coverage, novelty, count_of_reasons(reasons))
+    settings: dict[str, Any] = {"depth": depth, "delta": delta, "device": device, "backend": backend, "seed": seed}
     say = progress or (lambda line: None)
+    if multilabel:
+        of_classes = {"guesses": guesses, "class_shares": class_shares, "delta": delta, "coverage": coverage}
+        refuse(of_classes | {"novelty": novelty, "reasons": reasons}, "--multilabel")
+        return _classify_targets(edges, labels, validation, features, MultilabelOptions(**reading), settings, say)
+    if reading.pop("label_separator", None) is not None:
+        raise ValueError("--label-separator is for several labels a node: pass --multilabel too")
+    options = Options(**reading)
     say("reading")
     job = read_named(
         edges, labels, guesses, None if class_shares is None else dict(class_shares), options, validation, features
@@ -82,9 +95,23 @@ def classify_table(
     from wmp_torch.api import classify
 
     evidence = {name: getattr(job, name) for name in ("x", "val_mask", "guesses", "class_shares")}
-    settings: dict[str, Any] = {"depth": depth, "delta": delta, "device": device, "backend": backend, "seed": seed}
-    result = classify(_graph(job, options), job.labels, num_classes=len(job.classes), **evidence, **settings)
+    result = classify(graph_of(job, options), job.labels, num_classes=len(job.classes), **evidence, **settings)
     return _with_table(result, job, wanted)
+
+
+def _classify_targets(
+    edges: Any, labels: Any, validation: Any, features: Any, options: MultilabelOptions, settings: dict[str, Any],
+    say: Callable[[str], None],
+) -> MultilabelResult:  # fmt: skip
+    say("reading")
+    job, targets = read_targets(edges, labels, options, validation, features)
+    say(f"classifying {len(job.nodes):,} nodes")
+    from wmp_torch.api import classify
+
+    frame = pd.DataFrame(targets, columns=job.classes, copy=False)
+    result = classify(graph_of(job, options), frame, multilabel=True, x=job.x, val_mask=job.val_mask, **settings)
+    result = replace(result.first_rows(len(job.nodes)), ids=job.nodes, notes=(*job.notes, *result.notes))
+    return replace(result, table=result.table.iloc[: len(job.nodes)].assign(node=job.nodes))
 
 
 def apply_table(
@@ -107,7 +134,7 @@ def apply_table(
 
     `labels` are optional. The fit says whether the graph is directed, and which columns hold categories.
     """
-    wanted = _Wanted(probabilities, coverage, novelty, _count(reasons))
+    wanted = _Wanted(probabilities, coverage, novelty, count_of_reasons(reasons))
     options = Options(**reading)
     if options.directed and not fit.schema.types.directed:
         raise ValueError("the fit was made without --directed: leave it out, or fit again with it")
@@ -117,7 +144,7 @@ def apply_table(
     job = read_for_fit(fit.schema, edges, labels, guesses, options, features)
     say(f"labelling {len(job.nodes):,} nodes")
     by_number = replace(fit, schema=fit.schema._replace(classes=None))
-    graph = _graph(job, options)
+    graph = graph_of(job, options)
     result = by_number.apply(graph, job.labels, x=job.x, guesses=job.guesses, device=device, backend=backend)
     return _with_table(replace(result, applied=fit), job, wanted)
 
@@ -157,87 +184,3 @@ def _with_table(result: Result, job: NamedInput, wanted: _Wanted) -> Result:
         explanations = result.explain_rows(rows, MOST_NAMED, rare)
         table["reasons"] = pd.Series([in_words(one) for one in explanations], rows, "string")
     return result
-
-
-def rank_table(
-    edges: Any,
-    known: Any = None,
-    *,
-    negatives: Any = None,
-    features: Any = None,
-    positive: Sequence[Any] | str | bool = False,
-    known_weights: str | int | None = None,
-    share: float | None = None,
-    reasons: int = 100,
-    device: Any = None,
-    backend: str = "auto",
-    seed: int = 0,
-    progress: Callable[[str], None] | None = None,
-    **reading: Any,
-) -> Ranking:
-    """Rank the nodes of a graph that have ids of their own by their likeness to some known positives.
-
-    Args:
-        known: a list of ids; or a path or table of ids, which may say yes or no of each; or a list of `Path`s or
-            tables, in which a later one overrules an earlier.
-        negatives: the same, of nodes that were cleared. They overrule `known`.
-        positive: the values that mark a positive, if they are no words like yes; or True if every row is one.
-        known_weights: a column of `known` that says how much each positive counts.
-        reasons: how many of the first nodes are explained.
-        share, device, backend, seed: as for `rank`.
-        edges, features, progress, reading: as for `classify_table`.
-
-    Returns:
-        The result of `rank`. Its `table` is sorted by rank, with the columns rank, node, score, probability (if `share`
-        is given), reasons, and a `label` for the reviewer's yes, no or unsure. Its last rows, which have no rank,
-        carry the earlier verdicts forward.
-    """
-    options = Options(**reading)
-    say = progress or (lambda line: None)
-    say("reading")
-    marks = positive if isinstance(positive, bool) else [str(value) for value in listed(positive)]
-    job = read_ranked(edges, known, negatives, marks, options, features, known_weights)
-    say(f"ranking {len(job.nodes):,} nodes")
-    from wmp_torch.api import rank
-    from wmp_torch.result.reasons import MOST_NAMED, in_words
-    from wmp_torch.result.table import ranked_list
-
-    evidence: dict[str, Any] = {"negatives": job.labels == 0, "weights": job.known_weights, "share": share, "x": job.x}
-    ranking = rank(_graph(job, options), job.labels == 1, device=device, backend=backend, seed=seed, **evidence)
-    ranking = replace(ranking.first_rows(len(job.nodes)), ids=job.nodes, notes=tuple(job.notes))
-    table = ranked_list(job.nodes, ranking)
-    explanations = ranking.explain_rows(ranking.order[: _count(reasons)].cpu().numpy(), MOST_NAMED)
-    table["reasons"] = pd.Series([in_words(one) for one in explanations], dtype="string")
-    return replace(ranking, table=with_verdicts(table, ranking.order.cpu().numpy(), job, marks))
-
-
-def _count(reasons: int) -> int:
-    if reasons < 0:
-        raise ValueError(f"reasons is a number of nodes to explain, from 0 up, got {reasons}")
-    return reasons
-
-
-def _graph(job: NamedInput, options: Options) -> Graph:
-    """It takes the place of the job's edges, which are gigabytes on a large file, and is checked against the labels."""
-    from wmp_torch.graph import Graph
-    from wmp_torch.graph.edge_types import TypeNames
-    from wmp_torch.result.summary import suspicion
-
-    graph = Graph(
-        job.edge_index,
-        job.num_nodes,
-        job.weights,
-        directed=options.directed,
-        edge_type=job.edge_type,
-        node_type=job.node_type,
-    )
-    ids = {place: nodes.text for place, nodes in enumerate(job.kinds.values()) if place}
-    graph.type_names = TypeNames(dict(enumerate(job.kinds)), job.edge_names, job.edge_titles, ids)
-    del job.edge_index, job.weights, job.edge_type
-    pa.default_memory_pool().release_unused()
-    if job.labels is not None and job.guesses is None:
-        component = graph.components[0].numpy()[: len(job.nodes)]
-        unknown = job.labels[: len(job.nodes)] < 0
-        linked = np.isin(component[unknown], component[~unknown], kind="table").sum()
-        job.notes += suspicion(int(linked), int(unknown.sum()))
-    return graph

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from wmp_torch.reuse.schema import Schema
 
 
-class JobTables:
+class JobTables[Own: Options]:
     """`sources` lists the tables by role. The first table of labels says which kind of node has them.
 
     For a fit that is applied, its `schema` says that.
     """
 
     def __init__(
-        self, edges: Any, sources: Mapping[str, list[Any]], options: Options, schema: "Schema | None" = None
+        self, edges: Any, sources: Mapping[str, list[Any]], options: Own, schema: "Schema | None" = None
     ) -> None:
         role, first = next(((role, found[0]) for role, found in sources.items() if found), ("labels", None))
         self.parts = read_network(edges, options, first, "known" if "known" in sources else role)
@@ -46,7 +46,7 @@ class JobTables:
         """All edges, once the labels have been read."""
         return joined_networks(self.parts, self.kind)
 
-    def each(self, role: str) -> list[tuple[Sheet, Options]]:
+    def each(self, role: str) -> list[tuple[Sheet, Own]]:
         """An option that names a column holds for the tables that have it."""
         names = {role: [name for sheet in sheets for name in sheet.names] for role, sheets in self._sheets.items()}
         labels = [name for role in names if role != "features" for name in names[role]]
@@ -69,13 +69,17 @@ class JobTables:
         self._settle_kind(sheet, ids)
         return ids
 
-    def own_labels(self) -> Labels:
-        """From a node attribute of the graph."""
+    def attributes(self) -> tuple[Sheet, Ids]:
+        """The graph's node attributes, in place of a table of labels."""
         graph = self.parts[0]
         if (sheet := graph.attributes) is None:
             raise ValueError(f"{graph.origin} holds only edges; give a table of labels too, or --guesses")
         ids = Ids(None, graph.nodes)
         self._settle_kind(sheet, ids)
+        return sheet, ids
+
+    def own_labels(self) -> Labels:
+        sheet, ids = self.attributes()
         return read_labels(sheet, ids, find_label(sheet, ids, self.options, len(sheet.rows)), self.options)
 
     def _settle_kind(self, sheet: Sheet, ids: Ids) -> None:

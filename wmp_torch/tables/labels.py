@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from wmp_torch.inputs.messages import CellError, listing, show
+from wmp_torch.inputs.messages import ONE_LABEL, CellError, listing, show
 from wmp_torch.inputs.names import PROBABILITY_PREFIX, SOURCES
 from wmp_torch.inputs.unknown import describe_dropped, find_unknown
 from wmp_torch.tables import formulas, lookalikes
@@ -69,20 +69,20 @@ def read_labels(sheet: Sheet, ids: Ids, position: int, options: Options, trusted
     earlier = sheet.is_predictions
     if earlier and column.originals is None:
         column = replace(column, text=formulas.unescape(column.text))
-    known = _known_rows(sheet, column, [] if earlier and options.unknown is None else options.unknown)
+    known = known_rows(sheet, column, [] if earlier and options.unknown is None else options.unknown)
     if trusted and earlier:
-        known &= _given_rows(sheet, column, known)
+        known &= given_rows(sheet, column, known)
     if not known.any():
         raise sheet.error(f"the column {sheet.list_columns([position])} holds no label")
     classes, rows = column.take(known), np.flatnonzero(known)
     if not options.exact:
-        _check_no_second_header(sheet, ids.column, classes, rows)
+        check_no_second_header(sheet, ids.column, classes, rows)
         lookalikes.check_classes(sheet, classes, rows)
     sheet.note(f"{len(rows):,} {'labels' if trusted else 'guesses'} from column {sheet.list_columns([position])}")
     return Labels(sheet, ids, rows, classes, [position])
 
 
-def _known_rows(sheet: Sheet, column: Column, stated: object) -> np.ndarray:
+def known_rows(sheet: Sheet, column: Column, stated: object) -> np.ndarray:
     names = column.text.to_pylist()
     try:
         unknown = find_unknown(names, stated)
@@ -95,13 +95,13 @@ def _known_rows(sheet: Sheet, column: Column, stated: object) -> np.ndarray:
     return ~column.among(unknown)
 
 
-def _check_no_second_header(sheet: Sheet, ids: Column, classes: Column, rows: np.ndarray) -> None:
+def check_no_second_header(sheet: Sheet, ids: Column, classes: Column, rows: np.ndarray) -> None:
     for word in classes.text.to_pylist():
         if is_named(word, LABEL) and is_named_as_id(ids.cell(row := rows[classes.among([word]).argmax()])):
             raise sheet.error("this row is a second header; delete it, or give each file with --labels", row)
 
 
-def _given_rows(sheet: Sheet, labels: Column, known: np.ndarray) -> np.ndarray:
+def given_rows(sheet: Sheet, labels: Column, known: np.ndarray) -> np.ndarray:
     """Of earlier predictions. A label that does not fit its row's probabilities was edited, and must not be lost."""
     given, mark = (
         ~sheet[sheet.named("source")[0]].among(SOURCES[1:]),
@@ -183,8 +183,8 @@ def find_label(sheet: Sheet, ids: Ids, options: Options, num_nodes: int, trusted
         found = found or [at for at in others if _repeats(sheet[at]) or _is_often_empty(sheet[at])]
         found = found or [at for at in others if _count_values(sheet[at])[1] > 1] or others
     if len(found) > 1:
-        several = "" if sheet.has_header else ", as a node has one label"
-        raise sheet.error(f"any of {sheet.list_columns(found)} could hold the classes; choose with {option}{several}")
+        cause = f"any of {sheet.list_columns(found)} could hold the classes"
+        raise sheet.error(f"{cause}; choose with {option}" + f", as {ONE_LABEL}" * trusted)
     if found[0] != ids.position and not sheet.is_predictions:
         _check_not_titles(sheet, found[0], others, name is not None, num_nodes, option)
     return found[0]

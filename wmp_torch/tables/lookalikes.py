@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wmp_torch.inputs.messages import show
+from wmp_torch.inputs.messages import ONE_LABEL, show
 from wmp_torch.inputs.spelling import flags, folded, matches
 from wmp_torch.tables.column import Column, canonical
 from wmp_torch.tables.sheet import Sheet
@@ -15,6 +15,7 @@ CELL_ERROR = r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|N/A)"
 WHOLE = r"^-?\d+$"
 ROUNDED = r"\d[.,]\d+E\+\d+"
 FORMATTED = f"^({ROUNDED}|{CELL_ERROR}|-|[1-9]\\d{{0,2}}([,. \u00a0\u202f]\\d{{3}})+|[０-９]+)$"
+_LIST = r"""\[['"].*['"],? *['"].*\]"""
 ADVICE = "correct it, or pass --exact to take every value as it is"
 
 
@@ -43,8 +44,11 @@ def check_ends(sheet: Sheet, ends: tuple[int, int]) -> None:
             raise sheet.error(f"{cause}, so none would match; {ADVICE}", 0)
 
 
-def check_classes(sheet: Sheet, classes: Column, rows: np.ndarray | None) -> None:
-    """`rows` are the rows that the cells of `classes` came from, or None if they came from the header."""
+def check_classes(sheet: Sheet, classes: Column, rows: np.ndarray | None, are_single: bool = True) -> None:
+    """`rows` are the rows that the cells of `classes` came from, or None if they came from the header.
+
+    Classes that `are_single` must not look like lists of classes.
+    """
     seen: dict[str, tuple[str, str]] = {}
     names, keys, spellings = (
         text.to_pylist() for text in (classes.text, folded(classes.text), canonical(classes.text))
@@ -56,11 +60,17 @@ def check_classes(sheet: Sheet, classes: Column, rows: np.ndarray | None) -> Non
             cause = f"the class {show(name)} is a spreadsheet's error"
         elif its_spelling != spelling:
             cause = f"the classes {show(name)} and {show(twin)} look like one"
-        elif len(parts := re.split(r"\s*[,;|]\s*", name)) > 1 and alone.issuperset(parts):
-            cause = f"{show(name)} looks like several classes, and a node has one label"
+        elif are_single and _is_list(name, alone):
+            cause = f"{show(name)} looks like several classes, and {ONE_LABEL}"
         else:
             continue
         raise sheet.error(f"{cause}; {ADVICE}", None if rows is None else rows[classes.among([name]).argmax()])
+
+
+def _is_list(name: str, classes: set[str]) -> bool:
+    """As a program writes one, or of other `classes`."""
+    parts = re.split(r"\s*[,;|]\s*", name)
+    return (len(parts) > 1 and classes.issuperset(parts)) or re.fullmatch(_LIST, name) is not None
 
 
 def describe_odd_ids(text: pa.Array) -> str | None:

@@ -1,5 +1,6 @@
 """A user's tables as the arrays that the fit takes, with the names to translate its answer back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wmp_torch.inputs.messages import listing, show
+from wmp_torch.inputs.messages import ONE_LABEL, listing, show
 from wmp_torch.tables.attributes import read_attributes
 from wmp_torch.tables.classes import Classes, classes_as, common_classes
 from wmp_torch.tables.column import Column, joined, positions, union
@@ -113,6 +114,12 @@ def one_or_none(source: Any) -> list[Any]:
 
 def assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tuple[NamedInput, list[np.ndarray]]:
     """The job without its labels, and each table of `labels` as one entry for each node."""
+    job, where = place(tables, labels, classes)
+    return job, [_spread(*each, job) for each in zip(labels, where, classes.codes, strict=True)]
+
+
+def place(tables: JobTables, labels: Sequence[Labels], classes: Classes) -> tuple[NamedInput, list[np.ndarray]]:
+    """The job without its labels, and for each table of `labels` the node of each row."""
     network = tables.network
     values, where = _place_nodes(network, labels)
     sizes = [len(values), *map(len, list(network.kinds.values())[1:])]
@@ -125,8 +132,8 @@ def assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tuple
     edge_titles = {}
     if network.types is not None:
         types, numbers = pd.factorize(network.types, sort=True)
-        edge_names = {place: network.type_names[number] for place, number in enumerate(numbers)}
-        edge_titles = {place: network.type_titles[number] for place, number in enumerate(numbers)}
+        edge_names = {kind: network.type_names[number] for kind, number in enumerate(numbers)}
+        edge_titles = {kind: network.type_titles[number] for kind, number in enumerate(numbers)}
     notes = network.notes + [note for table in labels for note in table.sheet.notes]
     notes += [f"only {show(next(iter(network.kinds)))} nodes are labelled and listed"] * (len(sizes) > 1)
     job = NamedInput(
@@ -142,10 +149,10 @@ def assemble(tables: JobTables, labels: list[Labels], classes: Classes) -> tuple
         notes=notes,
         class_shares=classes.shares,
     )
-    return job, [_spread(*each, job) for each in zip(labels, where, classes.codes, strict=True)]
+    return job, where
 
 
-def _place_nodes(network: Network, tables: list[Labels]) -> tuple[pd.Index, list[np.ndarray]]:
+def _place_nodes(network: Network, tables: Sequence[Labels]) -> tuple[pd.Index, list[np.ndarray]]:
     """The labelled kind's nodes, the graph's first and then those that only a table names; and each row's node."""
     nodes, where = network.nodes, []
     text, values = nodes.text.take(nodes.codes), nodes.values()[nodes.codes]
@@ -196,7 +203,7 @@ def _spread(table: Labels, where: np.ndarray, codes: np.ndarray, job: NamedInput
             what = "is {} here and {}".format(*(show(str(job.classes[codes[at]])) for at in (one, other)))
         node = show(table.ids.column.cell(table.rows[one]))
         cause = f"the node {node} {what} in row {table.sheet.rows[table.rows[other]]}"
-        raise table.sheet.error(f"{cause}; a node has one label", table.rows[one])
+        raise table.sheet.error(f"{cause}; {ONE_LABEL}", table.rows[one])
     return spread
 
 
@@ -215,7 +222,7 @@ def overruled(
     return labels
 
 
-def with_features(job: NamedInput, tables: JobTables, labels: list[Labels]) -> NamedInput:
+def with_features(job: NamedInput, tables: JobTables, labels: Sequence[Labels]) -> NamedInput:
     """From their own table, or else from the graph's attributes or the first table of labels."""
     network = tables.network
     graph = tables.parts[0]

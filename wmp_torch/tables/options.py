@@ -1,8 +1,8 @@
 """How tables are read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from wmp_torch.inputs.unknown import listed
 
@@ -51,10 +51,32 @@ class Options:
     encoding: str = "utf-8"
     decimal: str | None = None
     exact: bool = False
+    multilabel: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal is '.' or ',', got {self.decimal!r}")
+
+
+@dataclass(frozen=True)
+class MultilabelOptions(Options):
+    """For tables that give a node several labels. `label_separator` stands between those in one cell."""
+
+    label_separator: str | None = None
+    multilabel: ClassVar[bool] = True
+
+
+def count_of_reasons(reasons: int) -> int:
+    if reasons < 0:
+        raise ValueError(f"reasons is a number of nodes to explain, from 0 up, got {reasons}")
+    return reasons
+
+
+def refuse(options: Mapping[str, Any], job: str) -> None:
+    """Any of the `options` that was given, as this `job` has no use for it."""
+    for name, value in options.items():
+        if value is not None and (not isinstance(value, int | list) or value):
+            raise ValueError(f"--{name.replace('_', '-')} is not available with {job}")
 
 
 def column_list(columns: Any, names: Sequence[str]) -> list[Any]:
@@ -68,7 +90,7 @@ def named_columns(options: Options, names: Sequence[str]) -> list[Any]:
     return [name for name in (options.label_column, options.guess_column, *several) if name is not None]
 
 
-def for_table(options: Options, fields: Sequence[str], names: Sequence[str], all_names: Sequence[str]) -> Options:
+def for_table[Own: Options](options: Own, fields: Sequence[str], names: Sequence[str], all_names: Sequence[str]) -> Own:
     """Of several tables, each takes those of the columns named in `fields` that it has, unless none has them."""
     elsewhere = set(map(str.casefold, all_names)) - set(map(str.casefold, names))
     changes: dict[str, Any] = {field: None for field in fields if str(getattr(options, field)).casefold() in elsewhere}

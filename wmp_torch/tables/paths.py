@@ -9,6 +9,7 @@ import pyarrow as pa
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 PARQUET = (".parquet", ".pq")
+GMT = ".gmt"
 LONGEST_LINE = 16 << 20
 # A compressed file may expand to the first number of bytes, and the second number of times its size.
 FREE_BYTES, MOST_EXPANSION = 64 << 20, 200

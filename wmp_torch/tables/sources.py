@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wmp_torch.tables.delimited import read_delimited
 from wmp_torch.tables.header import Expected
-from wmp_torch.tables.paths import PARQUET, format_suffix, parsing, read_bytes, read_text
+from wmp_torch.tables.paths import GMT, PARQUET, format_suffix, parsing, read_bytes, read_text
 from wmp_torch.tables.sheet import Sheet
 
 UNREAD_FORMATS = (".xls", ".ods", ".zip", ".json", ".jsonl", ".npz", ".npy", ".pt", ".tar", ".xz")
@@ -35,6 +35,8 @@ def several(source: Any, of_ids: bool = False) -> list[Any]:
 
 
 def read_sheet(source: Any, expected: Expected) -> Sheet:
+    if isinstance(source, Sheet):
+        return source
     path = as_path(source)
     if path is None:
         sheet = frame_sheet(_as_frame(source, expected), expected.role, not expected.is_edges, first_row=0)
@@ -48,6 +50,8 @@ def read_sheet(source: Any, expected: Expected) -> Sheet:
 def _read_file(path: Path, expected: Expected) -> Sheet:
     if (suffix := format_suffix(path)) in UNREAD_FORMATS:
         raise ValueError(f"{path}: {suffix} files are not read; save the table as CSV or Parquet")
+    if suffix == GMT:
+        raise ValueError(f"{path}: a {GMT} file holds sets, which go alone to wmp rank EDGES SETS or rank_sets_table")
     if suffix == ".xlsx":
         from wmp_torch.tables.workbook import workbook_as_csv
 

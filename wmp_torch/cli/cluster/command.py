@@ -25,6 +25,7 @@ from wmp_torch.tables.write import write_table
 
 _ONE_PROCESS = ["report", "reasons", "more_edges", "more_labels", "validation", "features", "feature_columns"]
 _ONE_PROCESS += ["category_columns", "bipartite", "links", "edge_type", "sign", "save_fit", "novelty", "audit"]
+_ONE_PROCESS += ["multilabel", "label_separator"]
 
 
 def run(args: Namespace) -> None:

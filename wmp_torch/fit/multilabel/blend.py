@@ -16,7 +16,7 @@ _ITERATIONS = 15
 _CONVERGED = 0.05
 # No step moves the log-odds of a case by more.
 _LONGEST_STEP = 6
-# Before any label is seen: the spreads of μ for a term's weight and for the intercept, and of a target's weight about μ.
+# Before any label is seen: the spreads of μ, for a weight and for the intercept, and of a target's weight about μ.
 _SPREADS_OF_MEAN = (0.5, 10.0)
 _SPREAD_OF_WEIGHTS = 0.1
 # That guess at Σ counts as so many targets.

@@ -24,7 +24,7 @@ from wmp_torch.fit.workspace import Workspace
 
 _MOST_HELD = 50_000
 _FEW_LABELS = 100
-# How far the targets' intercepts may differ: in a blend that starts from nothing, and in one that adds to a first answer.
+# How far the targets' intercepts may differ: in a first blend, and in one that adds to its answer.
 _FREE = 1.0
 _SETTLED = 0.1
 

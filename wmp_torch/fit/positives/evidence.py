@@ -24,7 +24,7 @@ _FEW_COLUMNS = 64
 
 
 def variants_of(graph: Graph) -> list[Graph]:
-    """Each type of edge alone, and the graph without weights, so that a useless type or weight cannot drown the rest."""
+    """Each type of edge alone, and the graph without weights, so that a useless type or weight drowns nothing."""
     variants = list(graph.by_type) if 1 < graph.type_count <= _FEW_TYPES else []
     return variants if graph.weight is None else [*variants, graph.with_weight(None)]
 

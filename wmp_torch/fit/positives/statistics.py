@@ -21,7 +21,8 @@ _QUANTILES = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
 def link_statistics(terms: Tensor, batch: Batch) -> np.ndarray:
     """[sets, any], from the `terms` [sets, terms, n]."""
     listed_by_band = np.stack([known.listed_by_band for known in batch.sets])
-    counts = np.array([[known.count, len(known.negatives)] for known in batch.sets]).T[..., None]
+    count = np.array([[known.count] for known in batch.sets])
+    negatives = np.array([[len(known.negatives)] for known in batch.sets])
     weights = terms.new_empty(len(batch), 5, terms.shape[2])
     listed, matched, likely, by_central, by_degree = weights.unbind(1)
     listed.copy_(torch.stack([known.listed for known in batch.sets]))
@@ -43,9 +44,9 @@ def link_statistics(terms: Tensor, batch: Batch) -> np.ndarray:
     ]
     likely_by_band = np.stack([known.by_band(own) for known, own in zip(batch.sets, likely, strict=True)])
     statistics = [
-        *_of_terms(*counts, *torch.cat(moments, dim=1).cpu().double().numpy().swapaxes(0, 1)),
+        *_of_terms(count, negatives, *torch.cat(moments, dim=1).cpu().double().numpy().swapaxes(0, 1)),
         *_of_degrees(batch, listed_by_band, likely_by_band),
-        *_amounts(*counts, listed_by_band.sum(1, keepdims=True)),
+        *_amounts(count, negatives, listed_by_band.sum(1, keepdims=True)),
     ]
     return np.hstack(statistics, dtype=np.float32).clip(-LARGEST_INPUT, LARGEST_INPUT)
 
