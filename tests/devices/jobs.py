@@ -76,6 +76,24 @@ def ranking(device):
     return result.proba
 
 
+def targets(device):
+    """With gaps, a target that has no positive, weights and features; and judged by validation labels."""
+    y = torch.column_stack([torch.eye(3)[Y], NODE % 200 < 50, torch.zeros(600)])
+    y[NODE % 3 == 0, 1] = torch.nan
+    results = [
+        wmp.classify(EDGES.to(device), y.to(device), NODE % 4 == 0, multilabel=True, **options)
+        for options in ({"x": X, "edge_weight": WEIGHT}, {"val_mask": NODE % 4 == 1, "directed": True})
+    ]
+    assert all("held out" in str(result) for result in results)
+    return torch.cat([result.proba for result in results])
+
+
+def sets(device):
+    rankings = wmp.rank_sets(TRIANGLES.to(device), {first: NODE[first : first + 40 : 3] for first in range(0, 500, 60)})
+    assert "9 sets" in str(rankings)
+    return torch.stack([ranking.score for ranking in rankings.values()])
+
+
 def hetero(device):
     data = HeteroData()
     data["user", "buys", "item"].edge_index = (USERS - USERS.new_tensor([[0], [500]])).to(device)
@@ -96,6 +114,8 @@ def estimator(device):
 JOBS = {name: lambda device, name=name: classifying(name, device) for name in OPTIONS} | {
     "a kept fit": lambda device: applying("words", device),
     "rank": ranking,
+    "many sets": sets,
+    "many targets": targets,
     "HeteroData": hetero,
     "points": lambda device: wmp.classify(None, TWO, x=POINTS.to(device)).proba,
     "sparse points": lambda device: wmp.knn_graph(WORDS, device=device).strength,

@@ -54,11 +54,30 @@ def calibration_error(proba, y):
     return abs(gaps).sum() / len(y)
 
 
-def label_propagation(edge_index, labels, weight=None):
+def interests(nodes=3000, targets=12, seed=0):
+    """Each node is in two clubs, and most of its links stay within them. A few clubs have a taste for each target."""
+    rng = np.random.default_rng(seed)
+    clubs = nodes // 75
+    member = np.stack([np.arange(nodes) % clubs, rng.permutation(nodes) % clubs])
+    source = np.arange(nodes).repeat(6)
+    side = rng.integers(2, size=len(source))
+    by_club = member.argsort(1, kind="stable")
+    fellow = by_club[side, (member[side, source] * nodes // clubs + rng.integers(75, size=len(source))) % nodes]
+    target = np.where(rng.random(len(source)) < 0.75, fellow, rng.integers(nodes, size=len(source)))
+    taste = rng.random((clubs, targets)).argsort(0) < rng.integers(2, 2 + clubs // 8, targets)
+    y = rng.random((nodes, targets)) < np.where(taste[member].any(0), 0.7, 0.02)
+    return torch.from_numpy(np.stack([source, target])), torch.from_numpy(y).float()
+
+
+def label_propagation_scores(edge_index, labels, mask, weight=None):
     """PyG's, with α = 0.9 and 50 layers."""
     both = torch.cat([edge_index, edge_index.flip(0)], dim=1)
     both, weight = gcn_norm(both, None if weight is None else weight.repeat(2), len(labels), add_self_loops=False)
-    return LabelPropagation(50, 0.9)(labels.clamp(min=0), both, labels >= 0, weight).argmax(1)
+    return LabelPropagation(50, 0.9)(labels, both, mask, weight)
+
+
+def label_propagation(edge_index, labels, weight=None):
+    return label_propagation_scores(edge_index, labels.clamp(min=0), labels >= 0, weight).argmax(1)
 
 
 def some(y, count, seed=0, among=None):
