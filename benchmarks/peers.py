@@ -50,16 +50,24 @@ def ten_products_on(matrix: sp.csr_matrix, device: str | torch.device) -> Callab
     return run
 
 
-def label_propagation_on(
-    matrix: sp.csr_matrix, device: str | torch.device = "cpu", index: torch.dtype = torch.int64
-) -> Callable[[torch.Tensor], torch.Tensor]:
-    """PyG's `LabelPropagation`, α = 0.9 and 50 layers, on a CSR tensor that was normalised beforehand."""
+def label_matrix_propagation_on(
+    matrix: sp.csr_matrix, device: str | torch.device = "cpu", index: torch.dtype = torch.int32
+) -> Callable[[torch.Tensor, torch.Tensor], torch.Tensor]:
+    """PyG's `LabelPropagation` of labels and a mask, α = 0.9 and 50 layers, on a normalised CSR tensor."""
     from torch_geometric.nn import LabelPropagation
 
     normalised = _normalised(matrix, device, index)
     model = LabelPropagation(num_layers=50, alpha=0.9)
     # Passing weights is what stops PyG from normalising again.
-    return lambda y: model(y.clamp(min=0), normalised, mask=y >= 0, edge_weight=normalised.values())
+    return lambda y, mask: model(y, normalised, mask=mask, edge_weight=normalised.values())
+
+
+def label_propagation_on(
+    matrix: sp.csr_matrix, device: str | torch.device = "cpu", index: torch.dtype = torch.int64
+) -> Callable[[torch.Tensor], torch.Tensor]:
+    """The same of classes, with -1 for unknown."""
+    run = label_matrix_propagation_on(matrix, device, index)
+    return lambda y: run(y.clamp(min=0), y >= 0)
 
 
 def label_propagation(matrix: sp.csr_matrix) -> Prepared:

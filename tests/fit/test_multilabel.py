@@ -16,8 +16,9 @@ from wmp_torch.native import memory
 EDGES, Y = interests()
 N, TARGETS = Y.shape
 GRAPH = wmp.Graph(EDGES, N)
-NODE = torch.arange(N)
-SHOWN = NODE % 5 == 0
+# Each node's turn to be labelled.
+TURN = torch.from_numpy(np.random.default_rng(1).permutation(N))
+SHOWN = TURN % 5 == 0
 
 
 def classify(y=Y, mask=SHOWN, graph=GRAPH, **options):
@@ -32,6 +33,10 @@ def loss(proba, y=Y, rows=~SHOWN):
     return log_loss(y[rows].flatten(), proba[rows].flatten().double())
 
 
+def one_by_one(y, graph=GRAPH):
+    return torch.stack([wmp.classify(graph, column, SHOWN).proba[:, 1] for column in y.T], dim=1)
+
+
 def coins(columns, share=0.2, seed=0):
     return torch.from_numpy(np.random.default_rng([seed, 7]).random((N, columns)) < share).float()
 
@@ -42,7 +47,7 @@ def result():
 
 
 def test_it_beats_label_propagation_and_matches_a_loop_over_the_targets(result):
-    loop = torch.stack([wmp.classify(GRAPH, column, SHOWN).proba[:, 1] for column in Y.T], dim=1)
+    loop = one_by_one(Y)
     assert auc(result.proba) > auc(label_propagation_scores(EDGES, Y, SHOWN))
     assert auc(result.proba) > auc(loop) - 0.003
     assert loss(result.proba) < loss(loop) * 1.01
@@ -55,7 +60,7 @@ def test_given_labels_come_back_and_the_rest_are_calibrated(result):
     proba = result.proba[~SHOWN]
     for low, high in [(0, 0.05), (0.05, 0.2), (0.2, 0.5), (0.5, 1)]:
         inside = (proba > low) & (proba <= high)
-        assert Y[~SHOWN][inside].mean() == pytest.approx(proba[inside].mean(), abs=0.01 + 0.08 * high)
+        assert float(Y[~SHOWN][inside].mean()) == pytest.approx(float(proba[inside].mean()), abs=0.01 + 0.08 * high)
 
 
 def test_held_out_scores_foretell_those_of_hidden_nodes(result):
@@ -72,7 +77,7 @@ def test_held_out_scores_foretell_those_of_hidden_nodes(result):
 @pytest.mark.parametrize("labels", [40, 600])
 def test_targets_that_are_noise_show_no_signal(labels):
     noise = coins(30)
-    shown = NODE % (N // labels) == 0
+    shown = TURN % (N // labels) == 0
     found = classify(noise, shown, x=coins(8, seed=1))
     assert found.heldout.auc == pytest.approx(0.5, abs=0.06)
     assert not found.heldout.by_target.signal.any() and "no target is predicted clearly" in str(found)
@@ -117,32 +122,34 @@ def test_a_data_frame_names_the_targets_and_the_rows(result):
     for row in (0, 5, 7, 11):
         assert table["labels"].iloc[row] == " | ".join(frame.columns[result.pred[row].numpy()])
     assert table["likeliest"].iloc[7] == f"t{int(result.proba[7].argmax())}"
-    assert table["source"].iloc[:2].tolist() == ["given", "inferred"]
+    assert table["source"].tolist() == np.where(SHOWN, "given", "inferred").tolist()
 
 
 def test_an_unknown_entry_is_no_negative_and_is_predicted():
     is_unknown = coins(TARGETS, 0.5).bool()
     found = classify(Y.masked_fill(is_unknown, torch.nan))
     assert torch.equal(found.given, SHOWN[:, None] & ~is_unknown)
-    assert found.proba[~SHOWN].mean() == pytest.approx(Y.mean(), rel=0.15)
-    assert roc_auc_score(Y[SHOWN[:, None] & is_unknown], found.proba[SHOWN[:, None] & is_unknown]) > 0.8
+    assert float(found.proba[~SHOWN].mean()) == pytest.approx(float(Y.mean()), rel=0.15)
+    loop = one_by_one(Y.masked_fill(is_unknown, torch.nan))
+    assert loss(found.proba) < loss(loop) * 1.01
+    assert loss(found.proba, rows=SHOWN) < loss(loop, rows=SHOWN) * 1.01
 
 
 def test_a_node_s_own_labels_speak_for_those_that_it_lacks():
     noise = coins(1, 0.3)
     y = torch.cat([noise, noise, Y], dim=1)
-    lacking = NODE % 20 == 0
+    lacking = TURN % 20 == 0
     y[lacking, 0] = torch.nan
     proba = classify(y).proba
     assert auc(proba[:, 0], noise[:, 0], lacking) > 0.99
     assert loss(proba[:, :1], noise) < 1.03 * loss(torch.full_like(noise, 0.3), noise)
 
 
-def test_a_scarce_target_learns_from_a_plentiful_twin():
-    shown = NODE % 2 == 0
-    scarce = Y[:, :1].where(NODE[:, None] % 30 == 0, torch.nan)
-    alone, beside = (classify(y, shown).proba[:, :1] for y in (scarce, torch.cat([scarce, Y], dim=1)))
-    assert loss(beside, Y[:, :1], ~shown) < 0.95 * loss(alone, Y[:, :1], ~shown)
+def test_targets_that_go_together_help_each_other():
+    """Each is one hidden target, with a draw of its own that hides half the positives."""
+    y = Y[:, :1] * coins(10, 0.5)
+    alone = torch.cat([classify(column[:, None]).proba for column in y.T], dim=1)
+    assert auc(classify(y).proba, y) > auc(alone, y) + 0.02
 
 
 def test_a_target_without_both_kinds_of_label_gets_its_share_and_a_note(result):
@@ -160,7 +167,7 @@ def test_a_target_without_both_kinds_of_label_gets_its_share_and_a_note(result):
 
 def test_nodes_out_of_reach_get_the_shares():
     y = torch.cat([Y, torch.full((3, TARGETS), torch.nan)])
-    found = classify(y, NODE[SHOWN], torch.cat([EDGES, torch.tensor([[N], [N + 1]])], dim=1))
+    found = classify(y, SHOWN.nonzero()[:, 0], torch.cat([EDGES, torch.tensor([[N], [N + 1]])], dim=1))
     assert found.reached.tolist() == [True] * N + [False] * 3
     torch.testing.assert_close(found.proba[N:], Y[SHOWN].mean(0).expand(3, -1), atol=1e-3, rtol=0)
 
@@ -180,11 +187,11 @@ def test_unlike_neighbours_are_evidence_too():
 
 
 def test_validation_labels_judge_and_are_never_propagated():
-    held = NODE % 5 == 1
+    held = TURN % 5 == 1
     found = classify(val_mask=held)
     assert not found.given[held].any() and found.heldout.by_target.positives.tolist() == Y[held].sum(0).tolist()
     assert found.heldout.auc == pytest.approx(auc(found.proba, rows=held), abs=0.02)
-    assert auc(found.proba, rows=NODE % 5 > 1) == pytest.approx(auc(found.proba, rows=held), abs=0.02)
+    assert auc(found.proba, rows=TURN % 5 > 1) == pytest.approx(auc(found.proba, rows=held), abs=0.02)
 
 
 @pytest.mark.parametrize("kind", ["embedding", "words", "table"])
@@ -194,7 +201,7 @@ def test_features_reveal_targets_that_the_graph_does_not(kind):
     x = {
         "embedding": lambda: values @ torch.randn(4, 100, generator=torch.Generator().manual_seed(1)),
         "words": lambda: torch.cat([hidden.repeat(1, 10) * coins(20, 0.4), coins(200, 0.02)], dim=1).to_sparse(),
-        "table": lambda: pd.DataFrame(values.exp().numpy()).assign(town=pd.Categorical(NODE.numpy() % 7)),
+        "table": lambda: pd.DataFrame(values.exp().numpy()).assign(town=pd.Categorical(TURN.numpy() % 7)),
     }[kind]()
     y = torch.cat([hidden, Y], dim=1)
     proba = classify(y, x=x).proba
@@ -221,7 +228,8 @@ def test_hetero_data_gives_rows_of_the_labelled_type():
     data = HeteroData()
     data["user", "joins", "club"].edge_index = EDGES
     found = wmp.classify(data, {"user": Y}, {"user": SHOWN}, multilabel=True)
-    assert found.proba.shape == Y.shape and auc(found.proba) > 0.7
+    loop = [wmp.classify(data, {"user": column}, {"user": SHOWN}).proba[:, 1] for column in Y.T]
+    assert found.proba.shape == Y.shape and auc(found.proba) > auc(torch.stack(loop, dim=1)) - 0.02
 
 
 def test_many_targets_and_short_memory_go_in_slices(result, monkeypatch):

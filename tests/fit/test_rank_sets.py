@@ -57,7 +57,7 @@ def test_the_scores_tell_real_sets_from_random_ones():
     assert scores["known"].tolist() == [len(known) for known in sets.values()]
     assert scores["signal"].tolist() == [True, False, False]
     assert scores.auc["real"] > 0.75 > 0.62 > scores.auc["random"] and np.isnan(scores.auc["lone"])
-    assert "in 1 of 3" in str(rankings) and rankings["real"].explain(rankings["real"].order[0]).nodes
+    assert "in 1 of 3" in str(rankings) and rankings["real"].explain(rankings["real"].order[0])
 
 
 def test_flags_go_by_their_index():

@@ -24,7 +24,7 @@ def test_each_list_is_that_of_its_set_alone():
         assert rows["rank"].tolist() == [1, 2, 3] and set(rows["node"]) <= set(alone.table["node"][:9])
         assert rows["score"].tolist() == pytest.approx(alone.table["score"][:3].tolist(), abs=1e-3)
         assert rows["auc"].tolist() == pytest.approx([alone.heldout.auc] * 3)
-        assert rankings[name].explain(rows["node"].iloc[0]).nodes[0].node in SETS[name]
+        assert rankings[name].explain(rows["node"].iloc[0])[0].node in SETS[name]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.sparse as sp
 import torch
 
@@ -46,7 +47,7 @@ def read_lined_up(
 ) -> Call:
     """From what `line_up` returns."""
     settings = dict(settings)
-    _check_not_sparse(given["labels"])
+    _check_one_label_each(given["labels"])
     index = index_of(given["guesses"] if given["labels"] is None else given["labels"])
     notes: list[str] = []
     classes = _read_classes(given, settings, unknown, notes)
@@ -80,9 +81,17 @@ def as_problem(given: dict[str, Any], settings: dict[str, Any], device: Any, lea
     return problem
 
 
-def _check_not_sparse(labels: Any) -> None:
+def _check_one_label_each(labels: Any) -> None:
+    """The forms that suggest several labels a node. A plain matrix is told from one-hot rows by its values."""
     if sp.issparse(labels) or getattr(labels, "layout", torch.strided) != torch.strided:
         raise TypeError(f"labels is sparse: pass one-hot rows as a dense matrix, and {SEVERAL_LABELS}")
+    if is_a(labels, "pandas", "DataFrame"):
+        if labels.shape[1] > 1 and labels[:1].to_numpy().dtype.kind == "O":
+            raise TypeError(f"labels has several columns, which are not plain numbers: pass one, or {SEVERAL_LABELS}")
+    elif isinstance(labels, list | tuple) or getattr(labels, "dtype", None) == np.dtype(object):
+        lengths = {len(cell) for cell in labels if isinstance(cell, list | set | np.ndarray)}
+        if len(lengths) > 1:
+            raise TypeError(f"labels holds lists of several lengths: {SEVERAL_LABELS}, with a matrix [n, targets]")
 
 
 def _read_classes(given: dict[str, Any], settings: dict[str, Any], unknown: Any, notes: list[str]) -> Any:

@@ -16,6 +16,7 @@ from wmp_torch.inputs.call import Call
 from wmp_torch.inputs.checked import read_mask
 from wmp_torch.inputs.hetero import is_hetero, labelled_type
 from wmp_torch.inputs.known import count_listed, read_ranking_call
+from wmp_torch.inputs.names import has_names
 
 
 class SetsCall(NamedTuple):
@@ -65,6 +66,8 @@ def _by_name(sets: Any, graph: Any) -> tuple[str | None, dict[Any, Any]]:
 
 def _are_flags(name: Any, nodes: Any) -> bool:
     with _naming(name):
+        if has_names(nodes):
+            raise TypeError("it holds names: for ids of your own, use wmp.rank_sets_table")
         values = as_tensor(nodes, "known")
         are_flags = values.dtype == torch.bool
         if not (values.any() if are_flags else values.numel()):

@@ -37,13 +37,14 @@ class IdSearch:
         self.nodes = nodes
         self.labelled = labelled
         taken = sheet.named(LABEL) + sheet.present(named_columns(options, sheet.names))
+        # Wide tables are judged by their first rows.
+        self.head = sheet.take(np.arange(min(len(sheet.rows), _HEAD_ROWS)))
+        taken += self._flags() if options.multilabel and sheet.has_header else []
         self.free = [at for at in range(len(sheet.names)) if at not in taken] or [0]
         self.kinds = [nodes.kind_named(name) if sheet.has_header else None for name in sheet.names]
         self.named = sorted({*sheet.named_as_ids(), *(at for at in self.free if self.kinds[at])} - set(taken))
         self.data = sheet.data_columns()
         self.indexes = sorted(set(self.free) - set(self.data))
-        # Wide tables are judged by their first rows.
-        self.head = sheet.take(np.arange(min(len(sheet.rows), _HEAD_ROWS)))
         self._found: dict[int, int] = {}
 
     def found(self, at: int) -> int:
@@ -81,6 +82,11 @@ class IdSearch:
         if self.sheet.has_header:
             return [at for at in later if not self.sheet.names[at] and self.found(at)]
         return [at for at in later if at in self.free and self._is_text(at) and self.found(at)]
+
+    def _flags(self) -> list[int]:
+        """The columns of 0 and 1 that stand for targets, though those numbers are nodes too."""
+        others = set(self.sheet.data_columns()) - set(self.sheet.named_as_ids())
+        return [at for at in others if self.head[at].matches("^[01]?$").all()]
 
     def _best(self, holders: list[int]) -> list[int]:
         """By kind, then by far more nodes, then by name."""

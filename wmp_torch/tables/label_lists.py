@@ -3,11 +3,11 @@
 import ast
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from wmp_torch.inputs.messages import CellError
-from wmp_torch.inputs.names import as_name
 
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}", re.DOTALL)
 # As Python, NumPy, JSON and PostgreSQL write a list's items.
@@ -16,7 +16,7 @@ _ITEM = re.compile(rf"({_QUOTED})|([^,\s][^,]*)")
 _NUMBERS = re.compile(r"\d+(\s+\d+)*")
 
 
-def items_of_values(values: pd.Series) -> list[list[str] | None] | None:
+def items_of_values(values: pd.Series) -> list[list[Any] | None] | None:
     """Each cell's items, or None for a gap; None if no cell is a list."""
     if values.dtype.kind != "O" or isinstance(values.dtype, pd.StringDtype | pd.CategoricalDtype):
         return None
@@ -24,10 +24,10 @@ def items_of_values(values: pd.Series) -> list[list[str] | None] | None:
     if not any(map(pd.api.types.is_list_like, cells)):
         return None
 
-    def items(cell: object) -> list[str] | None:
+    def items(cell: Any) -> list[Any] | None:
         if pd.api.types.is_list_like(cell):
-            return [as_name(item) for item in cell if not pd.isna(item)]  # type: ignore[attr-defined]
-        return None if pd.isna(cell) else [as_name(cell)]
+            return [item for item in cell if not pd.isna(item)]
+        return None if pd.isna(cell) else [cell]
 
     return [items(cell) for cell in cells]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -102,13 +103,13 @@ def _read_flags(sheet: Sheet, ids: Ids, columns: list[int], flags: np.ndarray) -
 def _read_lists(sheet: Sheet, ids: Ids, columns: list[int], options: MultilabelOptions) -> LabelSets:
     """A node whose cells are all empty is not labelled, and one with an empty list has none of the targets."""
     rows: list[int] = []
-    lists: list[list[str]] = []
+    lists: list[list[Any]] = []
     for position in columns:
         own_rows, own_lists = _lists_in(sheet, ids, position, options)
         rows += own_rows
         lists += own_lists
     named_in = np.repeat(np.array(rows, np.int64), [len(own) for own in lists])
-    names = Column.of_text(list(chain.from_iterable(lists)))
+    names = Column.of_values(pd.Series(chain.from_iterable(lists), dtype=object).infer_objects())
     if len(names.text) > MAX_TARGETS:
         cause = f"there are {len(names.text):,} different labels in {sheet.describe(columns)}"
         raise sheet.error(f"{cause}, and a call takes {MAX_TARGETS:,}; pass them in groups")
@@ -122,7 +123,7 @@ def _read_lists(sheet: Sheet, ids: Ids, columns: list[int], options: MultilabelO
     return LabelSets(sheet, ids, np.array(rows, np.int64)[firsts], targets, columns, values=values, is_exhaustive=True)
 
 
-def _lists_in(sheet: Sheet, ids: Ids, position: int, options: MultilabelOptions) -> tuple[list[int], list[list[str]]]:
+def _lists_in(sheet: Sheet, ids: Ids, position: int, options: MultilabelOptions) -> tuple[list[int], list[list[Any]]]:
     """The rows that say something, and the labels of each."""
     cells = sheet.cells[position]
     if isinstance(cells, pd.Series) and (items := items_of_values(cells)) is not None:
@@ -142,6 +143,8 @@ def _lists_in(sheet: Sheet, ids: Ids, position: int, options: MultilabelOptions)
     except CellError as error:
         advice = "say what separates a cell's labels with --label-separator, or '' if nothing does"
         raise sheet.cell_error(position, error, "the label", advice) from None
+    if filled.originals is not None and pd.api.types.is_numeric_dtype(filled.originals):
+        lists = [[value] for value in filled.originals]
     if mark:
         sheet.note(f"{show(mark)} separates the labels in a cell; --label-separator changes that")
     return np.flatnonzero(known).tolist(), [lists[code] for code in filled.codes.tolist()]

@@ -69,7 +69,7 @@ def check_classes(sheet: Sheet, classes: Column, rows: np.ndarray | None, are_si
 
 def _is_list(name: str, classes: set[str]) -> bool:
     """As a program writes one, or of other `classes`."""
-    parts = re.split(r"\s*[,;|]\s*", name)
+    parts = name.split() if name.replace(" ", "").isdecimal() else re.split(r"\s*[,;|]\s*", name)
     return (len(parts) > 1 and classes.issuperset(parts)) or re.fullmatch(_LIST, name) is not None
 
 

@@ -42,7 +42,7 @@ class Blends(NamedTuple):
 
 
 class _Posterior(NamedTuple):
-    """`modes` [targets, weights] and `covariances` of all targets, and the `spread` Σ between them."""
+    """Each target's `modes` and `covariances`, which include the doubt about μ; and the `spread` Σ between them."""
 
     modes: Tensor
     covariances: Tensor
@@ -68,6 +68,7 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
     columns = torch.cat([terms, torch.ones_like(terms[:, :1])], dim=1)
     is_positive = cases.is_positive.float()
     is_case = is_positive + cases.is_negative
+    worth = is_case * cases.worth
     point = torch.zeros(targets, count + 1, dtype=torch.float64)
     point[:, -1] = start.intercepts
     logits = (start.logits + (cases.bias + start.intercepts)[:, None]).expand_as(is_case).clone()
@@ -75,8 +76,8 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
 
     for _ in range(_ITERATIONS):
         proba = logits.sigmoid()
-        errors = (proba - is_positive).mul_(is_case)
-        curvature = (proba * (1 - proba)).mul_(is_case)
+        errors = (proba - is_positive).mul_(worth)
+        curvature = (proba * (1 - proba)).mul_(worth)
         gradient = (errors[:, None] @ columns.mT)[:, 0].double()
         hessian = ((columns * curvature[:, None]) @ columns.mT).double()
         posterior = _share_prior(hessian, _times(hessian, point) - gradient, spread, guess)
@@ -89,6 +90,7 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
         if (step * _times(hessian, step)).sum() < _CONVERGED * targets:
             break
 
+    # Its whole error counts here, as that also reaches it through the other cases' terms.
     own_part = _own_part(terms, curvature, posterior.covariances[:, :-1, :-1].float())
     left_out = logits + own_part * (logits.sigmoid() - is_positive) - cases.bias[:, None]
     return Blends(point[:, :-1].float(), point[:, -1].float(), left_out)
@@ -103,10 +105,12 @@ def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor, guess: Tensor) -
     # With each target's weights integrated out.
     information = targets * precision - precision @ covariances.sum(0) @ precision
     information += _diagonal(size - 1, _SPREADS_OF_MEAN).inverse()
-    mean = torch.linalg.solve(information, precision @ alone.sum(0))
-    modes = alone + covariances @ (precision @ mean)
+    doubt = information.inverse()
+    mean = doubt @ precision @ alone.sum(0)
+    following = covariances @ precision
+    modes = alone + following @ mean
     scatter = (modes - mean).T @ (modes - mean) + covariances.sum(0) + _PRIOR_TARGETS * guess
-    return _Posterior(modes, covariances, scatter / (targets + _PRIOR_TARGETS))
+    return _Posterior(modes, covariances + following @ doubt @ following.mT, scatter / (targets + _PRIOR_TARGETS))
 
 
 def _own_part(terms: Tensor, curvature: Tensor, covariances: Tensor) -> Tensor:

@@ -17,15 +17,17 @@ class Cases(NamedTuple):
         nodes: [targets, cases] on the device, with a target's positives first. All else is on the host.
         is_positive, is_negative: [targets, cases]. A place that is neither is padding.
         shares: [targets], of positives among the labels for which these stand.
+        worth: what a case counts, of an independent one.
     """
 
     nodes: Tensor
     is_positive: Tensor
     is_negative: Tensor
     shares: Tensor
+    worth: float
 
     @classmethod
-    def of(cls, held: Labels, shares: Tensor) -> Self:
+    def of(cls, held: Labels, shares: Tensor, worth: float = 1.0) -> Self:
         """From `held` labels in random order."""
         # Positives, negatives and unknown values sort in this order.
         kind = (2 - held.is_known - held.is_positive).byte().T.contiguous().cpu().numpy()
@@ -37,14 +39,19 @@ class Cases(NamedTuple):
         rows = np.take_along_axis(kind.argsort(1, kind="stable"), places.clip(max=kind.shape[1] - 1), 1)
         is_negative = (slots >= taken) & (places < positives + negatives)
         nodes = held.nodes[torch.from_numpy(rows).to(held.nodes.device, non_blocking=True)]
-        return cls(nodes, torch.from_numpy(slots < taken), torch.from_numpy(is_negative), shares.cpu())
+        return cls(nodes, torch.from_numpy(slots < taken), torch.from_numpy(is_negative), shares.cpu(), worth)
 
     def among(self, targets: slice) -> Self:
-        return type(self)(*(part[targets] for part in self))
+        return self._make([*(part[targets] for part in self[:-1]), self.worth])
 
     def read(self, tables: list[Tensor]) -> Tensor:
         """[targets, tables, cases] on the host, from each table [n, targets]."""
         return torch.stack([table.T.gather(1, self.nodes) for table in tables], dim=1).cpu()
+
+    def write(self, values: Tensor, table: Tensor) -> None:
+        """Put the `values` [targets, cases] into a `table` [n, targets]."""
+        places = (self.is_positive | self.is_negative).nonzero().to(table.device, non_blocking=True).unbind(1)
+        table[self.nodes[places], places[0]] = values.to(table.device, non_blocking=True)[places]
 
     @property
     def bias(self) -> Tensor:

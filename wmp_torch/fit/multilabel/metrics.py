@@ -73,7 +73,7 @@ def score_targets(held: HeldCases) -> MultilabelHeldout | None:
         return values.new_full(held.is_fitted.shape, fill).masked_scatter_(held.is_fitted, values)
 
     auc, loss, baseline_loss = (of_all(score, math.nan) for score in scores)
-    signal = of_all(is_scored & (gain > math.log(CLEAR)), False)
+    signal = of_all(is_scored & (gain * cases.worth > math.log(CLEAR)), False)
     by_target = ByTarget(of_all(positives, 0), of_all(negatives, 0), auc, loss, baseline_loss, signal)
     return MultilabelHeldout(float(auc.nanmean()), float(loss.nanmean()), float(baseline_loss.nanmean()), by_target)
 

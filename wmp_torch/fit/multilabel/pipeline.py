@@ -24,6 +24,8 @@ from wmp_torch.fit.workspace import Workspace
 
 _MOST_HELD = 50_000
 _FEW_LABELS = 100
+# Trusted labels predict each other, so each pair is counted at both its ends.
+_MUTUAL = 0.5
 # How far the targets' intercepts may differ: in a first blend, and in one that adds to its answer.
 _FREE = 1.0
 _SETTLED = 0.1
@@ -71,6 +73,8 @@ def fit_targets(problem: Problem, trusted: Labels, validation: Labels | None) ->
     if design.own:
         reached |= design.present
     if targets > 1:
+        # A target's log-odds must not carry a label to its twin.
+        cases.write(left_out, logits)
         left_out = _add_other_targets(job, cases, logits, left_out)
     if targets > 1 and not trusted.is_known.all():
         _add_own_labels(job, cases, logits, left_out)
@@ -91,7 +95,7 @@ def _hold_out(job: _Job) -> Cases:
     if job.validation is not None:
         return Cases.of(job.validation.rows(slice(_MOST_HELD)), job.validation.shares)
     blind = torch.cat([run.blind for run in job.runs]).sort().values
-    return Cases.of(job.trusted.rows(blind[:_MOST_HELD]), job.trusted.shares)
+    return Cases.of(job.trusted.rows(blind[:_MOST_HELD]), job.trusted.shares, _MUTUAL)
 
 
 def _as_classes(work: Workspace, labels: Labels) -> Labelled:
