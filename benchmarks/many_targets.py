@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import torch
-from measure import hardware, once, peak_memory, warm
+from measure import hardware, once, peak_memory
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
@@ -23,7 +23,7 @@ import wmp_torch as wmp
 
 SHARES = (0.1, 0.5)
 # Nodes, arcs and targets.
-GENERATED = [(20_000, 10**6, 5), (20_000, 10**6, 50), (20_000, 10**6, 500), (100_000, 10**6, 50), (130_000, 10**7, 112)]
+GENERATED = [(20_000, 10**6, 5), (20_000, 10**6, 50), (20_000, 10**6, 200), (100_000, 10**6, 50), (130_000, 10**7, 40)]
 GENES = 20_000
 GENE_ARCS = 10**6
 # So many sets go through each loop, whose time is then scaled up.
@@ -92,29 +92,35 @@ def accuracy(args: Namespace) -> None:
             masks = [shown(len(y), share, seed) for seed in range(args.draws)]
             for method, call in methods(edges, y, args.device).items():
                 found = [scores(call(mask.to(args.device)).cpu()[~mask], y[~mask]) for mask in masks]
-                print(
-                    f"| {name} | {share:.0%} | {method} |", " | ".join(f"{mean:.1f}" for mean in np.mean(found, 0)), "|"
-                )
+                means = " | ".join(f"{mean:.1f}" for mean in np.mean(found, 0))
+                print(f"| {name} | {share:.0%} | {method} | {means} |")
+
+
+def in_turns(calls: list[Callable[[], object]], device: torch.device, seconds: float) -> np.ndarray:
+    """Each call's median time. They take turns, so that a busy spell slows all alike."""
+    rounds: list[list[float]] = []
+    while np.sum(rounds) < seconds:
+        rounds.append([once(call, device)[0] for call in calls])
+    return np.median(rounds, axis=0)
 
 
 def speed(args: Namespace) -> None:
-    print(
-        "| graph | nodes | arcs | targets | labelled | label propagation, ms | ours, ms | ratio | from edges | peak MB |"
-    )
+    print("| graph | nodes | arcs | targets | labelled | peer, ms | ours, ms | ratio | from edges | peak MB |")
     for name, edges, y in [*real_graphs(args.folder), *generated_graphs()]:
         calls = methods(edges, y, args.device)
         arcs = wmp.Graph(edges, len(y)).num_arcs
         raw = partial(wmp.classify, torch.from_numpy(edges).to(args.device), y.to(args.device), multilabel=True)
         for share in SHARES:
             mask = shown(len(y), share, 0).to(args.device)
-            peer, ours, cold = (
-                warm(partial(call, mask), args.device, args.seconds, cold_over=10)
-                for call in (calls["label propagation"], calls["multilabel"], raw)
-            )
-            times = [f"{1000 * run['seconds']:,.0f}" for run in (peer, ours)]
-            ratios = [f"{run['seconds'] / peer['seconds']:.2f}" for run in (ours, cold)]
+            base = peak_memory(args.device, reset=True)
+            raw(mask)
+            peak = peak_memory(args.device, reset=False) - base
+            timed = [partial(call, mask) for call in (calls["label propagation"], calls["multilabel"], raw)]
+            peer, ours, from_edges = in_turns(timed, args.device, args.seconds)
+            times = [f"{1000 * seconds:,.0f}" for seconds in (peer, ours)]
+            ratios = [f"{seconds / peer:.2f}" for seconds in (ours, from_edges)]
             sizes = [f"{count:,}" for count in (len(y), arcs, y.shape[1])]
-            print("|", " | ".join([name, *sizes, f"{share:.0%}", *times, *ratios, f"{cold['peak'] / 1e6:,.0f}"]), "|")
+            print("|", " | ".join([name, *sizes, f"{share:.0%}", *times, *ratios, f"{peak / 1e6:,.0f}"]), "|")
 
 
 def sets(args: Namespace) -> None:
@@ -143,10 +149,9 @@ def sets(args: Namespace) -> None:
         peak = peak_memory(args.device, reset=False)
         raw = once(partial(loop, edge_index, edge_weight=weight), args.device)[0] * scale
         prepared = once(partial(loop, graph), args.device)[0] * scale
-        print(
-            f"rank_sets {together:.1f} s, peak {peak / 1e9:.2f} GB of which {base / 1e9:.2f} before the call; loop on the "
-            f"edge index {raw:.1f} s ({raw / together:.1f}), on a Graph {prepared:.1f} s ({prepared / together:.1f})"
-        )
+        memory = f"peak {peak / 1e9:.2f} GB, of which {base / 1e9:.2f} before the call"
+        loops = [f"{seconds:.1f} s ({seconds / together:.1f} times)" for seconds in (raw, prepared)]
+        print(f"rank_sets {together:.1f} s, {memory}; loop on the edge index {loops[0]}, on a Graph {loops[1]}")
 
 
 def main() -> None:
@@ -155,7 +160,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=Path("data/multilabel"))
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1, help="for each timing")
+    parser.add_argument("--seconds", type=float, default=10, help="for each row of timings")
     parser.add_argument("--sets", type=int, default=1000)
     parser.add_argument("--weighted", action="store_true", help="give the sets' network weights")
     args = parser.parse_args()

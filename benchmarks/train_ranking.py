@@ -38,7 +38,8 @@ def example_of(rng: Generator, task: Task) -> Example | None:
     graph, matrix, labels, positive, judged, selection = task
     nodes = np.flatnonzero(labels >= 0)
     known = Known.of(Problem(graph, Labelled(nodes, labels[nodes]), NO_LABELS, None, num_classes=2))
-    terms = link_terms(Workspace(graph), Batch([known]))[0]
+    batch = Batch([known])
+    terms = link_terms(Workspace(graph), batch)[0]
 
     # The top of the list decides the average precision, so most of the kept nodes come from there.
     mass = pagerank(matrix, np.flatnonzero(labels == 1))[judged]
@@ -57,7 +58,7 @@ def example_of(rng: Generator, task: Task) -> Example | None:
     scores = torch.tensor(np.pad(peers[:, kept], [(0, 0), padding])).contiguous()
     peer = average_precision(scores, torch.tensor(is_positive).expand(2, -1), torch.tensor(counts).expand(2, -1))
     sampled = np.pad(terms.numpy()[:, rows], [(0, 0), padding]).astype(np.float16)
-    return (link_statistics(terms[None], Batch([known]))[0], sampled, is_positive, counts, float(peer.max()), selection)
+    return (link_statistics(terms[None], batch)[0], sampled, is_positive, counts, float(peer.max()), selection)
 
 
 def average_precision(scores: Tensor, positive: Tensor, counts: Tensor) -> Tensor:

@@ -139,10 +139,11 @@ def test_a_node_s_own_labels_speak_for_those_that_it_lacks():
     noise = coins(1, 0.3)
     y = torch.cat([noise, noise, Y], dim=1)
     lacking = TURN % 20 == 0
+    complete = classify(y).proba
     y[lacking, 0] = torch.nan
     proba = classify(y).proba
     assert auc(proba[:, 0], noise[:, 0], lacking) > 0.99
-    assert loss(proba[:, :1], noise) < 1.03 * loss(torch.full_like(noise, 0.3), noise)
+    assert loss(proba[:, :1], noise) < 1.01 * loss(complete[:, :1], noise)
 
 
 def test_targets_that_go_together_help_each_other():

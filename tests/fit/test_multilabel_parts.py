@@ -37,7 +37,7 @@ def test_each_lane_is_the_damped_flow_of_its_own_target(targets):
     values = drawn(50, targets)
     nodes = torch.arange(0, 200, 4)
     labels = labels_of(values, nodes)
-    found = flow_votes(WORK, labels, plan_runs(WORK, labels, is_validated=True), [1, 3], extends=False).tables[1]
+    found = flow_votes(WORK, labels, plan_runs(labels, is_validated=True), [1, 3], extends=False).tables[1]
 
     adjacency = nx.to_numpy_array(NETWORK)
     loss = 1 - 0.93**2
@@ -58,7 +58,7 @@ def test_no_label_has_a_part_in_its_own_terms():
 
     def own_rows(values):
         labels = labels_of(values)
-        runs = plan_runs(WORK, labels, is_validated=False)
+        runs = plan_runs(labels, is_validated=False)
         tables = [*flow_votes(WORK, labels, runs, [1, 2, 5], True).tables, *by_neighbours(WORK, labels, runs)]
         return torch.stack([*tables, from_other_targets(table, labels, runs)])[:, 8]
 

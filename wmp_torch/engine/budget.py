@@ -14,8 +14,9 @@ _USABLE_SHARE = 0.85
 _USUAL_DEPTH = 8
 # What a graph keeps for each arc and each node, and the least that an arc takes while the graph is built.
 _ARC_BYTES, _NODE_BYTES, _BUILD_BYTES = 4, 24, 14
-# Of many targets: more lanes than these at a time are no faster; and what the fit holds beside its regressions.
+# Of many targets: the most lanes at a time, the largest table that stays in the cache, and the tables of a fit.
 _WIDEST_SLICE = 64
+_CACHED_BYTES = 4 << 20
 _TABLES_OF_A_SLICE = 18
 _TABLES_OF_ALL_TARGETS = 4
 _COLUMNS_BESIDE_TARGETS = 256
@@ -61,13 +62,24 @@ def check_plain_flow(table_rows: int, span: int, runs: int, depth: int, device: 
 
 
 def target_slices(rows: int, targets: int, regressions: int, device: torch.device) -> list[slice]:
-    """Cut many targets into even slices, as wide as memory allows. A slice takes one lane more than it has targets."""
+    """Cut many targets into even slices, as wide as memory allows."""
     per_lane = 4 * rows * (_TABLES_OF_A_SLICE + regressions)
     lanes = _WIDEST_SLICE
     if per_lane * lanes >= _ALWAYS_FITS:
         free = memory.available(device)
         while lanes > 2 and per_lane * lanes > _USABLE_SHARE * free:
             lanes //= 2
+    return _even_slices(targets, lanes)
+
+
+def cached_slices(rows: int, targets: int, device: torch.device) -> list[slice]:
+    """Cut a slice again for the passes over the edges, where a CPU's cache would not hold its table."""
+    is_large = device.type == "cpu" and 4 * rows * _WIDEST_SLICE > _CACHED_BYTES
+    return _even_slices(targets, _WIDEST_SLICE // 2 if is_large else _WIDEST_SLICE)
+
+
+def _even_slices(targets: int, lanes: int) -> list[slice]:
+    """A slice takes one lane more than it has targets."""
     count = -(-targets // (lanes - 1))
     return [slice(targets * number // count, targets * (number + 1) // count) for number in range(count)]
 

@@ -202,10 +202,11 @@ def _solve(run: Run, rows: Tensor) -> _Solution:
     return _Solution(Ridge(line.weights, line.biases, *_calibrate(run, line.left_out)), line)
 
 
-def fit_line(work: Workspace, rows: Tensor, targets: Tensor, count: int) -> Line:
+def fit_line(work: Workspace, rows: Tensor, targets: Tensor, count: int, judges: int | None = None) -> Line:
     """With XᵀX = VΛVᵀ and P = XV, label i's error without it is eᵢ/(1 − hᵢ), where hᵢ = 1/n + Σⱼ Pᵢⱼ²/(Λⱼ + γ).
 
-    Those errors choose γ. The `targets` are centred, the `rows` are overwritten, and all ranks have `count` of both.
+    Those errors choose γ: all of them, or those of so many first rows, the `judges`. The `targets` are centred, the
+    `rows` are overwritten, and all ranks have `count` of both.
     """
     centre = (work.total(rows.sum(0, dtype=torch.float64)) / count).float()
     rows -= centre
@@ -222,15 +223,15 @@ def fit_line(work: Workspace, rows: Tensor, targets: Tensor, count: int) -> Line
     along = work.total(projected.T @ targets)
     squares = projected.square()
 
-    def errors(penalties: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def errors(penalties: Tensor, first: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """e [labels, penalties, k], the coefficients [components, penalties, k], and 1 − h [labels, penalties]."""
         inverse = (1 / (values[:, None] + penalties * (values.sum() / count + 1e-4))).to(rows)
         coefficients = inverse[..., None] * along[:, None]
-        fitted = (projected @ coefficients.flatten(1)).unflatten(1, coefficients.shape[1:])
-        freedom = (1 - 1 / count - squares @ inverse).clamp(min=1e-3)
-        return torch.sub(targets[:, None], fitted, out=fitted), coefficients, freedom
+        fitted = (projected[:first] @ coefficients.flatten(1)).unflatten(1, coefficients.shape[1:])
+        freedom = (1 - 1 / count - squares[:first] @ inverse).clamp(min=1e-3)
+        return torch.sub(targets[:first, None], fitted, out=fitted), coefficients, freedom
 
-    residual, _, freedom = errors(_PENALTIES)
+    residual, _, freedom = errors(_PENALTIES, judges)
     squared_errors = residual.square_().sum(2).div_(freedom.square()).sum(0, dtype=torch.float64)
     loss = torch.from_numpy(work.host_total(squared_errors)) + 1e-9
     penalty = (loss.log().mul(-count).softmax(0) @ _PENALTIES.log()).exp()

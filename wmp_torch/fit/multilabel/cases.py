@@ -42,7 +42,8 @@ class Cases(NamedTuple):
         return cls(nodes, torch.from_numpy(slots < taken), torch.from_numpy(is_negative), shares.cpu(), worth)
 
     def among(self, targets: slice) -> Self:
-        return self._make([*(part[targets] for part in self[:-1]), self.worth])
+        parts = self.nodes[targets], self.is_positive[targets], self.is_negative[targets], self.shares[targets]
+        return type(self)(*parts, self.worth)
 
     def read(self, tables: list[Tensor]) -> Tensor:
         """[targets, tables, cases] on the host, from each table [n, targets]."""

@@ -5,7 +5,6 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from wmp_torch.engine.layout import padded
 from wmp_torch.fit.chunks import map_dense_rows
 from wmp_torch.fit.columns.design import Design
 from wmp_torch.fit.learners.ridge import CENTRES, Nystroem, standardised
@@ -14,8 +13,7 @@ from wmp_torch.fit.profile import profile_of
 
 # Landmarks cost as much as lanes, so a call with few targets gets fewer.
 _LANDMARKS_PER_TARGET = 8
-_FEWEST_LANDMARKS = 16
-_MOST_LANDMARKS = 128
+_LANDMARKS = (128, 96, 64, 32, 16)
 # So few features can be compared by distance as they are.
 _FEW_FEATURES = 64
 
@@ -23,7 +21,7 @@ _FEW_FEATURES = 64
 def regressors(design: Design, targets: int) -> list[list[Tensor]]:
     """For each regression, its blocks [n, any]."""
     work = design.work
-    landmarks = padded(min(max(_LANDMARKS_PER_TARGET * targets, _FEWEST_LANDMARKS), _MOST_LANDMARKS))
+    landmarks = next((count for count in _LANDMARKS if count <= _LANDMARKS_PER_TARGET * targets), _LANDMARKS[-1])
     found = [[profile_of(work).traits], [landmark_columns(work, landmarks)]]
     if work.graph.relations:
         found.append([_kernel_columns(design, design.degrees * 0.7), design.degrees / 4])

@@ -7,13 +7,12 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from wmp_torch.fit.plan import LARGE_STEP
 from wmp_torch.fit.workspace import Workspace
 
-_FOLDS = 4
-# On a large graph only so many folds are hidden, once each half still has so many labels.
-_FRUGAL_RUNS = 2
-_PLENTY = 8000
+# Each run is blind to one fold. With plenty of labels, a few small folds are enough to judge by.
+_FOLDS_AND_RUNS = (4, 4)
+_FRUGAL_FOLDS_AND_RUNS = (10, 2)
+_PLENTY = 40_000
 
 
 @dataclass(frozen=True)
@@ -71,14 +70,11 @@ class Run(NamedTuple):
     blind: Tensor
 
 
-def plan_runs(work: Workspace, labels: Labels, is_validated: bool) -> list[Run]:
+def plan_runs(labels: Labels, is_validated: bool) -> list[Run]:
     """Validation labels need only one run, which sees all."""
     places = torch.arange(len(labels.nodes), device=labels.nodes.device)
     if is_validated:
         return [Run(places, places[:0])]
-    is_large = work.graph.num_arcs * labels.targets > LARGE_STEP and len(places) > _PLENTY
-    folds = [places[fold::_FOLDS] for fold in range(_FOLDS)]
-    return [
-        Run(torch.cat(folds[:number] + folds[number + 1 :]), folds[number])
-        for number in range(_FRUGAL_RUNS if is_large else _FOLDS)
-    ]
+    count, runs = _FOLDS_AND_RUNS if len(places) < _PLENTY else _FRUGAL_FOLDS_AND_RUNS
+    folds = [places[fold::count] for fold in range(count)]
+    return [Run(torch.cat(folds[:number] + folds[number + 1 :]), folds[number]) for number in range(runs)]

@@ -12,6 +12,8 @@ from wmp_torch.native import memory
 
 _STEPS = 3
 _SMOOTHING_STEPS = 2
+# Wider tables take longer for each column, as they leave the cache.
+_ABREAST = 32
 
 
 def landmark_columns(work: Workspace, count: int) -> Tensor:
@@ -20,16 +22,25 @@ def landmark_columns(work: Workspace, count: int) -> Tensor:
     degree = graph.strength + 1
     uniform = (work.draw(torch.arange(graph.num_nodes, device=graph.device), stream=3) + 0.5) / DRAW_RANGE
     landmarks = (uniform.log_() / degree).topk(min(count, graph.num_nodes)).indices
-    walks = memory.empty((graph.num_nodes, count), torch.float32, graph.device).zero_()
-    walks[landmarks, torch.arange(len(landmarks), device=graph.device)] = degree.sum() / degree[landmarks]
+    columns = memory.empty((graph.num_nodes, count), torch.float32, graph.device)
+    for first in range(0, count, _ABREAST):
+        part = columns[:, first : first + _ABREAST]
+        part.copy_(_log_nearness(work, landmarks[first : first + _ABREAST], part.shape[1], degree))
+    return columns.div_(torch.linalg.vector_norm(columns, dim=1, keepdim=True).clamp_(min=1e-3))
+
+
+def _log_nearness(work: Workspace, landmarks: Tensor, width: int, degree: Tensor) -> Tensor:
+    """[n, width], centred. A step may stay where it is, which the `degree` counts."""
+    walks = degree.new_zeros(len(degree), width)
+    walks[landmarks, torch.arange(len(landmarks), device=degree.device)] = degree.sum() / degree[landmarks]
+    inverse = degree.reciprocal()[:, None]
 
     def step(table: Tensor) -> Tensor:
-        return work.neighbour_sum(table).add_(table).div_(degree[:, None])
+        return work.neighbour_sum(table).add_(table).mul_(inverse)
 
     for _ in range(_STEPS):
         walks = step(walks)
     walks.log1p_()
     for _ in range(_SMOOTHING_STEPS):
         walks = step(walks)
-    walks -= walks.mean(0)
-    return walks.div_(torch.linalg.vector_norm(walks, dim=1, keepdim=True).clamp_(min=1e-3))
+    return walks.sub_(walks.mean(0))

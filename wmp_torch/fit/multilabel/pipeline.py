@@ -86,7 +86,7 @@ def _prepare(problem: Problem, trusted: Labels, validation: Labels | None) -> _J
     trusted = trusted.shuffled(work)
     if work.graph.weight is not None:
         work = replace(work, graph=with_useful_weights(work, _as_classes(work, trusted)))
-    runs = plan_runs(work, trusted, is_validated=validation is not None)
+    runs = plan_runs(trusted, is_validated=validation is not None)
     sample = profile_of(work).nodes if problem.scored is None else even_sample(work, problem.scored)[0]
     return _Job(problem, work, trusted, validation and validation.shuffled(work), runs, work.tensor(sample))
 
@@ -109,10 +109,8 @@ def _fit_slice(job: _Job, part: slice, cases: Cases, blocks: list[list[Tensor]],
     """Adds the log-odds to `out`. Returns those of the cases, and the nodes that the flow reached."""
     work = job.work
     labels = job.trusted.columns(part)
-    depth = job.problem.depth
-    depths = reading_depths(profile_of(work), len(labels.nodes) < _FEW_LABELS, depth)
-    votes = flow_votes(work, labels, job.runs, depths, extends=depth is None)
-    tables = [*votes.tables, *by_neighbours(work, labels, job.runs), *(by_columns(work, labels, own) for own in blocks)]
+    tables, reached = _along_edges(job, labels)
+    tables += [by_columns(work, labels, own) for own in blocks]
     tables = [on_one_scale(table, labels, job.sample) for table in tables]
 
     shares = labels.shares.logit().cpu()
@@ -120,7 +118,21 @@ def _fit_slice(job: _Job, part: slice, cases: Cases, blocks: list[list[Tensor]],
     offset = torch.zeros_like(shares) if job.validation is None else shares
     blends = fit_blends(cases, cases.read(tables), Start(offset[:, None], shares - offset, _FREE))
     blends.add_to(out, tables).add_(work.tensor(offset))
-    return blends.left_out, votes.reached
+    return blends.left_out, reached
+
+
+def _along_edges(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
+    """The terms that pass over the edges, and the nodes that the flow reached."""
+    work = job.work
+    depth = job.problem.depth
+    depths = reading_depths(profile_of(work), len(labels.nodes) < _FEW_LABELS, depth)
+    by_part = []
+    for part in budget.cached_slices(work.graph.num_nodes, labels.targets, work.graph.device):
+        own = labels.columns(part)
+        votes = flow_votes(work, own, job.runs, depths, extends=depth is None)
+        by_part.append([*votes.tables, *by_neighbours(work, own, job.runs)])
+    tables = by_part[0] if len(by_part) == 1 else [torch.cat(parts, dim=1) for parts in zip(*by_part, strict=True)]
+    return tables, votes.reached
 
 
 def _add_other_targets(job: _Job, cases: Cases, logits: Tensor, left_out: Tensor) -> Tensor:

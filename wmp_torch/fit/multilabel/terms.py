@@ -10,6 +10,7 @@ from wmp_torch.engine.layout import padded
 from wmp_torch.fit.columns.surroundings import degree_in
 from wmp_torch.fit.learners.ridge import along_line, fit_line, rows_at
 from wmp_torch.fit.multilabel.labels import Labels, Run
+from wmp_torch.fit.plan import SAMPLED_LABELS
 from wmp_torch.fit.sources import shared_neighbours
 from wmp_torch.fit.workspace import Workspace
 
@@ -47,7 +48,7 @@ def by_neighbours(work: Workspace, labels: Labels, runs: list[Run]) -> Iterator[
 def by_columns(work: Workspace, labels: Labels, blocks: list[Tensor]) -> Tensor:
     """Ridge regression on the columns of `blocks`. A label's row is from the fit without it."""
     taught = labels.rows(slice(_MOST_ROWS))
-    line = fit_line(work, rows_at(taught.nodes, blocks), taught.centred, len(taught.nodes))
+    line = fit_line(work, rows_at(taught.nodes, blocks), taught.centred, len(taught.nodes), SAMPLED_LABELS)
     return along_line(line.weights, line.biases, blocks).index_copy_(0, taught.nodes, line.left_out)
 
 

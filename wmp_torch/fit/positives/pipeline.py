@@ -56,8 +56,8 @@ def fit_positives(problems: Sequence[Problem], weights: Tensor | None = None) ->
     works = [work, *(replace(work, graph=variant) for variant in variants_of(graph))]
     design = _design(work, problems)
     for sets in batched(Known.of_each(problems, weights), _batch_size(graph)):
-        batch = Batch(list(sets))
-        for known, links, *on_variants in zip(sets, *(link_scores(own, batch) for own in works), strict=True):
+        scores = [link_scores(own, Batch(list(sets))) for own in works]
+        for known, links, *on_variants in zip(sets, *scores, strict=True):
             yield _with_further_evidence(design, known, links, on_variants)
 
 

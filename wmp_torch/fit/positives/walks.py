@@ -50,9 +50,9 @@ def start_scale(strength: Tensor) -> Tensor:
 
 
 def link_terms(work: Workspace, batch: Batch) -> Tensor:
-    """[sets, terms, n]. A positive's are those of the walks that are blind to it."""
+    """[sets, terms, n], valid while the `batch` lives. A positive's are those of the walks that are blind to it."""
     graph = work.graph
-    terms = memory.empty((len(batch), len(TERMS), graph.num_nodes), torch.float32, graph.device)
+    terms = memory.borrowed((len(batch), len(TERMS), graph.num_nodes), torch.float32, graph.device, owner=batch)
     term = dict(zip(TERMS, terms.unbind(1), strict=True))
     inverse = graph.strength.clamp(min=1e-12).reciprocal_()
     _read_walks(work, batch, inverse, terms)
@@ -95,8 +95,8 @@ def _read_walks(work: Workspace, batch: Batch, inverse: Tensor, terms: Tensor) -
         is_read_everywhere = lanes.stop > ALL
         for number, table in enumerate(_walk(work, known_rows, own, inverse, is_read_everywhere)):
             by_lane = table[:, : own.shape[1]].unflatten(1, (-1, sets))
-            is_whole = is_read_everywhere or number < len(NEAR) - 1
-            at_known[number, :, lanes] = by_lane.index_select(0, nodes) if is_whole else by_lane
+            rows = table.index_select(0, nodes) if is_read_everywhere or number < len(NEAR) - 1 else table
+            at_known[number, :, lanes] = rows[:, : own.shape[1]].unflatten(1, (-1, sets))
             if first <= ALL < lanes.stop:
                 terms[:, number] = by_lane[:, ALL - first].T
             if first <= NEGATIVES < lanes.stop and NEAR[number] in _OF_NEGATIVES:
