@@ -1,9 +1,10 @@
 """Several labels a node and many sets, against label propagation and against a loop over the targets.
 
-    python benchmarks/many_targets.py accuracy FOLDER      # .npz files with `edges` [2, m] and `y` [n, targets]
-    python benchmarks/many_targets.py speed FOLDER
+    python benchmarks/many_targets.py accuracy FILE...
+    python benchmarks/many_targets.py speed FILE...
     python benchmarks/many_targets.py sets
 
+A file is an .npz with `edges` [2, m] and `y` [n, targets]; or `y` [n], and then each class is a target.
 Micro-F1 is DeepWalk's: the scorer is told how many labels each node has, and takes that many of the likeliest.
 """
 
@@ -44,10 +45,12 @@ def modular(nodes: int, arcs: int, modules: int) -> tuple[np.ndarray, np.ndarray
     return order[np.stack([source, target])], module[order.argsort()]
 
 
-def real_graphs(folder: Path) -> Iterator[tuple[str, np.ndarray, Tensor]]:
-    for path in sorted(folder.glob("*.npz")):
+def real_graphs(files: list[Path]) -> Iterator[tuple[str, np.ndarray, Tensor]]:
+    for path in files:
         with np.load(path) as data:
-            yield path.stem, data["edges"].astype(np.int64), torch.from_numpy(data["y"]).float()
+            y = data["y"]
+            targets = y if y.ndim == 2 else y[:, None] == np.arange(y.max() + 1)
+            yield path.stem, data["edges"].astype(np.int64), torch.from_numpy(targets).float()
 
 
 def generated_graphs() -> Iterator[tuple[str, np.ndarray, Tensor]]:
@@ -82,12 +85,13 @@ def scores(proba: Tensor, y: Tensor) -> tuple[float, float, float]:
     """Micro-F1, the mean AUC, and the log-loss in hundredths of a nat."""
     is_taken = proba.argsort(1, descending=True).argsort(1) < y.sum(1, keepdim=True)
     loss = torch.nn.functional.binary_cross_entropy(proba.clamp(1e-6, 1 - 1e-6), y)
-    return 100 * float(y[is_taken].mean()), 100 * roc_auc_score(y, proba), 100 * float(loss)
+    auc = roc_auc_score(y[:, y.any(0)], proba[:, y.any(0)])
+    return 100 * float(y[is_taken].mean()), 100 * auc, 100 * float(loss)
 
 
 def accuracy(args: Namespace) -> None:
     print("| graph | labelled | method | micro-F1 | mean AUC | log-loss |")
-    for name, edges, y in real_graphs(args.folder):
+    for name, edges, y in real_graphs(args.files):
         for share in SHARES:
             masks = [shown(len(y), share, seed) for seed in range(args.draws)]
             for method, call in methods(edges, y, args.device).items():
@@ -106,7 +110,7 @@ def in_turns(calls: list[Callable[[], object]], device: torch.device, seconds: f
 
 def speed(args: Namespace) -> None:
     print("| graph | nodes | arcs | targets | labelled | peer, ms | ours, ms | ratio | from edges | peak MB |")
-    for name, edges, y in [*real_graphs(args.folder), *generated_graphs()]:
+    for name, edges, y in [*real_graphs(args.files), *generated_graphs()]:
         calls = methods(edges, y, args.device)
         arcs = wmp.Graph(edges, len(y)).num_arcs
         raw = partial(wmp.classify, torch.from_numpy(edges).to(args.device), y.to(args.device), multilabel=True)
@@ -157,7 +161,7 @@ def sets(args: Namespace) -> None:
 def main() -> None:
     parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
     parser.add_argument("table", choices=TABLES)
-    parser.add_argument("folder", type=Path, nargs="?", default=Path("data/multilabel"))
+    parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=10, help="for each row of timings")

@@ -55,6 +55,8 @@ TEXTS = {
     "PostgreSQL": lines("node\tlabel\n", lambda node, own: f"{node}\t{{{','.join(own)}}}"),
     "flags": FLAGS.rename_axis("node").to_csv(),
     "flags with gaps": FLAGS.reindex(range(36)).to_csv(),
+    "flags as floats": FLAGS.astype(float).rename_axis("node").to_csv(float_format="%.2e"),
+    "rows beside flags": ROWS.replace("\n", ",1,0\n").replace("label,1,0", "label,active,new"),
     "flags in words": FLAGS[NAMES[::-1]].astype(bool).to_csv(sep=";"),
 }
 
@@ -139,7 +141,9 @@ def test_without_the_option_the_error_names_it(form, save):
         ("node,label,holds\n1,a,1\n1,b,0\n2,a,1\n", {}, "'holds' may say whether"),
         ("node,a,b\n1,1,\n2,,1\n", {}, "no cell holds a 0"),
         ("node,a,b\n1,1,0\n1,0,1\n", {}, "row 3: this node has other labels"),
-        ("node,a,b\n1,1,0\n2,0,2\n", {}, "not all of them hold only 0 and 1"),
+        ("node,a,b\n1,1,0\n2,0,2\n", {}, "row 3: '2' in column 'b' is neither 0 nor 1"),
+        ("node,a,b\n1,1,0\n2,0,x\n", {"label_column": "a,b"}, "row 3: 'x' in column 'b'"),
+        ("node,topic,town\n1,art,Ulm\n2,film,Ulm\n", {}, "any of 'topic', 'town' could hold labels"),
         ("node,label\n1,a\n2,b\n3,a,b\n", {}, "row 4: .*labels share one cell"),
         ("node,label\n1,\n2,\n", {}, "there is no label in column 'label'"),
         (ROWS, {"coverage": 0.9}, "--coverage is not available with --multilabel"),

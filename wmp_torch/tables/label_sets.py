@@ -1,5 +1,6 @@
 """A table that gives each node several labels: a row or a list for them, or a column of 0 and 1 for each target."""
 
+import re
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from wmp_torch.inputs.messages import CellError, show
 from wmp_torch.inputs.names import MAX_TARGETS
-from wmp_torch.inputs.unknown import is_unknown
+from wmp_torch.inputs.unknown import NUMBER, is_unknown
 from wmp_torch.tables import formulas, lookalikes
 from wmp_torch.tables.column import Column
 from wmp_torch.tables.ids import Ids
@@ -19,7 +20,7 @@ from wmp_torch.tables.options import MultilabelOptions, column_list
 from wmp_torch.tables.sheet import Sheet
 from wmp_torch.tables.vocabulary import LABEL
 
-_FLAGS = {"0": 0, "0.0": 0, "false": 0, "no": 0, "1": 1, "1.0": 1, "true": 1, "yes": 1}
+_WORDS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
 
 
 @dataclass
@@ -35,8 +36,8 @@ class LabelSets(Labels):
 
 def read_label_sets(sheet: Sheet, ids: Ids, options: MultilabelOptions) -> LabelSets:
     columns = _find_columns(sheet, ids, options)
-    flags = _as_flags(sheet, columns, options) if len(columns) > 1 else None
-    table = _read_lists(sheet, ids, columns, options) if flags is None else _read_flags(sheet, ids, columns, flags)
+    are_flags = len(columns) > 1 and _are_mostly_flags(sheet, columns, options)
+    table = (_read_flags if are_flags else _read_lists)(sheet, ids, columns, options)
     if not len(table.rows) or not len(table.classes):
         raise sheet.error(f"there is no label in {sheet.describe(columns)}")
     sheet.note(f"{len(table.classes):,} targets for {len(table.rows):,} nodes from {sheet.describe(columns)}")
@@ -53,39 +54,51 @@ def _find_columns(sheet: Sheet, ids: Ids, options: MultilabelOptions) -> list[in
         return named
     if not others:
         raise sheet.error("there is nothing but ids here; give each node's labels beside its id")
-    if len(others) == 1 or _as_flags(sheet, others, options) is not None:
+    named = [at for at in sheet.named(rf"({LABEL})\d*") if at in others]
+    if len(others) == 1 or all(_are_mostly_flags(sheet, part, options) for part in (others, named or others)):
         return others
-    if named := [at for at in sheet.named(rf"({LABEL})\d*") if at in others]:
+    if named:
         _check_no_verdicts(sheet, ids, [at for at in others if at not in named], options)
         return named
     # Rows of differing lengths, with no header, each list a node's labels.
     if not sheet.has_header and sheet[others[-1]].among([""]).any():
         return others
-    cause = f"any of {sheet.list_columns(others)} could hold labels, and not all of them hold only 0 and 1"
-    raise sheet.error(f"{cause}; name one or several with --label-column")
+    raise sheet.error(f"any of {sheet.list_columns(others)} could hold labels; name one or several with --label-column")
 
 
 def _check_no_verdicts(sheet: Sheet, ids: Ids, columns: list[int], options: MultilabelOptions) -> None:
     """Flags that differ between a node's rows may say which of those labels it lacks."""
-    for position in (at for at in columns if _as_flags(sheet, [at], options) is not None):
+    for position in (at for at in columns if _are_mostly_flags(sheet, [at], options)):
         if len(np.unique([ids.column.codes, sheet[position].codes], axis=1).T) > len(ids.column.text):
             cause = f"{sheet.describe([position])} may say whether a node has its row's label"
             raise sheet.error(f"{cause}; keep only the rows that hold, or pass --label-column if all do")
 
 
-def _as_flags(sheet: Sheet, columns: list[int], options: MultilabelOptions) -> np.ndarray | None:
-    """[rows, columns] with NaN for unknown, or None if a cell holds anything else."""
-    flags = np.empty((len(sheet.rows), len(columns)), np.float32)
-    for place, position in enumerate(columns):
-        cells = sheet[position].text.to_pylist()
-        found = [np.nan if is_unknown(cell, options.unknown) else _FLAGS.get(cell.casefold()) for cell in cells]
-        if None in found:
-            return None
-        flags[:, place] = np.array(found)[sheet[position].codes]
-    return flags
+def _flags(sheet: Sheet, position: int, options: MultilabelOptions) -> np.ndarray:
+    """A column as 0, 1 and NaN for unknown. Any other cell is infinite."""
+
+    def flag(cell: str) -> float:
+        if is_unknown(cell, options.unknown):
+            return np.nan
+        number = float(cell) if re.match(NUMBER, cell) else _WORDS.get(cell.casefold())
+        return number if number is not None and number in (0, 1) else np.inf
+
+    return np.array([flag(cell) for cell in sheet[position].text.to_pylist()], np.float32)[sheet[position].codes]
 
 
-def _read_flags(sheet: Sheet, ids: Ids, columns: list[int], flags: np.ndarray) -> LabelSets:
+def _are_mostly_flags(sheet: Sheet, columns: list[int], options: MultilabelOptions) -> bool:
+    """Whether most filled cells are 0 or 1. Without a header all must be, as those may be labels in a list."""
+    flags = [_flags(sheet, position, options) for position in columns]
+    others = sum(np.isinf(own).sum() for own in flags)
+    return sum(np.isfinite(own).sum() for own in flags) > others if sheet.has_header else not others
+
+
+def _read_flags(sheet: Sheet, ids: Ids, columns: list[int], options: MultilabelOptions) -> LabelSets:
+    flags = np.stack([_flags(sheet, position, options) for position in columns], axis=1)
+    if len(wrong := np.argwhere(np.isinf(flags))):
+        row, place = wrong[0]
+        cause = f"{show(sheet[columns[place]].cell(row))} in {sheet.describe([columns[place]])} is neither 0 nor 1"
+        raise sheet.error(f"{cause}; correct it, or name the targets' columns with --label-column", row)
     names = pd.Index([sheet.names[at] for at in columns])
     if names.has_duplicates:
         raise sheet.error(f"two columns are named {show(names[names.duplicated()][0])}; give each target its own name")
