@@ -98,6 +98,14 @@ def test_commas_in_names_are_kept(save):
     assert classify(long).targets == classify(listed).targets == ["art, modern", "film", "sport"]
 
 
+def test_both_forms_of_an_accent_are_one_label_and_one_node():
+    edges = EDGES.astype(str).replace("1", "Zo\u00eb")
+    rows = [("Zo\u00eb", "caf\u00e9"), ("Zoe\u0308", "art"), ("8", "cafe\u0301"), ("20", "art")]
+    result = wmp.classify_table(edges, rows, multilabel=True)
+    labels = result.table.set_index("node")["labels"]
+    assert labels[["Zo\u00eb", "8", "20"]].tolist() == ["art | caf\u00e9", "caf\u00e9", "art"]
+
+
 def test_a_separator_settles_doubts(save):
     spaced = save("labels.csv", BARS.replace("|", " "))
     with pytest.raises(ValueError, match=r"row 10: the label 'art film' could be one label or several.*--label-sep"):

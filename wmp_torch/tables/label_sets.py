@@ -12,7 +12,7 @@ from wmp_torch.inputs.messages import CellError, show
 from wmp_torch.inputs.names import MAX_TARGETS
 from wmp_torch.inputs.unknown import NUMBER, is_unknown
 from wmp_torch.tables import formulas, lookalikes
-from wmp_torch.tables.column import Column
+from wmp_torch.tables.column import Column, union
 from wmp_torch.tables.ids import Ids
 from wmp_torch.tables.label_lists import items_of_values, split_cells
 from wmp_torch.tables.labels import Labels, check_no_second_header, given_rows, known_rows
@@ -99,18 +99,20 @@ def _read_flags(sheet: Sheet, ids: Ids, columns: list[int], options: MultilabelO
         row, place = wrong[0]
         cause = f"{show(sheet[columns[place]].cell(row))} in {sheet.describe([columns[place]])} is neither 0 nor 1"
         raise sheet.error(f"{cause}; correct it, or name the targets' columns with --label-column", row)
-    names = pd.Index([sheet.names[at] for at in columns])
-    if names.has_duplicates:
-        raise sheet.error(f"two columns are named {show(names[names.duplicated()][0])}; give each target its own name")
+    names = Column.of_text([sheet.names[at] for at in columns])
+    if (is_repeat := pd.Index(_numbered(names)).duplicated()).any():
+        raise sheet.error(
+            f"two columns are named {show(names.cell(is_repeat.argmax()))}; give each target its own name"
+        )
     rows = np.flatnonzero(~np.isnan(flags).all(1))
     if len(rows) and not (flags == 0).any():
         raise sheet.error("no cell holds a 0, and an empty one or -1 means unknown; write 0 where a node lacks a label")
-    _, firsts, node = np.unique(ids.column.codes[rows], return_index=True, return_inverse=True)
+    _, firsts, node = np.unique(_numbered(ids.column)[rows], return_index=True, return_inverse=True)
     stated = np.nan_to_num(flags[rows], nan=-1)
     if (clash := (stated != stated[firsts][node]).any(1)).any():
         raise sheet.error("this node has other labels in an earlier row; keep one", rows[clash.argmax()])
     rows = rows[firsts]
-    return LabelSets(sheet, ids, rows, Column.of_text(list(names)), columns, values=flags[rows], is_exhaustive=False)
+    return LabelSets(sheet, ids, rows, names, columns, values=flags[rows], is_exhaustive=False)
 
 
 def _read_lists(sheet: Sheet, ids: Ids, columns: list[int], options: MultilabelOptions) -> LabelSets:
@@ -129,11 +131,17 @@ def _read_lists(sheet: Sheet, ids: Ids, columns: list[int], options: MultilabelO
     if not options.exact:
         check_no_second_header(sheet, ids.column, names, named_in)
         lookalikes.check_classes(sheet, names, named_in, are_single=False)
-    nodes, firsts = np.unique(ids.column.codes[rows], return_index=True)
-    values = np.zeros((len(nodes), len(names.text)), np.float32)
-    values[nodes.searchsorted(ids.column.codes[named_in]), names.codes] = 1
-    targets = replace(names, codes=np.arange(len(names.text)))
+    targets, (target,) = union([names])
+    node = _numbered(ids.column)
+    nodes, firsts = np.unique(node[rows], return_index=True)
+    values = np.zeros((len(nodes), len(targets)), np.float32)
+    values[nodes.searchsorted(node[named_in]), target] = 1
     return LabelSets(sheet, ids, np.array(rows, np.int64)[firsts], targets, columns, values=values, is_exhaustive=True)
+
+
+def _numbered(column: Column) -> np.ndarray:
+    """A number for each cell, which is the same for both of Unicode's forms of an accent."""
+    return union([column])[1][0]
 
 
 def _lists_in(sheet: Sheet, ids: Ids, position: int, options: MultilabelOptions) -> tuple[list[int], list[list[Any]]]:
