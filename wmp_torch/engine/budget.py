@@ -21,7 +21,7 @@ _TABLES_OF_A_SLICE = 18
 _TABLES_OF_ALL_TARGETS = 4
 _COLUMNS_BESIDE_TARGETS = 256
 # What a ranking keeps for each node.
-_RANKING_BYTES = 36
+_RANKING_BYTES = 32
 
 
 def slot_arrays(depth: int) -> int:

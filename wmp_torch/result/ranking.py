@@ -40,7 +40,6 @@ class Ranking:
         score: [n] float32, the log-odds against a typical unlabelled node. It is +inf at known positives, and −inf at
             known negatives and at nodes of other types.
         order: the nodes of the list, the likeliest first. Known nodes are not in it.
-        rank: [n] int64, each node's place in the list from 1, or 0 if it is not in it.
         proba: [n] float32 if the share of positives was given, and else None.
         remaining: how many positives the list holds, if their share was given.
         table: the list under the user's ids, sorted by rank, from `rank_table` or for a pandas Series of flags.
@@ -49,7 +48,6 @@ class Ranking:
 
     score: Tensor
     order: Tensor
-    rank: Tensor
     proba: Tensor | None
     problem: Problem
     fitted: Ranked
@@ -57,6 +55,12 @@ class Ranking:
     table: Any = None
     ids: Any = None
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def rank(self) -> Tensor:
+        """[n] int64, each node's place in the list from 1, or 0 if it is not in it."""
+        places = torch.arange(1, len(self.order) + 1, device=self.order.device)
+        return self.order.new_zeros(len(self.score)).scatter_(0, self.order, places)
 
     @property
     def graph(self) -> Graph:
@@ -133,7 +137,7 @@ class Ranking:
     def first_rows(self, count: int) -> "Ranking":
         """Without the nodes of other types, which come last."""
         proba = None if self.proba is None else self.proba[:count]
-        return replace(self, score=self.score[:count], rank=self.rank[:count], proba=proba)
+        return replace(self, score=self.score[:count], proba=proba)
 
     def __repr__(self) -> str:
         known = [count_of(len(self.positives), "known positive"), count_of(len(self.negatives), "known negative")]
@@ -175,9 +179,7 @@ def ranking_from(problem: Problem, fitted: Ranked, remaining: float | None = Non
     typical = fitted.score[order[len(order) // 2, None]]
     fitted.score.sub_(typical)
     score = fitted.score.where(fitted.known.listed, -math.inf).index_fill_(0, fitted.known.positives, math.inf)
-    places = torch.arange(1, len(order) + 1, device=order.device)
-    rank = torch.zeros_like(score, dtype=torch.int64).scatter_(0, order, places)
-    ranking = Ranking(score, order, rank, None, problem, fitted, remaining)
+    ranking = Ranking(score, order, None, problem, fitted, remaining)
     return ranking if remaining is None else replace(ranking, proba=_probabilities(ranking, remaining))
 
 
