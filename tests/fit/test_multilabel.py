@@ -237,7 +237,7 @@ def test_many_targets_and_short_memory_go_in_slices(result, monkeypatch):
     many = classify(Y.repeat(1, 7))
     assert auc(many.proba, Y.repeat(1, 7)) == pytest.approx(auc(result.proba), abs=0.01)
     monkeypatch.setattr(budget, "_ALWAYS_FITS", 0)
-    monkeypatch.setattr(memory, "available", lambda device: 4 * N * 330)
+    monkeypatch.setattr(memory, "available", lambda device: 4 * N * 400)
     assert [part.stop - part.start for part in budget.target_slices(N, TARGETS, 2, GRAPH.device)] == [6, 6]
     assert auc(classify().proba) == pytest.approx(auc(result.proba), abs=0.01)
     with pytest.raises(MemoryError, match="84 targets on 3,000 nodes"):

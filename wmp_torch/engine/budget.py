@@ -17,8 +17,8 @@ _ARC_BYTES, _NODE_BYTES, _BUILD_BYTES = 4, 24, 14
 # Of many targets: the most lanes at a time, the largest table that stays in the cache, and the tables of a fit.
 _WIDEST_SLICE = 64
 _CACHED_BYTES = 4 << 20
-_TABLES_OF_A_SLICE = 18
-_TABLES_OF_ALL_TARGETS = 4
+_TABLES_OF_A_SLICE = 32
+_TABLES_OF_ALL_TARGETS = 8
 _COLUMNS_BESIDE_TARGETS = 256
 # What a ranking keeps for each node.
 _RANKING_BYTES = 32

@@ -3,11 +3,11 @@
 `benchmarks/train_ranking.py` fits it.
 """
 
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import softmax
 from torch import Tensor
 
@@ -16,8 +16,10 @@ from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.statistics import link_statistics
 from wmp_torch.fit.positives.walks import CLEARED, DEGREES, NEAR, TERMS, link_terms
 from wmp_torch.fit.workspace import Workspace
+from wmp_torch.native import memory
 
 FILE = Path(__file__).with_name("links.npz")
+_PARTS = ("proximity", "degrees", "known negatives")
 
 
 class Selection(NamedTuple):
@@ -34,28 +36,27 @@ class Selection(NamedTuple):
 
 
 class LinkScores(NamedTuple):
-    """Parts [n] of the log-odds: from walks that start at positives, from degrees, and from walks from negatives.
+    """The log-odds [n], and their parts: by walks from positives, by degrees, and by walks from any negatives."""
 
-    `cleared` is None without negatives.
-    """
-
-    near: Tensor
-    degrees: Tensor
-    cleared: Tensor | None
+    total: Tensor
+    parts: dict[str, Tensor]
     selection: Selection
 
     @property
     def by_walks(self) -> Tensor:
-        return self.near if self.cleared is None else self.near + self.cleared
+        return self.total - self.parts["degrees"]
 
 
 def link_scores(work: Workspace, batch: Batch) -> list[LinkScores]:
     terms = link_terms(work, batch)
     weights, logits = np.split(run_layers(load_layers(FILE), link_statistics(terms, batch)), [len(TERMS)], axis=1)
-    sizes = [len(NEAR), len(DEGREES), len(CLEARED)]
-    parts = zip(work.tensor(weights[:, None]).split(sizes, 2), terms.split(sizes, 1), strict=True)
-    near, degrees, *cleared = ((own @ part)[:, 0] for own, part in islice(parts, 2 + batch.has_negatives))
+    names = _PARTS[: 2 + batch.has_negatives]
+    part = np.repeat(np.arange(len(_PARTS)), [len(NEAR), len(DEGREES), len(CLEARED)])
+    # The first row takes all terms.
+    takes = np.vstack([part >= 0, part == np.arange(len(names))[:, None]])
+    scores = memory.empty((len(batch), len(takes), terms.shape[2]), terms.dtype, terms.device)
+    torch.bmm(work.tensor(weights[:, None] * takes), terms, out=scores)
     return [
-        LinkScores(near[number], degrees[number], cleared[0][number] if cleared else None, Selection(*chances))
-        for number, chances in enumerate(softmax(logits, axis=1).tolist())
+        LinkScores(total, dict(zip(names, parts, strict=True)), Selection(*chances))
+        for (total, *parts), chances in zip(scores, softmax(logits, axis=1).tolist(), strict=True)
     ]

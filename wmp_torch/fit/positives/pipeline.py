@@ -74,11 +74,7 @@ def _design(work: Workspace, problems: Sequence[Problem]) -> Design:
 
 def _with_further_evidence(design: Design, known: Known, links: LinkScores, on_variants: list[LinkScores]) -> Ranked:
     work = design.work
-    selection = links.selection
-    parts = {"proximity": links.near, "degrees": links.degrees}
-    if links.cleared is not None:
-        parts["known negatives"] = links.cleared
-    by_links = links.by_walks + links.degrees
+    by_links, parts, selection = links
     if design.x is None and not on_variants and not work.graph.relations:
         return Ranked(known, by_links, parts, selection)
 

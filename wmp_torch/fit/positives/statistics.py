@@ -11,6 +11,7 @@ from wmp_torch.fit.network import LARGEST_INPUT
 from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.known import ALL
 from wmp_torch.fit.positives.walks import TERMS
+from wmp_torch.native import memory
 
 _CENTRAL = TERMS.index("smoothed 2")
 _DEGREE = TERMS.index("degree")
@@ -23,7 +24,7 @@ def link_statistics(terms: Tensor, batch: Batch) -> np.ndarray:
     listed_by_band = np.stack([known.listed_by_band for known in batch.sets])
     count = np.array([[known.count] for known in batch.sets])
     negatives = np.array([[len(known.negatives)] for known in batch.sets])
-    weights = terms.new_empty(len(batch), 5, terms.shape[2])
+    weights = memory.empty((len(batch), 5, terms.shape[2]), terms.dtype, terms.device)
     listed, matched, likely, by_central, by_degree = weights.unbind(1)
     listed.copy_(torch.stack([known.listed for known in batch.sets]))
     torch.mul(torch.stack([known.at_nodes(known.matched_by_band) for known in batch.sets]), listed, out=matched)
