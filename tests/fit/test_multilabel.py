@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
-from fit_cases import interests, label_propagation_scores
+from fit_cases import each_of, interests, label_propagation_scores, villages
 from sklearn.metrics import log_loss, roc_auc_score
 from torch_geometric.data import HeteroData
 
@@ -51,6 +51,15 @@ def test_it_beats_label_propagation_and_matches_a_loop_over_the_targets(result):
     assert auc(result.proba) > auc(label_propagation_scores(EDGES, Y, SHOWN))
     assert auc(result.proba) > auc(loop) - 0.003
     assert loss(result.proba) < loss(loop) * 1.01
+
+
+@pytest.mark.parametrize("each", [1, 2])
+def test_a_positive_or_two_for_each_target_do_as_well_as_label_propagation(each):
+    edges, village = villages(count=12, size=100, classes=12)
+    y = torch.eye(12)[village]
+    shown = each_of(village, village, each) >= 0
+    found = classify(y, shown, edges)
+    assert auc(found.proba, y, ~shown) > auc(label_propagation_scores(edges, y, shown), y, ~shown) - 0.01
 
 
 def test_given_labels_come_back_and_the_rest_are_calibrated(result):
@@ -193,6 +202,11 @@ def test_validation_labels_judge_and_are_never_propagated():
     assert not found.given[held].any() and found.heldout.by_target.positives.tolist() == Y[held].sum(0).tolist()
     assert found.heldout.auc == pytest.approx(auc(found.proba, rows=held), abs=0.02)
     assert auc(found.proba, rows=TURN % 5 > 1) == pytest.approx(auc(found.proba, rows=held), abs=0.02)
+
+
+def test_one_validation_node_does_not_upset_the_answer(result):
+    blank = (~SHOWN & ~Y.any(1)).nonzero()[0]
+    assert loss(classify(val_mask=blank).proba) < 1.15 * loss(result.proba)
 
 
 @pytest.mark.parametrize("kind", ["embedding", "words", "table"])

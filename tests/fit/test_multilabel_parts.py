@@ -37,7 +37,7 @@ def test_each_lane_is_the_damped_flow_of_its_own_target(targets):
     values = drawn(50, targets)
     nodes = torch.arange(0, 200, 4)
     labels = labels_of(values, nodes)
-    found = flow_votes(WORK, labels, plan_runs(labels, is_validated=True), [1, 3], extends=False).tables[1]
+    found = flow_votes(WORK, labels, plan_runs(labels, is_validated=True), [1, 3], extends=False).tables[2]
 
     adjacency = nx.to_numpy_array(NETWORK)
     loss = 1 - 0.93**2
@@ -89,7 +89,7 @@ def blended(weights, count, intercept=-1.0):
     values = rng.random(tables.shape[1:]) < expit(np.einsum("fnt,tf->nt", tables, weights) + intercept)
     labels = labels_of(values)
     cases = Cases.of(labels, labels.shares)
-    start = Start(torch.zeros(len(weights), 1), labels.shares.logit(), 1.0)
+    start = Start(torch.zeros(len(weights), 1), torch.zeros(weights.shape[1]), labels.shares.logit(), 1.0)
     return tables, values, cases, fit_blends(cases, cases.read(list(torch.from_numpy(tables))), start)
 
 

@@ -16,8 +16,8 @@ _ITERATIONS = 15
 _CONVERGED = 0.05
 # No step moves the log-odds of a case by more.
 _LONGEST_STEP = 6
-# Before any label is seen: the spreads of μ, for a weight and for the intercept, and of a target's weight about μ.
-_SPREADS_OF_MEAN = (0.5, 10.0)
+# Before any label is seen: the spread of a weight's μ about its expected value, and of a target's weight about μ.
+_SPREAD_OF_MEAN = 0.35
 _SPREAD_OF_WEIGHTS = 0.1
 # That guess at Σ counts as so many targets.
 _PRIOR_TARGETS = 2
@@ -50,16 +50,27 @@ class _Posterior(NamedTuple):
 
 
 class Start(NamedTuple):
-    """
+    """What is assumed before any case is seen.
+
     Attributes:
         logits: [targets, cases or 1], to which the terms add.
-        intercepts: [targets], where the steps begin.
-        spread: of the targets' intercepts, before any label is seen.
+        weights: [terms], as expected.
+        intercepts: [targets], where the steps begin. Their mean is the expected one.
+        spread: of the targets' intercepts about their mean, and of that mean.
     """
 
     logits: Tensor
+    weights: Tensor
     intercepts: Tensor
     spread: float
+
+
+class _Prior(NamedTuple):
+    """Of μ, its `mean` and `precision`; and a guess at the `spread` Σ."""
+
+    mean: Tensor
+    precision: Tensor
+    spread: Tensor
 
 
 def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
@@ -72,7 +83,12 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
     point = torch.zeros(targets, count + 1, dtype=torch.float64)
     point[:, -1] = start.intercepts
     logits = (start.logits + (cases.bias + start.intercepts)[:, None]).expand_as(is_case).clone()
-    spread = guess = _diagonal(count, (_SPREAD_OF_WEIGHTS, start.spread))
+    prior = _Prior(
+        mean=torch.cat([start.weights, start.intercepts.mean(0, keepdim=True)]).double(),
+        precision=_diagonal(count, _SPREAD_OF_MEAN, start.spread).inverse(),
+        spread=_diagonal(count, _SPREAD_OF_WEIGHTS, start.spread),
+    )
+    spread = prior.spread
 
     for _ in range(_ITERATIONS):
         proba = logits.sigmoid()
@@ -80,7 +96,7 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
         curvature = (proba * (1 - proba)).mul_(worth)
         gradient = (errors[:, None] @ columns.mT)[:, 0].double()
         hessian = ((columns * curvature[:, None]) @ columns.mT).double()
-        posterior = _share_prior(hessian, _times(hessian, point) - gradient, spread, guess)
+        posterior = _share_prior(hessian, _times(hessian, point) - gradient, spread, prior)
         spread = posterior.spread
         step = posterior.modes - point
         change = (step.float()[:, None] @ columns)[:, 0].mul_(is_case)
@@ -96,20 +112,19 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
     return Blends(point[:, :-1].float(), point[:, -1].float(), left_out)
 
 
-def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor, guess: Tensor) -> _Posterior:
+def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor, prior: _Prior) -> _Posterior:
     """One step of expectation maximisation, for the log-likelihoods pull·w − wᵀ·hessian·w/2."""
-    targets, size = pull.shape
+    targets = len(pull)
     precision = spread.inverse()
     covariances = (hessian + precision).inverse()
     alone = _times(covariances, pull)
     # With each target's weights integrated out.
     information = targets * precision - precision @ covariances.sum(0) @ precision
-    information += _diagonal(size - 1, _SPREADS_OF_MEAN).inverse()
-    doubt = information.inverse()
-    mean = doubt @ precision @ alone.sum(0)
+    doubt = (information + prior.precision).inverse()
+    mean = doubt @ (precision @ alone.sum(0) + prior.precision @ prior.mean)
     following = covariances @ precision
     modes = alone + following @ mean
-    scatter = (modes - mean).T @ (modes - mean) + covariances.sum(0) + _PRIOR_TARGETS * guess
+    scatter = (modes - mean).T @ (modes - mean) + covariances.sum(0) + _PRIOR_TARGETS * prior.spread
     return _Posterior(modes, covariances + following @ doubt @ following.mT, scatter / (targets + _PRIOR_TARGETS))
 
 
@@ -124,8 +139,9 @@ def _own_part(terms: Tensor, curvature: Tensor, covariances: Tensor) -> Tensor:
     return leverage / (1 - curvature * leverage).clamp_(min=0.1)
 
 
-def _diagonal(terms: int, spreads: tuple[float, float]) -> Tensor:
-    return torch.tensor([spreads[0]] * terms + [spreads[1]], dtype=torch.float64).square().diag()
+def _diagonal(terms: int, of_weights: float, of_intercept: float) -> Tensor:
+    """A covariance with these spreads."""
+    return torch.tensor([of_weights] * terms + [of_intercept], dtype=torch.float64).square().diag()
 
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ class Votes(NamedTuple):
 
 
 def flow_votes(work: Workspace, labels: Labels, runs: list[Run], depths: list[int], extends: bool) -> Votes:
-    """At each of the `depths`, how far the vote H/C departs from the usual; and at the last, its log-odds too.
+    """The log-odds of the vote H/C at the last of the `depths`; and at each, how far it departs from the usual.
 
     A label's row is that of the run that is blind to it, and any other the runs' mean. A flow that `extends` goes on
     to the nodes beyond its depth.
@@ -47,7 +47,7 @@ def flow_votes(work: Workspace, labels: Labels, runs: list[Run], depths: list[in
         blind = labels.nodes[run.blind]
         reached |= _propagate(work, seen, readings, extends)
         odds = _log_odds(readings[-1][1], seen)
-        for table, term in zip(tables, [*(_departure(reading) for _, reading in readings), odds], strict=True):
+        for table, term in zip(tables, [odds, *(_departure(reading) for _, reading in readings)], strict=True):
             table.add_(term, alpha=1 / len(runs))
             blind_rows.append((table, blind, term[blind]))
     for table, blind, rows in blind_rows:

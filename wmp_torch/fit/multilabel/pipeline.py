@@ -29,6 +29,8 @@ _MUTUAL = 0.5
 # How far the targets' intercepts may differ: in a first blend, and in one that adds to its answer.
 _FREE = 1.0
 _SETTLED = 0.1
+# Where the labels are too few to tell, like links to like: the weight of the flow's log-odds, which are the first term.
+_HOMOPHILY = 1.0
 
 
 class Fitted(NamedTuple):
@@ -113,10 +115,16 @@ def _fit_slice(job: _Job, part: slice, cases: Cases, blocks: list[list[Tensor]],
     tables += [by_columns(work, labels, own) for own in blocks]
     tables = [on_one_scale(table, labels, job.sample) for table in tables]
 
+    expected = torch.zeros(len(tables))
+    expected[0] = _HOMOPHILY
     shares = labels.shares.logit().cpu()
     # Trusted labels that judge the terms bring their shares with them, which must not count twice.
     offset = torch.zeros_like(shares) if job.validation is None else shares
-    blends = fit_blends(cases, cases.read(tables), Start(offset[:, None], shares - offset, _FREE))
+    terms = cases.read(tables)
+    if job.validation is None:
+        # A run that is blind to a target's only positive, or only negative, cannot show how well it is found.
+        terms[(torch.minimum(labels.positives, labels.known - labels.positives) < 2).cpu()] = 0
+    blends = fit_blends(cases, terms, Start(offset[:, None], expected, shares - offset, _FREE))
     blends.add_to(out, tables).add_(work.tensor(offset))
     return blends.left_out, reached
 
@@ -135,11 +143,15 @@ def _along_edges(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
     return tables, votes.reached
 
 
+def _on_top_of(logits: Tensor, terms: int) -> Start:
+    return Start(logits, torch.zeros(terms), torch.zeros(len(logits)), _SETTLED)
+
+
 def _add_other_targets(job: _Job, cases: Cases, logits: Tensor, left_out: Tensor) -> Tensor:
     """In place. Returns the new log-odds of the cases."""
     tables = [from_other_targets(logits - logits[job.sample].mean(0), job.trusted, job.runs), number_of_others(logits)]
     tables[1] -= tables[1][job.sample].mean(0)
-    blends = fit_blends(cases, cases.read(tables), Start(left_out, torch.zeros(len(left_out)), _SETTLED))
+    blends = fit_blends(cases, cases.read(tables), _on_top_of(left_out, len(tables)))
     blends.add_to(logits, tables)
     return blends.left_out
 
@@ -152,5 +164,5 @@ def _add_own_labels(job: _Job, cases: Cases, logits: Tensor, left_out: Tensor) -
         own[labels.nodes] = torch.addcmul(labels.is_positive, labels.is_known, trusted.mean, value=-1)
     own /= (trusted.shares * (1 - trusted.shares)).sqrt()
     table = from_other_targets(own, trusted, job.runs)
-    blends = fit_blends(cases, cases.read([table]), Start(left_out, torch.zeros(len(left_out)), _SETTLED))
+    blends = fit_blends(cases, cases.read([table]), _on_top_of(left_out, 1))
     logits[trusted.nodes] = blends.add_to(logits[trusted.nodes], [table[trusted.nodes]])
