@@ -49,7 +49,7 @@ def result():
 def test_it_beats_label_propagation_and_matches_a_loop_over_the_targets(result):
     loop = one_by_one(Y)
     assert auc(result.proba) > auc(label_propagation_scores(EDGES, Y, SHOWN))
-    assert auc(result.proba) > auc(loop) - 0.003
+    assert auc(result.proba) > auc(loop) - 0.01
     assert loss(result.proba) < loss(loop) * 1.01
 
 

@@ -112,5 +112,5 @@ def _check_values(values: Tensor, nodes: np.ndarray) -> None:
 
 def _labels(values: Tensor, nodes: np.ndarray, device: torch.device) -> Labels:
     rows = torch.from_numpy(nodes)
-    own = values[rows].to(device)
+    own = values.index_select(0, rows.to(values.device)).to(device)
     return Labels(rows.to(device), (own == 1).float(), _is_known(own).float())

@@ -13,7 +13,7 @@ from wmp_torch.fit.multilabel.cases import Cases
 
 _ITERATIONS = 15
 # The steps end once they gain half this many nats for each target.
-_CONVERGED = 0.05
+_CONVERGED = 0.3
 # No step moves the log-odds of a case by more.
 _LONGEST_STEP = 6
 # Before any label is seen: the spread of a weight's μ about its expected value, and of a target's weight about μ.

@@ -17,7 +17,7 @@ def from_other_targets(table: Tensor, labels: Labels, runs: list[Run]) -> Tensor
     mixed = table @ _correlations(labels)
     for run in runs if len(runs) > 1 else ():
         blind = labels.nodes[run.blind]
-        mixed.index_copy_(0, blind, table[blind] @ _correlations(labels.rows(run.seen)))
+        mixed.index_copy_(0, blind, table.index_select(0, blind) @ _correlations(labels.rows(run.seen)))
     return mixed
 
 

@@ -37,19 +37,21 @@ def flow_votes(work: Workspace, labels: Labels, runs: list[Run], depths: list[in
     to the nodes beyond its depth.
     """
     graph = work.graph
+    depths = sorted(set(depths))
+    # One large block is quicker to come by than many small ones.
     shape = (graph.num_nodes, padded(labels.targets + 1))
-    readings = [(depth, memory.empty(shape, torch.float32, graph.device)) for depth in sorted(set(depths))]
-    tables = [memory.empty(shape, torch.float32, graph.device).zero_() for _ in range(len(readings) + 1)]
+    readings = list(zip(depths, memory.empty((len(depths), *shape), torch.float32, graph.device), strict=True))
+    tables = memory.empty((len(depths) + 1, *shape), torch.float32, graph.device).zero_().unbind()
     reached = torch.zeros_like(graph.strength, dtype=torch.bool)
     blind_rows = []
     for run in runs:
         seen = labels.rows(run.seen)
         blind = labels.nodes[run.blind]
         reached |= _propagate(work, seen, readings, extends)
-        odds = _log_odds(readings[-1][1], seen)
-        for table, term in zip(tables, [odds, *(_departure(reading) for _, reading in readings)], strict=True):
+        terms = [_log_odds(readings[-1][1], seen), *(_departure(reading) for _, reading in readings)]
+        for table, term in zip(tables, terms, strict=True):
             table.add_(term, alpha=1 / len(runs))
-            blind_rows.append((table, blind, term[blind]))
+            blind_rows.append((table, blind, term.index_select(0, blind)))
     for table, blind, rows in blind_rows:
         table.index_copy_(0, blind, rows)
     return Votes([table[:, : labels.targets] for table in tables], reached)

@@ -31,10 +31,13 @@ class Labels:
         return self.rows(work.draw(self.nodes).argsort())
 
     def rows(self, places: Tensor | slice) -> Self:
-        return type(self)(self.nodes[places], self.is_positive[places], self.is_known[places])
+        parts = self.nodes, self.is_positive, self.is_known
+        if isinstance(places, slice):
+            return type(self)(*(part[places] for part in parts))
+        return type(self)(*(part.index_select(0, places) for part in parts))
 
     def columns(self, targets: Tensor | slice) -> Self:
-        return type(self)(self.nodes, self.is_positive[:, targets], self.is_known[:, targets])
+        return type(self)(self.nodes, self.is_positive[:, targets].contiguous(), self.is_known[:, targets].contiguous())
 
     @property
     def targets(self) -> int:

@@ -10,14 +10,14 @@ from wmp_torch.engine.layout import padded
 from wmp_torch.fit.columns.surroundings import degree_in
 from wmp_torch.fit.learners.ridge import along_line, fit_line, rows_at
 from wmp_torch.fit.multilabel.labels import Labels, Run
-from wmp_torch.fit.plan import SAMPLED_LABELS
 from wmp_torch.fit.sources import shared_neighbours
 from wmp_torch.fit.workspace import Workspace
 
 # A target's label is noisier than a class, so the regression on neighbours is held back more than in `classify`.
 _PENALTY = 1.5
-# A regression on columns learns from at most so many labels.
+# A regression on columns learns from at most so many labels, of which so many choose its penalty.
 _MOST_ROWS = 20_000
+_JUDGES = 1000
 _FEW_RELATIONS = 8
 # Terms are divided by this power of their target's variance: 1 would give log-odds, and a half would give equal noise.
 _POWER = 0.75
@@ -29,11 +29,11 @@ def by_neighbours(work: Workspace, labels: Labels, runs: list[Run]) -> Iterator[
     """Regressions on shared neighbours, in the whole graph and by relation; and the labels one step along each."""
     targets = labels.targets
     span = padded(targets)
-    seen = labels.is_known.new_zeros(len(labels.nodes), len(runs), span)
+    seen = labels.is_known.new_ones(len(labels.nodes), len(runs), span)
     centred = torch.zeros_like(seen)
     for number, run in enumerate(runs):
-        seen[run.seen, number] = 1
-        centred[run.seen, number, :targets] = labels.rows(run.seen).centred
+        seen[:, number].index_fill_(0, run.blind, 0)
+        centred[:, number, :targets].index_copy_(0, run.seen, labels.rows(run.seen).centred)
     lanes = shared_neighbours.Lanes(labels.nodes, seen.flatten(1), centred.flatten(1), has_blind=len(runs) > 1)
     unscaled = np.ones(span, np.float32)
     yield shared_neighbours.in_whole_graph(work, lanes, unscaled, _PENALTY)[:, :targets]
@@ -48,14 +48,15 @@ def by_neighbours(work: Workspace, labels: Labels, runs: list[Run]) -> Iterator[
 def by_columns(work: Workspace, labels: Labels, blocks: list[Tensor]) -> Tensor:
     """Ridge regression on the columns of `blocks`. A label's row is from the fit without it."""
     taught = labels.rows(slice(_MOST_ROWS))
-    line = fit_line(work, rows_at(taught.nodes, blocks), taught.centred, len(taught.nodes), SAMPLED_LABELS)
+    line = fit_line(work, rows_at(taught.nodes, blocks), taught.centred, len(taught.nodes), _JUDGES)
     return along_line(line.weights, line.biases, blocks).index_copy_(0, taught.nodes, line.left_out)
 
 
 def on_one_scale(table: Tensor, labels: Labels, sample: Tensor) -> Tensor:
     """In place, so that one weight suits all targets. Over the `sample` of nodes, they have a spread of about 1."""
     scale = (labels.known * labels.shares * (1 - labels.shares) + 2) ** -_POWER
-    variance, mean = torch.var_mean(table[sample], dim=0, correction=0)
-    scale *= ((variance * scale.square()).mean() + 1e-12).rsqrt()
+    sampled = table.index_select(0, sample)
+    mean = sampled.mean(0)
+    scale *= (sampled.sub_(mean).mul_(scale).square_().mean() + 1e-12).rsqrt()
     table.sub_(mean).mul_(scale)
     return table.mul_(torch.addcmul(table.new_ones(()), table, table, value=_LINEAR_RANGE**-2).sqrt_().rsqrt_())

@@ -129,10 +129,11 @@ def _regress(
     same_run = work.tensor(np.eye(runs, dtype=np.float32).repeat(span, 0).repeat(span, 1))
     tiny = work.tensor(np.full(1, 1e-20, np.float32))
     primals = [memory.empty((work.graph.num_nodes, seen.shape[1]), seen.dtype, seen.device) for _ in blocks]
+    scratch = torch.empty_like(seen)
 
     def there_and_back(dual: Tensor) -> Tensor:
         """R_L R_Lᵀ·dual before the rows are scaled. Leaves R_Lᵀ·dual in `primals`, its columns scaled once more."""
-        scaled = dual * scale
+        scaled = torch.mul(dual, scale, out=scratch)
         products = [
             block.times(block.transposed_times(scaled, primal).mul_(rarity))
             for block, primal, rarity in zip(blocks, primals, design.rarities, strict=True)
@@ -140,7 +141,7 @@ def _regress(
         return sum(products[1:], products[0])
 
     def dot(left: Tensor, right: Tensor) -> Tensor:
-        return torch.addmv(tiny, same_run, work.total((left * right).sum(0)))
+        return torch.addmv(tiny, same_run, work.total(torch.mul(left, right, out=scratch).sum(0)))
 
     direction = residual = lanes.centred
     dual = torch.zeros_like(residual)
@@ -150,7 +151,7 @@ def _regress(
         step = size / dot(direction, image)
         dual.addcmul_(step, direction)
         if remaining:
-            residual = torch.addcmul(residual, step, image, value=-1)
+            residual = torch.addcmul(residual, step, image, value=-1, out=image)
             before = size
             size = dot(residual, residual)
             direction = torch.addcmul(residual, size / before, direction)
@@ -165,5 +166,5 @@ def _regress(
         parts.append(work.neighbour_sum(primal, relation.arcs).add_(primal, alpha=design.loop))
     scores = sum(parts[1:], parts[0])
     if lanes.has_blind:
-        scores[lanes.nodes] = torch.addcmul(by_run, by_run, seen, value=-1) @ work.tensor(to_classes)
+        scores[lanes.nodes] = torch.addcmul(by_run, by_run, seen, value=-1, out=scratch) @ work.tensor(to_classes)
     return scores.mul_(design.unit)
