@@ -134,6 +134,8 @@ def _along_edges(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
     work = job.work
     depth = job.problem.depth
     depths = reading_depths(profile_of(work), len(labels.nodes) < _FEW_LABELS, depth)
+    # The fourth reading adds nothing to those beside it.
+    del depths[3]
     by_part = []
     for part in budget.cached_slices(work.graph.num_nodes, labels.targets, work.graph.device):
         own = labels.columns(part)
