@@ -221,7 +221,7 @@ def test_the_callers_tensors_and_random_state_are_never_changed(sample):
         ({"labels": [0, 0.5, 1]}, r"labels\[1\] is 0.5"),
         ({"labels": [0, 10**12, 1]}, "0 to 1023"),
         ({"labels": ["a", "b", "a"], "guesses": [0, 1, 0]}, "name the classes in both"),
-        ({"labels": [[1, 0], [1, 1], [0, 1]]}, "row 1 .* multi-label"),
+        ({"labels": [[1, 0], [1, 1], [0, 1]]}, "row 1 .* multilabel=True"),
         ({"labels": [[1, 0], [0.5, 0.5], [0, 1]]}, "row 1 .* guesses"),
         ({"labels": np.array([0, -1, 1]).astype("u1")}, "uint8 and holds 255"),
         ({"graph": nx.path_graph(3), "edge_weight": [1] * 4}, r"shape \[2\], one for each edge"),

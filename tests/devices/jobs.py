@@ -27,6 +27,8 @@ SOFT, USERS = (
 TRIANGLES = torch.cat([RING, torch.stack([NODE, (NODE + 2) % 600]), EDGES[:, ::20]], dim=1)
 POINTS, MOON = map(torch.from_numpy, make_moons(300, noise=0.05, random_state=0))
 TWO = torch.where(NODE[:300] < 2, torch.tensor([0, 1]).repeat(150), -1)
+TARGETS = torch.column_stack([torch.eye(3)[Y], NODE % 200 < 50, torch.zeros(600)])
+TARGETS[NODE % 3 == 0, 1] = torch.nan
 OPTIONS = {
     "plain": (EDGES, LABELS, {}),
     "portable": (EDGES, LABELS, {"backend": "scatter", "edge_weight": WEIGHT}),
@@ -78,10 +80,8 @@ def ranking(device):
 
 def targets(device):
     """With gaps, a target that has no positive, weights and features; and judged by validation labels."""
-    y = torch.column_stack([torch.eye(3)[Y], NODE % 200 < 50, torch.zeros(600)])
-    y[NODE % 3 == 0, 1] = torch.nan
     results = [
-        wmp.classify(EDGES.to(device), y.to(device), NODE % 4 == 0, multilabel=True, **options)
+        wmp.classify(EDGES.to(device), TARGETS.to(device), NODE % 4 == 0, multilabel=True, **options)
         for options in ({"x": X, "edge_weight": WEIGHT}, {"val_mask": NODE % 4 == 1, "directed": True})
     ]
     assert all("held out" in str(result) for result in results)

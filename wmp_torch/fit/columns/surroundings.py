@@ -11,7 +11,7 @@ from wmp_torch.graph.edge_types import MOST_TYPES, Relation
 from wmp_torch.native import memory
 
 # Between a sum, which hubs would dominate, and a mean, which forgets how many labels there were.
-_DAMPING = 0.75
+DAMPING = 0.75
 # A walk out and back returns to its own label, so a label's row is made without one of so many groups.
 _GROUPS = 12
 # As many groups or runs as fit in so many lanes share a pass.
@@ -73,7 +73,7 @@ def labels_nearby(run: Run, relations: list[Relation]) -> Tensor:
             from_other_groups = back[run.nodes] - _from_own_group(run, relation, votes, rarity)
             back.index_copy_(0, run.nodes, from_other_groups * (_GROUPS / (_GROUPS - 1)))
         for found, added in ((along, 1), (back, 0.5)):
-            columns.append(found[:, :-1] / (found[:, -1:] + added) ** _DAMPING)
+            columns.append(found[:, :-1] / (found[:, -1:] + added) ** DAMPING)
     return torch.cat(columns, dim=1)
 
 

@@ -38,8 +38,8 @@ def flow_votes(work: Workspace, labels: Labels, runs: list[Run], depths: list[in
     """
     graph = work.graph
     depths = sorted(set(depths))
-    # One large block is quicker to come by than many small ones.
     shape = (graph.num_nodes, padded(labels.targets + 1))
+    # One large block is quicker to come by than many small ones.
     readings = list(zip(depths, memory.empty((len(depths), *shape), torch.float32, graph.device), strict=True))
     tables = memory.empty((len(depths) + 1, *shape), torch.float32, graph.device).zero_().unbind()
     reached = torch.zeros_like(graph.strength, dtype=torch.bool)

@@ -49,7 +49,7 @@ class Fitted(NamedTuple):
 
 @dataclass(frozen=True)
 class _Job:
-    """Labels are in random order, and the `sample` is of the scored nodes."""
+    """Labels are in random order, and the `sample` is of the scored nodes and of those that judge."""
 
     problem: Problem
     work: Workspace
@@ -86,11 +86,14 @@ def fit_targets(problem: Problem, trusted: Labels, validation: Labels | None) ->
 def _prepare(problem: Problem, trusted: Labels, validation: Labels | None) -> _Job:
     work = Workspace(problem.graph, problem.backend, problem.seed)
     trusted = trusted.shuffled(work)
+    validation = validation and validation.shuffled(work)
     if work.graph.weight is not None:
         work = replace(work, graph=with_useful_weights(work, _as_classes(work, trusted)))
     runs = plan_runs(trusted, is_validated=validation is not None)
-    sample = profile_of(work).nodes if problem.scored is None else even_sample(work, problem.scored)[0]
-    return _Job(problem, work, trusted, validation and validation.shuffled(work), runs, work.tensor(sample))
+    even = profile_of(work).nodes if problem.scored is None else even_sample(work, problem.scored)[0]
+    # The labels may reach so small a part of the graph that an even sample misses it.
+    sample = torch.cat([work.tensor(even), (validation or trusted).nodes[: len(even) // 4]])
+    return _Job(problem, work, trusted, validation, runs, sample)
 
 
 def _hold_out(job: _Job) -> Cases:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.layout import padded
-from wmp_torch.fit.columns.surroundings import degree_in
+from wmp_torch.fit.columns.surroundings import DAMPING, degree_in
 from wmp_torch.fit.learners.ridge import along_line, fit_line, rows_at
 from wmp_torch.fit.multilabel.labels import Labels, Run
 from wmp_torch.fit.sources import shared_neighbours
@@ -18,6 +18,7 @@ _PENALTY = 1.5
 # A regression on columns learns from at most so many labels, of which so many choose its penalty.
 _MOST_ROWS = 20_000
 _JUDGES = 1000
+# So few relations each get a term for the labels one step along.
 _FEW_RELATIONS = 8
 # Terms are divided by this power of their target's variance: 1 would give log-odds, and a half would give equal noise.
 _POWER = 0.75
@@ -42,7 +43,7 @@ def by_neighbours(work: Workspace, labels: Labels, runs: list[Run]) -> Iterator[
     if 0 < len(work.graph.relations) <= _FEW_RELATIONS:
         table = seen.new_zeros(work.graph.num_nodes, targets).index_copy_(0, labels.nodes, labels.centred)
         for arcs, _ in work.graph.relations:
-            yield work.neighbour_sum(table, arcs).mul_(degree_in(work, arcs).add_(1).pow_(-0.75))
+            yield work.neighbour_sum(table, arcs).mul_(degree_in(work, arcs).add_(1).pow_(-DAMPING))
 
 
 def by_columns(work: Workspace, labels: Labels, blocks: list[Tensor]) -> Tensor:
