@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
-from scipy.stats import rankdata
 from torch import Tensor
 from torch.nn.functional import softplus
 
@@ -51,6 +50,8 @@ class HeldCases(NamedTuple):
 
 def score_targets(held: HeldCases) -> MultilabelHeldout | None:
     """None if no target has held-out labels of both kinds."""
+    from scipy.stats import rankdata  # slow to import, and no other call needs it
+
     cases = held.cases
     positives = cases.is_positive.sum(1)
     negatives = cases.is_negative.sum(1)
