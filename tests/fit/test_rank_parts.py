@@ -13,6 +13,7 @@ from wmp_torch.fit.positives.background import Background
 from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.blend import Rows, weigh
 from wmp_torch.fit.positives.known import Known
+from wmp_torch.fit.positives.logistic import Logistic, Prior
 from wmp_torch.fit.positives.places import matched_auc, ties_among
 from wmp_torch.fit.positives.walks import ALPHA, TERMS, link_terms, steps_on
 from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
@@ -73,15 +74,43 @@ def test_a_contrast_is_fisher_s_discriminant_without_each_positive(case, monkeyp
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def rows_of(terms, is_positive):
+    weights = np.where(is_positive, 1, 1 / (~is_positive).sum())[None]
+    return Rows(int(is_positive.sum()), *map(torch.from_numpy, (terms, weights, np.zeros(len(is_positive)))))
+
+
 def test_with_many_positives_the_blend_is_a_logistic_regression():
     rng = np.random.default_rng(0)
     is_positive = np.arange(22_000) < 2000
     terms = rng.normal(size=(3, 22_000)) + np.outer([0.6, 1.2, 0.3], is_positive)
-    found = weigh(
-        Rows(terms, is_positive, np.where(is_positive, 1, 1 / 20_000), np.zeros(22_000)),
-        is_simple=np.array([True, False]),
-    )
-    np.testing.assert_allclose(found, LogisticRegression(C=np.inf).fit(terms.T, is_positive).coef_[0], atol=0.03)
+    found = weigh(rows_of(terms, is_positive), is_simple=np.array([True, False]))[0]
+    np.testing.assert_allclose(found, LogisticRegression(alpha=0).fit(terms.T, is_positive).coef_[0], atol=0.03)
+
+
+def test_a_blend_without_some_positives_is_the_one_that_never_had_them():
+    rng = np.random.default_rng(0)
+    is_positive = np.arange(500) < 30
+    terms = rng.normal(size=(3, 500)) + np.outer([0.6, 1.2, 0], is_positive)
+    is_simple = np.array([True, False])
+    is_hidden = np.arange(30) % 3 == np.arange(3)[:, None]
+    together = weigh(rows_of(terms, is_positive).without(is_hidden), is_simple)
+    for found, hidden in zip(together, is_hidden, strict=True):
+        kept = np.r_[~hidden, np.ones(470, bool)]
+        np.testing.assert_allclose(found, weigh(rows_of(terms[:, kept], is_positive[kept]), is_simple)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("start", [0, 30, -300])
+def test_regressions_side_by_side_reach_their_modes_from_afar(start):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 3))
+    y = x @ [2, -1, 0] + rng.logistic(size=300) > 0
+    weights = rng.integers(3, size=(4, 300)).astype(float)
+    spreads = np.array([0.1, 0.5, 2, 10])
+    regression = Logistic(torch.from_numpy(x.T * (2 * y - 1)), torch.from_numpy(weights))
+    found = regression.posterior_modes(np.full((4, 3), float(start)), Prior(np.zeros(3), np.outer(spreads, np.ones(3))))
+    for mode, spread, own in zip(found, spreads, weights, strict=True):
+        peer = LogisticRegression(alpha=spread**-2, fit_intercept=False, tol=1e-10).fit(x, y, sample_weight=own)
+        np.testing.assert_allclose(mode, peer.coef_[0], atol=1e-3)
 
 
 def test_the_matched_auc_counts_pairs(case):

@@ -83,7 +83,7 @@ def _with_further_evidence(design: Design, known: Known, links: LinkScores, on_v
     terms = torch.stack([by_links, *(term.scores for term in further)])
     is_simple = np.array([term.is_simple for term in further], bool)
     rows = _rows(work, background, terms)
-    links_weight, *others = weigh(rows, is_simple).tolist()
+    links_weight, *others = weigh(rows, is_simple)[0].tolist()
     parts = {name: part * links_weight for name, part in parts.items()}
     for term, weight in zip(further, others, strict=True):
         parts[term.source] = parts.get(term.source, 0) + term.scores * weight
@@ -122,23 +122,22 @@ def _rows(work: Workspace, background: Background, terms: Tensor) -> Rows:
     known = background.known
     nodes = torch.cat([known.positives, background.rows])
     weights = torch.cat([known.weights * (known.count / len(known.weights)), background.weights])
-    log_degree = work.graph.degree[nodes].float().log1p_()
+    log_degree = work.graph.degree.index_select(0, nodes).float().log1p_()
     nuisance = (log_degree - log_degree[: len(known.positives)].mean()) * background.by_degree
-    table = work.to_host(torch.cat([terms[:, nodes], torch.stack([weights, nuisance])])).astype(np.float64)
-    return Rows(table[:-2], np.arange(len(nodes)) < len(known.positives), *table[-2:])
+    table = torch.cat([terms.index_select(1, nodes), torch.stack([weights, nuisance])]).cpu().double()
+    return Rows(len(known.positives), terms=table[:-2], weights=table[-2:-1], nuisance=table[-1])
 
 
 def _cross_fitted_ties(work: Workspace, known: Known, rows: Rows, terms: Tensor, is_simple: np.ndarray) -> np.ndarray:
     """Each blend has a scale of its own, so a positive's place is found in the list of a blend that never saw it."""
     fold = work.to_host(known.fold)
+    is_hidden = fold == np.arange(min(FOLDS, len(fold)))[:, None]
+    scores = work.to_host(work.tensor(weigh(rows.without(is_hidden), is_simple), terms.dtype) @ terms)
+    rising = np.sort(scores.compress(work.to_host(known.listed), axis=1))
+    held = scores[fold, work.to_host(known.positives)]
     ties = np.zeros((2, len(fold)), np.int64)
-    for number in range(min(FOLDS, len(fold))):
-        hidden = np.flatnonzero(fold == number)
-        weights = rows.weights.copy()
-        weights[hidden] = 0
-        scores = work.tensor(weigh(rows._replace(weights=weights), is_simple), terms.dtype) @ terms
-        rising = np.sort(work.to_host(scores[known.listed]))
-        ties[:, hidden] = ties_among(rising[::-1], work.to_host(scores[known.positives])[hidden])
+    for hidden, own in zip(is_hidden, rising, strict=True):
+        ties[:, hidden] = ties_among(own[::-1], held[hidden])
     return ties
 
 
@@ -148,6 +147,5 @@ def source_gains(problem: Problem, ranked: Ranked) -> dict[str, float]:
     work = Workspace(problem.graph, problem.backend, problem.seed)
     background = Background.of(work, known, ranked.selection.by_degree)
     rows = _rows(work, background, torch.stack(list(ranked.parts.values())))
-    weights = rows.weights * np.where(rows.is_positive, 1, known.count)
-    losses = [np.log(2), *(log_loss(scores, rows.is_positive, weights) for scores in rows.terms.cumsum(0))]
+    losses = [np.log(2), *(log_loss(rows, scores) for scores in rows.terms.cumsum(0))]
     return dict(zip(ranked.parts, (-np.diff(losses)).tolist(), strict=True))
