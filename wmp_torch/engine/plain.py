@@ -1,7 +1,8 @@
 """Passes that need no arc state: sums over neighbours, diffusions and the damped flow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import torch
 from torch import Tensor
 
 from wmp_torch.engine import backends
@@ -26,6 +27,20 @@ def diffuse(graph: Graph, own: Tensor, gain: Tensor, steps: int, backend: str = 
     """F ← gain·(A·F + loop·F + own), so many `steps` from F = gain·own. `own` is [n, columns], and `gain` [n]."""
     damping = Damping(_as_table(own, len(own)), gain, loop=loop)
     return propagate(graph, damping, 1, steps, backend)[:, : own.shape[1]]
+
+
+def walk(graph: Graph, start: Tensor, gain: Tensor, backend: str = "auto", loop: float = 0.0) -> Iterator[Tensor]:
+    """F ← gain·(A·F + loop·F) without end, from `start` [n, columns]. It and each F are overwritten two steps later."""
+    table = _as_table(start, graph.table_rows)
+    spare = memory.empty(tuple(table.shape), table.dtype, table.device)
+    no_evidence = table.new_zeros(1, table.shape[1])
+    damping = Damping(no_evidence, gain, own_row=torch.zeros_like(gain, dtype=torch.int32), loop=loop)
+    step = backends.choose(backend, graph.device).PlainStep(graph.arcs, damping)
+    while True:
+        graph.exchange(table)
+        step(table, spare)
+        table, spare = spare, table
+        yield table[: len(start), : start.shape[1]]
 
 
 def propagate(

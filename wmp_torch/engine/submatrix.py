@@ -25,27 +25,25 @@ class Submatrix:
         self.rows = rows
         self._loop = loop
         self._backend = backend
-        self._steps = None
-        if rows.is_cpu and graph.is_whole:
-            plain_step = backends.choose(backend, graph.device).PlainStep
-            self._steps = [plain_step(arcs) for arcs in _own_arcs(relation.arcs, rows, loop)]
+        self._own_arcs = _own_arcs(relation.arcs, rows, loop) if rows.is_cpu and graph.is_whole else None
 
     def times(self, table: Tensor) -> Tensor:
         """B·table, from [n, width] to [rows, width]."""
-        if self._steps is None:
+        if self._own_arcs is None:
             sums = neighbour_sum(self._graph, table, self._backend, self._relation.arcs)
             return sums.add_(table, alpha=self._loop)[self.rows]
-        out = table.new_empty(len(self.rows), table.shape[1])
-        self._steps[0](table, out)
-        return out
+        return self._gather(self._own_arcs[0], table, table.new_empty(len(self.rows), table.shape[1]))
 
     def transposed_times(self, values: Tensor, out: Tensor) -> Tensor:
         """Bᵀ·values, from [rows, width] into `out` [n, width]."""
-        if self._steps is None:
+        if self._own_arcs is None:
             table = out.zero_().index_copy_(0, self.rows, values)
             sums = neighbour_sum(self._graph, table, self._backend, self._relation.reverse)
             return torch.add(sums, table, alpha=self._loop, out=out)
-        self._steps[1](values, out)
+        return self._gather(self._own_arcs[1], values, out)
+
+    def _gather(self, arcs: Arcs, table: Tensor, out: Tensor) -> Tensor:
+        backends.choose(self._backend, table.device).PlainStep(arcs)(table, out)
         return out
 
 

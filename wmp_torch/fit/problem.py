@@ -98,7 +98,7 @@ class Problem:
             return torch.isin(types, types.new_tensor(self.scored_types))
         return self.graph.total(types[self._labelled_rows()].bincount(minlength=MAX_TYPE + 1))[types] > 0
 
-    @property
+    @cached_property
     def unlabelled(self) -> Tensor:
         """[n] bool, the scored nodes that have no label of either kind."""
         return self._scored_without(self._labelled_rows())

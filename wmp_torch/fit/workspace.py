@@ -1,6 +1,6 @@
 """The fit's one way to the graph: passes over its arcs, sums over the ranks, and transfers to and from the host."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -45,6 +45,9 @@ class Workspace:
 
     def diffuse(self, own: Tensor, gain: Tensor, steps: int, loop: float = 0.0) -> Tensor:
         return plain.diffuse(self.graph, own, gain, steps, self.backend, loop)
+
+    def walk(self, start: Tensor, gain: Tensor, loop: float = 0.0) -> Iterator[Tensor]:
+        return plain.walk(self.graph, start, gain, self.backend, loop)
 
     def propagate(self, damping: Damping, runs: int, readings: Sequence[tuple[int, Tensor]], steps: int = 0) -> Tensor:
         """For so many `steps`, or else up to the last of the `readings`."""

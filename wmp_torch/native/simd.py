@@ -112,10 +112,10 @@ def tile(_: Any, vector: Any, times: Any) -> Any:
     return longer(vector, times), lambda context, builder, signature, args: _shuffle(builder, args[0], lanes)
 
 
-def _ask_for(builder: Any, address: Any) -> None:
+def _ask_for(builder: Any, address: Any, to_write: bool = False) -> None:
     kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+    builder.call(function, [address, _I32(int(to_write)), _I32(3), _I32(1)])
 
 
 @intrinsic
@@ -128,16 +128,22 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, offset), generate
 
 
-@intrinsic(prefer_literal=True)
-def prefetch_vector(_: Any, array: Any, offset: Any, length: Any) -> Any:
-    """Ask for the cache lines that `load` is going to read with the same arguments."""
+def _prefetcher(to_write: bool) -> Any:
+    @intrinsic(prefer_literal=True)
+    def ask(_: Any, array: Any, offset: Any, length: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            first = _address(context, builder, signature, args, ir.IntType(8))
+            for byte in range(0, length.literal_value * array.dtype.bitwidth // 8, CACHE_LINE):
+                _ask_for(builder, builder.gep(first, [_I64(byte)]), to_write)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        first = _address(context, builder, signature, args, ir.IntType(8))
-        for byte in range(0, length.literal_value * array.dtype.bitwidth // 8, CACHE_LINE):
-            _ask_for(builder, builder.gep(first, [_I64(byte)]))
+        return types.void(array, offset, length), generate
 
-    return types.void(array, offset, length), generate
+    return ask
+
+
+# They ask for the cache lines of a vector that is going to be loaded, or stored.
+prefetch_vector = _prefetcher(to_write=False)
+claim_vector = _prefetcher(to_write=True)
 
 
 @intrinsic

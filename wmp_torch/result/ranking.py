@@ -1,9 +1,10 @@
 """What `rank` returns."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from wmp_torch.fit.problem import Problem
 from wmp_torch.graph import Graph
 from wmp_torch.inputs.call import Call
 from wmp_torch.inputs.known import count_listed
+from wmp_torch.native import memory
 from wmp_torch.native.settings import plain_settings
 from wmp_torch.result.explain import Explanation, as_shares, strongest
 from wmp_torch.result.intervals import round_tops
@@ -171,24 +173,44 @@ def _held_out_lines(heldout: Recovery) -> list[tuple[str, str]]:
 def ranking_of(problem: Problem, weights: Tensor | None, share: float | None) -> Ranking:
     listed = count_listed(problem)
     remaining = None if share is None else _remaining(problem, listed, share)
-    return ranking_from(problem, next(fit_positives([problem], weights)), remaining)
+    [ranking] = rank_each([problem], weights)
+    if remaining is None:
+        return ranking
+    ranking = replace(ranking, remaining=remaining)
+    return replace(ranking, proba=_probabilities(ranking, remaining))
 
 
-def ranking_from(problem: Problem, fitted: Ranked, remaining: float | None = None) -> Ranking:
-    order = _falling_order(fitted.score, fitted.known.listed)
-    typical = fitted.score[order[len(order) // 2, None]]
-    fitted.score.sub_(typical)
-    score = fitted.score.where(fitted.known.listed, -math.inf).index_fill_(0, fitted.known.positives, math.inf)
-    ranking = Ranking(score, order, None, problem, fitted, remaining)
-    return ranking if remaining is None else replace(ranking, proba=_probabilities(ranking, remaining))
+def rank_each(problems: Sequence[Problem], weights: Tensor | None = None) -> Iterator[Ranking]:
+    """For `problems` that differ only in their known nodes."""
+    lists = chain.from_iterable(map(_lists, fit_positives(problems, weights)))
+    for problem, (fitted, score, order) in zip(problems, lists, strict=True):
+        yield Ranking(score, order, proba=None, problem=problem, fitted=fitted, remaining=None)
 
 
-def _falling_order(scores: Tensor, listed: Tensor) -> Tensor:
-    """The `listed` nodes. One integer holds a score's bits and its node, and those sort several times faster."""
+def _lists(batch: list[Ranked]) -> Iterator[tuple[Ranked, Tensor, Tensor]]:
+    """Each with its score and its order. Scores are moved so that the middle of the list has 0."""
+    first = batch[0].score
+    scores = memory.empty((len(batch), len(first)), first.dtype, first.device)
+    unlisted = first.new_full((), -math.inf)
+    for fitted, score in zip(batch, scores, strict=True):
+        torch.where(fitted.known.listed, fitted.score, unlisted, out=score)
+    for fitted, score, order in zip(batch, scores, _falling_order(scores), strict=True):
+        listed = fitted.known.listed_count
+        typical = score[order[listed // 2, None]]
+        fitted.score.sub_(typical)
+        yield fitted, score.sub_(typical).index_fill_(0, fitted.known.positives, math.inf), order[:listed]
+
+
+def _falling_order(scores: Tensor) -> Tensor:
+    """In each row. One integer holds a score's bits and its node, and those sort several times faster."""
     bits = scores.view(torch.int32)
-    falling = ~(bits ^ (bits >> 31 & 0x7FFFFFFF))
-    keys = torch.arange(len(bits), device=bits.device).add_(falling, alpha=1 << 32)
-    keys = torch.from_numpy(np.sort(keys.numpy()[listed.numpy()])) if keys.is_cpu else keys[listed].sort().values
+    falling = (bits >> 31).bitwise_and_(0x7FFFFFFF).bitwise_xor_(bits).bitwise_not_()
+    keys = memory.empty(tuple(bits.shape), torch.int64, bits.device).copy_(falling)
+    keys.bitwise_left_shift_(32).add_(torch.arange(bits.shape[1], device=bits.device))
+    if keys.is_cpu:
+        keys.numpy().sort()
+    else:
+        keys = keys.sort().values
     return keys.bitwise_and_(0xFFFFFFFF)
 
 

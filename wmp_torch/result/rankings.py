@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
-from wmp_torch.fit.positives.pipeline import fit_positives
 from wmp_torch.fit.problem import Problem
 from wmp_torch.inputs.call import Call
-from wmp_torch.result.ranking import Ranking, ranking_from
+from wmp_torch.result.ranking import Ranking, rank_each
 from wmp_torch.result.summary import count_of, describe_graph, extremes, layout
 
 
@@ -58,7 +57,7 @@ def rankings_of(call: Call, problems: Mapping[Any, Problem], index: Any) -> Rank
     """With tables under the `index`, if the sets had one."""
     rankings = Rankings()
     with torch.no_grad():
-        for (name, problem), fitted in zip(problems.items(), fit_positives(list(problems.values())), strict=True):
-            rankings[name] = ranking_from(problem, fitted).as_asked(call, index)
+        for name, ranking in zip(problems, rank_each(list(problems.values())), strict=True):
+            rankings[name] = ranking.as_asked(call, index)
     rankings.notes = call.notes
     return rankings

@@ -7,6 +7,20 @@ import torch
 from torch import Tensor
 
 from wmp_torch.fit.positives.known import LANES, NEGATIVES, Known
+from wmp_torch.graph import Graph
+
+# So many sets make a batch, as long as their terms have at most so many rows between them.
+_SIZES = (32, 16, 8, 4, 2)
+_MOST_ROWS = 1 << 21
+
+
+def batch_size(graph: Graph) -> int:
+    return next((size for size in _SIZES if size * graph.num_nodes <= _MOST_ROWS), 1)
+
+
+def lanes_abreast(graph: Graph) -> int:
+    """How many walks share a table. A narrower one than a set's would take as long."""
+    return max(batch_size(graph), LANES)
 
 
 @dataclass(frozen=True)
@@ -42,7 +56,7 @@ class Batch:
         """[sets, positives], 1 where a positive is a set's own. A product with it sums by set, in a fixed order."""
         return (self.owner == torch.arange(len(self), device=self.owner.device)[:, None]).float()
 
-    @property
+    @cached_property
     def has_negatives(self) -> bool:
         return any(len(known.negatives) for known in self.sets)
 

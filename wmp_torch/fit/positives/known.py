@@ -81,11 +81,15 @@ class Known:
 
     def by_band(self, weights: Tensor, rows: Tensor | slice = slice(None)) -> np.ndarray:
         """The sum of some rows' `weights` in each band of degrees."""
-        return self.band[rows].bincount(weights, _BANDS).cpu().double().numpy()
+        return weights.new_zeros(_BANDS).scatter_add_(0, self.band[rows], weights).cpu().double().numpy()
 
     @cached_property
     def listed_by_band(self) -> np.ndarray:
-        return self.by_band(self.listed.float())
+        return self.by_band(self.listed.long())
+
+    @property
+    def listed_count(self) -> int:
+        return int(self.listed_by_band.sum())
 
     @cached_property
     def positives_by_band(self) -> np.ndarray:

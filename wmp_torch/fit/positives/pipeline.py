@@ -12,7 +12,7 @@ from torch import Tensor
 from wmp_torch.fit.columns.design import Design
 from wmp_torch.fit.plan import SAMPLED_LABELS, Size
 from wmp_torch.fit.positives.background import Background
-from wmp_torch.fit.positives.batch import Batch
+from wmp_torch.fit.positives.batch import Batch, batch_size
 from wmp_torch.fit.positives.blend import Rows, log_loss, weigh
 from wmp_torch.fit.positives.evidence import degree_terms, feature_terms, other_walks, variants_of
 from wmp_torch.fit.positives.known import FOLDS, Known
@@ -20,7 +20,6 @@ from wmp_torch.fit.positives.links import LinkScores, Selection, link_scores
 from wmp_torch.fit.positives.places import ties_among
 from wmp_torch.fit.problem import Problem
 from wmp_torch.fit.workspace import Workspace
-from wmp_torch.graph import Graph
 
 # Each source begins with so many simple terms.
 _SIMPLE_TERMS = 2
@@ -28,9 +27,6 @@ _SIMPLE_TERMS = 2
 _LINEAR_RANGE = 3
 # The blends that only test the list can do with so many rows of the background.
 _TESTING_ROWS = 10_000
-# So many sets travel together, as long as their tables have at most so many rows between them.
-_BATCH_SIZES = (32, 16, 8, 4, 2)
-_BATCH_ROWS = 1 << 21
 
 
 class Ranked(NamedTuple):
@@ -48,21 +44,19 @@ class Ranked(NamedTuple):
     ties: np.ndarray | None = None
 
 
-def fit_positives(problems: Sequence[Problem], weights: Tensor | None = None) -> Iterator[Ranked]:
+def fit_positives(problems: Sequence[Problem], weights: Tensor | None = None) -> Iterator[list[Ranked]]:
     """For `problems` that differ only in their known nodes, a batch at a time."""
     first = problems[0]
     graph = first.graph
     work = Workspace(graph, first.backend, first.seed)
     works = [work, *(replace(work, graph=variant) for variant in variants_of(graph))]
     design = _design(work, problems)
-    for sets in batched(Known.of_each(problems, weights), _batch_size(graph)):
+    for sets in batched(Known.of_each(problems, weights), batch_size(graph)):
         scores = [link_scores(own, Batch(list(sets))) for own in works]
-        for known, links, *on_variants in zip(sets, *scores, strict=True):
-            yield _with_further_evidence(design, known, links, on_variants)
-
-
-def _batch_size(graph: Graph) -> int:
-    return next((size for size in _BATCH_SIZES if size * graph.num_nodes <= _BATCH_ROWS), 1)
+        yield [
+            _with_further_evidence(design, known, links, on_variants)
+            for known, links, *on_variants in zip(sets, *scores, strict=True)
+        ]
 
 
 def _design(work: Workspace, problems: Sequence[Problem]) -> Design:

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 
 from wmp_torch.fit.positives.known import Known
 from wmp_torch.fit.profile import GOLDEN
+from wmp_torch.native.jit import kernel
 
 # The slopes that a probability may have in the score, and the spread of their logarithm before any label is seen.
 _SLOPES = np.geomspace(0.15, 4, 10)
@@ -38,13 +39,24 @@ def places_of(ties: np.ndarray) -> np.ndarray:
 def matched_auc(known: Known, bands: np.ndarray, ties: np.ndarray) -> float:
     """The chance that a positive comes before a listed node of its own degree. `bands` are those of the list."""
     tested = slice(None, None, ties.shape[1] // _MOST_TESTED + 1)
-    cuts, cut_of = np.unique(ties[:, tested], return_inverse=True)
-    width = int(np.flatnonzero(known.listed_by_band)[-1]) + 1
-    first_cell = np.arange(0, (len(cuts) + 1) * width, width).repeat(np.diff(cuts, prepend=0, append=len(bands)))
-    counts = np.bincount(first_cell + bands, minlength=(len(cuts) + 1) * width)
-    ahead = counts.reshape(-1, width).cumsum(0)[cut_of].sum(0) / 2
-    matches = known.matches(known.band[known.positives].cpu().numpy()[tested])[:, :width]
-    return 1 - float((ahead * matches).sum(1).mean())
+    cuts = ties[:, tested].ravel()
+    matches = known.matches(known.band[known.positives].cpu().numpy()[tested])
+    return 1 - _weight_ahead(bands, cuts, cuts.argsort(), matches) / len(cuts)
+
+
+@kernel()
+def _weight_ahead(bands: np.ndarray, cuts: np.ndarray, rising: np.ndarray, matches: np.ndarray) -> float:
+    """Of the list's nodes before each cut, in all. Cut i weighs the bands by row i of `matches`, which repeat."""
+    counts = np.zeros(matches.shape[1], np.int64)
+    place = 0
+    total = 0.0
+    for cut in rising:
+        while place < cuts[cut]:
+            counts[bands[place]] += 1
+            place += 1
+        for band in range(len(counts)):
+            total += counts[band] * matches[cut % len(matches), band]
+    return total
 
 
 class Curve(NamedTuple):

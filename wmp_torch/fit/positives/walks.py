@@ -6,6 +6,7 @@ its mean. The mean of its logarithm around a node is high only where all of its 
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.engine.layout import padded
 from wmp_torch.engine.submatrix import Submatrix
 from wmp_torch.fit.plan import Size
-from wmp_torch.fit.positives.batch import Batch
+from wmp_torch.fit.positives.batch import Batch, lanes_abreast
 from wmp_torch.fit.positives.known import ALL, LANES, NEGATIVES
 from wmp_torch.fit.workspace import Workspace
 from wmp_torch.graph import Graph
@@ -80,28 +81,38 @@ def _read_walks(work: Workspace, batch: Batch, inverse: Tensor, terms: Tensor) -
     graph = work.graph
     sets = len(batch)
     nodes, start = batch.lanes()
-    start = _scaled(graph, nodes, start)
+    # Column lane·sets + set is one set's lane.
+    start = _scaled(graph, nodes, start)[:, : LANES if batch.has_negatives else NEGATIVES].flatten(1)
     known_rows = work.submatrix(Relation(graph.arcs, graph.arcs), nodes, loop=0)
-    places = torch.searchsorted(nodes, batch.positives)
-    at_known = start.new_empty(len(NEAR), *start.shape)
+    width = lanes_abreast(graph)
+    firsts = range(0, start.shape[1], width)
+    blind = batch.fold * sets + batch.owner
+    hidden_by_table = blind.argsort().split((blind // width).bincount(minlength=len(firsts)).tolist())
     if not batch.has_negatives:
         terms[:, -len(CLEARED) :] = 0
 
-    # Narrower tables take as long, so few sets have several lanes abreast.
-    abreast = max(LANES // sets, 1)
-    for first in range(0, LANES if batch.has_negatives else NEGATIVES, abreast):
-        lanes = slice(first, first + abreast)
-        own = start[:, lanes].flatten(1)
-        is_read_everywhere = lanes.stop > ALL
-        for number, table in enumerate(_walk(work, known_rows, own, inverse, is_read_everywhere)):
-            by_lane = table[:, : own.shape[1]].unflatten(1, (-1, sets))
-            rows = table.index_select(0, nodes) if is_read_everywhere or number < len(NEAR) - 1 else table
-            at_known[number, :, lanes] = rows[:, : own.shape[1]].unflatten(1, (-1, sets))
-            if first <= ALL < lanes.stop:
-                terms[:, number] = by_lane[:, ALL - first].T
-            if first <= NEGATIVES < lanes.stop and NEAR[number] in _OF_NEGATIVES:
-                terms[:, TERMS.index(_OF_NEGATIVES[NEAR[number]])] = by_lane[:, NEGATIVES - first].T
-    terms[batch.owner, : len(NEAR), batch.positives] = at_known[:, places, batch.fold, batch.owner].T
+    # From the last table to the first, so that a positive's blind lane overwrites the lane that sees all.
+    for first, hidden in zip(firsts[::-1], hidden_by_table[::-1], strict=True):
+        is_whole = first + width > ALL * sets
+        positives = batch.positives[hidden]
+        columns = blind[hidden] - first
+        tables = _walk(work, known_rows, start[:, first : first + width], inverse, is_whole)
+        at_positives = []
+        for name, table in zip(NEAR, tables, strict=True):
+            rows = positives if is_whole or name != NEAR[-1] else torch.searchsorted(nodes, positives)
+            at_positives.append(table[rows, columns])
+            _copy_columns(table, first - ALL * sets, terms[:, TERMS.index(name)])
+            if batch.has_negatives and name in _OF_NEGATIVES:
+                _copy_columns(table, first - NEGATIVES * sets, terms[:, TERMS.index(_OF_NEGATIVES[name])])
+        terms[batch.owner[hidden], : len(NEAR), positives] = torch.stack(at_positives, dim=1)
+
+
+def _copy_columns(table: Tensor, first_set: int, term: Tensor) -> None:
+    """Into a `term` [sets, n], if the `table`'s columns were those of the sets from `first_set` on."""
+    start = max(first_set, 0)
+    stop = min(first_set + table.shape[1], len(term))
+    if start < stop:
+        term[start:stop] = table[:, start - first_set : stop - first_set].T
 
 
 def _scaled(graph: Graph, nodes: Tensor, weights: Tensor) -> Tensor:
@@ -127,11 +138,9 @@ def _walk(work: Workspace, known_rows: Submatrix, start: Tensor, inverse: Tensor
     density = work.propagate(Damping(first, ALPHA * inverse), 1, [(1, second)], steps_on(graph) - 1)
     yield second
     yield density.index_add_(0, known_rows.rows, start)
-    smoothed = density.log1p_()
-    for _ in range(_SMOOTHING_STEPS - 1 + is_whole):
+    yield density.log1p_()
+    for smoothed in islice(work.walk(density, inverse), _SMOOTHING_STEPS - 1 + is_whole):
         yield smoothed
-        smoothed = work.neighbour_sum(smoothed).mul_(inverse[:, None])
-    yield smoothed
     if not is_whole:
         yield known_rows.times(smoothed).mul_(inverse[known_rows.rows, None])
 

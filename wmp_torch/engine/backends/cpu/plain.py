@@ -12,7 +12,7 @@ from wmp_torch.engine.backends.damping import Damping
 from wmp_torch.graph import Arcs
 from wmp_torch.native import threads
 from wmp_torch.native.jit import Kernel, inline, kernel
-from wmp_torch.native.simd import CACHE_LINE, full_like, group_sums, load, prefetch_vector, store, tile
+from wmp_torch.native.simd import CACHE_LINE, claim_vector, full_like, group_sums, load, prefetch_vector, store, tile
 
 _message = inline(arithmetic.message)
 
@@ -20,6 +20,8 @@ _message = inline(arithmetic.message)
 # cache line of its own, which another core may have written.
 _CACHED_BYTES = 4 << 20
 _AHEAD = 32
+# A damped row is stored three times, which would wait for the other cores to give up their copies of it.
+_ROWS_AHEAD = 2
 # A row takes as long as so many of its slots.
 _ROW_COST = 8
 _CUTS = np.linspace(0, 1, 257)
@@ -104,6 +106,8 @@ def _step(dtype: np.dtype, length: int, piece: int, whole: bool, weighted: bool)
             first = rowptr[np.uint64(row)] if len(rowptr) else 0
             end = rowptr[np.uint64(row + 1)] if len(rowptr) else 0
             for lane in range(0, width, length):
+                if len(gain):
+                    claim_vector(out, base + _ROWS_AHEAD * width + lane, length)
                 total = zero
                 slot = first
                 while slot < end:
