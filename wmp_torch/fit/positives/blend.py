@@ -101,7 +101,7 @@ def _evidence(expansion: Expansion, inside: np.ndarray, added: np.ndarray) -> np
     """By Laplace's approximation, the log of the Bayes factor for each `added` column beside those `inside`."""
     hessians = expansion.hessians
     across = hessians[:, inside[:, None], added]
-    explained = np.vecdot(across, np.linalg.solve(hessians[:, inside[:, None], inside], across), axis=1)
+    explained = (across * np.linalg.solve(hessians[:, inside[:, None], inside], across)).sum(1)
     information = hessians[:, added, added] - explained
     gain = expansion.gradients[:, added].clip(max=0) ** 2 / information
     return (gain - np.log(information * _USEFUL_SPREAD**2)) / 2
