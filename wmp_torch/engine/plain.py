@@ -32,15 +32,10 @@ def diffuse(graph: Graph, own: Tensor, gain: Tensor, steps: int, backend: str = 
 def walk(graph: Graph, start: Tensor, gain: Tensor, backend: str = "auto", loop: float = 0.0) -> Iterator[Tensor]:
     """F ← gain·(A·F + loop·F) without end, from `start` [n, columns]. It and each F are overwritten two steps later."""
     table = _as_table(start, graph.table_rows)
-    spare = memory.empty(tuple(table.shape), table.dtype, table.device)
-    no_evidence = table.new_zeros(1, table.shape[1])
-    damping = Damping(no_evidence, gain, own_row=torch.zeros_like(gain, dtype=torch.int32), loop=loop)
-    step = backends.choose(backend, graph.device).PlainStep(graph.arcs, damping)
+    own_row = torch.zeros_like(gain, dtype=torch.int32)
+    flow = PlainFlow(graph, Damping(table.new_zeros(1, table.shape[1]), gain, own_row, loop=loop), 1, backend, table)
     while True:
-        graph.exchange(table)
-        step(table, spare)
-        table, spare = spare, table
-        yield table[: len(start), : start.shape[1]]
+        yield flow.advance()[:, : start.shape[1]]
 
 
 def propagate(
@@ -51,25 +46,44 @@ def propagate(
     backend: str = "auto",
     readings: Sequence[tuple[int, Tensor]] = (),
 ) -> Tensor:
-    """What each node sends [n, runs·span] after so many plain steps.
-
-    Each of `readings` is a number of steps, and a table [n, span] for what that step gathers: the runs' mean, or at a
-    node to which one run is blind, that run's.
-    """
-    step = backends.choose(backend, graph.device).PlainStep(graph.arcs, damping)
-    shape = (graph.table_rows, runs * damping.own.shape[1])
-    table = memory.empty(shape, damping.own.dtype, graph.device)
-    spare = memory.empty(shape, damping.own.dtype, graph.device)
+    """What each node sends after so many plain `steps`. Each of `readings` is a number of steps, and its table."""
+    flow = PlainFlow(graph, damping, runs, backend)
     wanted = dict(readings)
-    step(None, table)
     for depth in range(1, steps + 1):
-        graph.exchange(table)
-        step(table, spare, wanted.get(depth))
-        table, spare = spare, table
+        flow.advance(wanted.get(depth))
     for depth, reading in readings:
         if reading is not wanted[depth]:
             reading.copy_(wanted[depth])
-    return table[: graph.num_nodes]
+    return flow.sent
+
+
+class PlainFlow:
+    """Plain steps, one at a time. Unless a table to `start` from is given, nodes first send their own evidence."""
+
+    def __init__(self, graph: Graph, damping: Damping, runs: int, backend: str, start: Tensor | None = None) -> None:
+        self._graph = graph
+        self._step = backends.choose(backend, graph.device).PlainStep(graph.arcs, damping)
+        shape = (graph.table_rows, runs * damping.own.shape[1])
+        self._spare = memory.empty(shape, damping.own.dtype, graph.device)
+        if start is None:
+            start = memory.empty(shape, damping.own.dtype, graph.device)
+            self._step(None, start)
+        self._table = start
+
+    @property
+    def sent(self) -> Tensor:
+        """[n, runs·span]."""
+        return self._table[: self._graph.num_nodes]
+
+    def advance(self, reading: Tensor | None = None) -> Tensor:
+        """Returns what is `sent` next.
+
+        The `reading` [n, span] gets what was gathered: the runs' mean, or where one run is blind to a node, that run's.
+        """
+        self._graph.exchange(self._table)
+        self._step(self._table, self._spare, reading)
+        self._table, self._spare = self._spare, self._table
+        return self.sent
 
 
 def _as_table(values: Tensor, rows: int) -> Tensor:

@@ -49,12 +49,17 @@ class Workspace:
     def walk(self, start: Tensor, gain: Tensor, loop: float = 0.0) -> Iterator[Tensor]:
         return plain.walk(self.graph, start, gain, self.backend, loop)
 
+    def flow(self, damping: Damping) -> plain.PlainFlow:
+        """Of one run."""
+        return plain.PlainFlow(self.graph, damping, 1, self.backend)
+
     def propagate(self, damping: Damping, runs: int, readings: Sequence[tuple[int, Tensor]], steps: int = 0) -> Tensor:
         """For so many `steps`, or else up to the last of the `readings`."""
         return plain.propagate(self.graph, damping, runs, steps or readings[-1][0], self.backend, readings)
 
-    def extend(self, reading: Tensor, reached: Tensor, damping: Damping) -> None:
-        frontier.extend_reading(self.graph, reading, reached, damping, self.backend)
+    def extend(self, reading: Tensor, reached: Tensor, damping: Damping) -> int:
+        """Returns the number of fronts."""
+        return frontier.extend_reading(self.graph, reading, reached, damping, self.backend)
 
     def submatrix(self, relation: Relation, rows: Tensor, loop: float) -> Submatrix:
         return Submatrix(self.graph, relation, rows, loop, self.backend)

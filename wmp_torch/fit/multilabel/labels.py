@@ -51,11 +51,11 @@ class Labels:
     def known(self) -> Tensor:
         return self.is_known.sum(0)
 
-    @property
+    @cached_property
     def mean(self) -> Tensor:
         return self.positives / self.known.clamp(min=1)
 
-    @property
+    @cached_property
     def shares(self) -> Tensor:
         """Under Jeffreys's prior, so never 0 or 1."""
         return (self.positives + 0.5) / (self.known + 1)

@@ -4,10 +4,13 @@ A column is the logarithm of how much likelier than chance a short walk joins th
 factorises the matrix of all such columns (Qiu et al., WSDM 2018), and a few of them serve a regression as well.
 """
 
+from itertools import islice
+
 import torch
 from torch import Tensor
 
 from wmp_torch.fit.workspace import DRAW_RANGE, Workspace
+from wmp_torch.graph.edge_types import Relation
 from wmp_torch.native import memory
 
 _STEPS = 3
@@ -22,25 +25,26 @@ def landmark_columns(work: Workspace, count: int) -> Tensor:
     degree = graph.strength + 1
     uniform = (work.draw(torch.arange(graph.num_nodes, device=graph.device), stream=3) + 0.5) / DRAW_RANGE
     landmarks = (uniform.log_() / degree).topk(min(count, graph.num_nodes)).indices
-    columns = memory.empty((graph.num_nodes, count), torch.float32, graph.device)
+    columns = memory.empty((graph.num_nodes, count), torch.float16, graph.device)
+    squares = torch.zeros_like(degree)
     for first in range(0, count, _ABREAST):
         part = columns[:, first : first + _ABREAST]
-        part.copy_(_log_nearness(work, landmarks[first : first + _ABREAST], part.shape[1], degree))
-    return columns.div_(torch.linalg.vector_norm(columns, dim=1, keepdim=True).clamp_(min=1e-3))
+        nearness = _log_nearness(work, landmarks[first : first + _ABREAST], part.shape[1], degree)
+        squares += torch.linalg.vector_norm(nearness, dim=1).square_()
+        part.copy_(nearness)
+    return columns.div_(squares.sqrt_().clamp_(min=1e-3).half()[:, None])
 
 
 def _log_nearness(work: Workspace, landmarks: Tensor, width: int, degree: Tensor) -> Tensor:
     """[n, width], centred. A step may stay where it is, which the `degree` counts."""
-    walks = degree.new_zeros(len(degree), width)
-    walks[landmarks, torch.arange(len(landmarks), device=degree.device)] = degree.sum() / degree[landmarks]
-    inverse = degree.reciprocal()[:, None]
-
-    def step(table: Tensor) -> Tensor:
-        return work.neighbour_sum(table).add_(table).mul_(inverse)
-
-    for _ in range(_STEPS):
-        walks = step(walks)
-    walks.log1p_()
-    for _ in range(_SMOOTHING_STEPS):
-        walks = step(walks)
-    return walks.sub_(walks.mean(0))
+    graph = work.graph
+    start = torch.eye(len(landmarks), width, device=degree.device) * (degree.sum() / degree[landmarks, None])
+    inverse = degree.reciprocal()
+    table = memory.empty((len(degree), width), torch.float32, degree.device)
+    work.submatrix(Relation(graph.arcs, graph.arcs), landmarks, loop=1).transposed_times(start, table)
+    walk = work.walk(table.mul_(inverse[:, None]), inverse, loop=1)
+    *_, density = islice(walk, _STEPS - 1)
+    # The walk goes on from there.
+    density.log1p_()
+    *_, smoothed = islice(walk, _SMOOTHING_STEPS)
+    return smoothed.sub_(smoothed.mean(0))

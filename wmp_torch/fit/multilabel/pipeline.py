@@ -1,5 +1,6 @@
 """The stages of a fit to many targets: terms and blends, a slice at a time; then what the targets say of each other."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from wmp_torch.fit.problem import Labelled, Problem
 from wmp_torch.fit.profile import even_sample, profile_of
 from wmp_torch.fit.sources.community_flow import reading_depths
 from wmp_torch.fit.workspace import Workspace
+from wmp_torch.native import memory
 
 _MOST_HELD = 50_000
 _FEW_LABELS = 100
@@ -139,13 +141,23 @@ def _along_edges(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
     depths = reading_depths(profile_of(work), len(labels.nodes) < _FEW_LABELS, depth)
     # The fourth reading adds nothing to those beside it.
     del depths[3]
-    by_part = []
-    for part in budget.cached_slices(work.graph.num_nodes, labels.targets, work.graph.device):
-        own = labels.columns(part)
-        votes = flow_votes(work, own, job.runs, depths, extends=depth is None)
-        by_part.append([*votes.tables, *by_neighbours(work, own, job.runs)])
-    tables = by_part[0] if len(by_part) == 1 else [torch.cat(parts, dim=1) for parts in zip(*by_part, strict=True)]
-    return tables, votes.reached
+    graph = work.graph
+    parts = budget.cached_slices(graph.num_nodes, labels.targets, graph.device)
+    if len(parts) == 1:
+        return _terms_of(job, labels, depths)
+    shape = graph.num_nodes, labels.targets
+    joined: dict[int, Tensor] = defaultdict(lambda: memory.empty(shape, torch.float32, graph.device))
+    for part in parts:
+        tables, reached = _terms_of(job, labels.columns(part), depths)
+        while tables:
+            joined[len(tables)][:, part] = tables.pop()
+    return [joined[number] for number in sorted(joined)], reached
+
+
+def _terms_of(job: _Job, labels: Labels, depths: list[int]) -> tuple[list[Tensor], Tensor]:
+    regressions = list(by_neighbours(job.work, labels, job.runs))
+    votes = flow_votes(job.work, labels, job.runs, depths, extends=job.problem.depth is None)
+    return [*votes.tables, *regressions], votes.reached
 
 
 def _on_top_of(logits: Tensor, terms: int) -> Start:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from wmp_torch.engine.layout import padded
+from wmp_torch.fit.chunks import chunk_rows
 from wmp_torch.fit.columns.surroundings import DAMPING, degree_in
 from wmp_torch.fit.learners.ridge import along_line, fit_line, rows_at
 from wmp_torch.fit.multilabel.labels import Labels, Run
@@ -59,5 +60,9 @@ def on_one_scale(table: Tensor, labels: Labels, sample: Tensor) -> Tensor:
     sampled = table.index_select(0, sample)
     mean = sampled.mean(0)
     scale *= (sampled.sub_(mean).mul_(scale).square_().mean() + 1e-12).rsqrt()
-    table.sub_(mean).mul_(scale)
-    return table.mul_(torch.addcmul(table.new_ones(()), table, table, value=_LINEAR_RANGE**-2).sqrt_().rsqrt_())
+    shift = -mean * scale
+    one = table.new_ones(())
+    for rows in table.split(chunk_rows(table)):
+        torch.addcmul(shift, rows, scale, out=rows)
+        rows.mul_(torch.addcmul(one, rows, rows, value=_LINEAR_RANGE**-2).sqrt_().rsqrt_())
+    return table
