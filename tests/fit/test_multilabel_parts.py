@@ -48,8 +48,10 @@ def test_each_lane_is_the_damped_flow_of_its_own_target(targets):
     for _ in range(3):
         total = arrived + own
         arrived = adjacency @ (gain * total / (1 + loss * total[:, :1]))
-    votes = arrived / (arrived[:, :1] + 0.3 * arrived[:, 0].mean())
-    np.testing.assert_allclose(found, (votes - votes[:, :1] * votes.sum(0) / votes[:, 0].sum())[:, 1:], atol=2e-6)
+    conductance = arrived[:, :1]
+    totals = (arrived / (adjacency.sum(1, keepdims=True) + 1)).sum(0)
+    expected = (arrived - conductance * totals / totals[0]) / (conductance + 0.3 * conductance.mean())
+    np.testing.assert_allclose(found, expected[:, 1:], atol=2e-6)
 
 
 def test_no_label_has_a_part_in_its_own_terms():

@@ -67,28 +67,31 @@ def _select_and_transpose(
         own_rowptr[place + 1] = own_rowptr[place] + rowptr[rows[place] + 1] - rowptr[rows[place]] + loop
     slots = own_rowptr[-1]
     own_col = np.empty(slots, np.int32)
-    own_weight = np.empty(slots if len(weight) else 0, np.float32)
+    own_weight = np.ones(slots if len(weight) else 0, np.float32)
+    for place in range(len(rows)):
+        shift = rowptr[rows[place]] - own_rowptr[place]
+        end = own_rowptr[place + 1] - loop
+        for slot in range(own_rowptr[place], end):
+            own_col[np.uint64(slot)] = col[np.uint64(slot + shift)]
+        for slot in range(own_rowptr[place], end if len(weight) else 0):
+            own_weight[np.uint64(slot)] = weight[np.uint64(slot + shift)]
+        if loop:
+            own_col[end] = rows[place]
+
     # Shifted by one, so that filling the rows moves each start to its place.
     back_rowptr = np.zeros(len(rowptr) + 1, np.int64)
-    for place in range(len(rows)):
-        row = rows[place]
-        for slot in range(own_rowptr[place], own_rowptr[place + 1]):
-            source = rowptr[row] + slot - own_rowptr[place]
-            is_loop = source == rowptr[row + 1]
-            own_col[slot] = row if is_loop else col[source]
-            back_rowptr[own_col[slot] + 2] += 1
-            if len(weight):
-                own_weight[slot] = 1 if is_loop else weight[source]
+    for node in own_col:
+        back_rowptr[np.uint64(node + 2)] += 1
     for node in range(1, len(back_rowptr)):
         back_rowptr[node] += back_rowptr[node - 1]
-
     back_col = np.empty(slots, np.int32)
     back_weight = np.empty(len(own_weight), np.float32)
     for place in range(len(rows)):
         for slot in range(own_rowptr[place], own_rowptr[place + 1]):
-            target = back_rowptr[own_col[slot] + 1]
-            back_rowptr[own_col[slot] + 1] += 1
+            node = np.uint64(own_col[np.uint64(slot)] + 1)
+            target = np.uint64(back_rowptr[node])
+            back_rowptr[node] += 1
             back_col[target] = place
             if len(weight):
-                back_weight[target] = own_weight[slot]
+                back_weight[target] = own_weight[np.uint64(slot)]
     return (own_rowptr, own_col, own_weight), (back_rowptr[:-1], back_col, back_weight)

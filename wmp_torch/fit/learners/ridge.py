@@ -176,7 +176,7 @@ def _as_regression(run: Run, scores: Tensor, ridge: Ridge, solution: _Solution |
 
 
 def rows_at(nodes: Tensor, blocks: Sequence[Tensor]) -> Tensor:
-    return torch.cat([block[nodes].float() for block in blocks], dim=1)
+    return torch.cat([block.index_select(0, nodes).float() for block in blocks], dim=1)
 
 
 def _targets(run: Run) -> Tensor:

@@ -32,53 +32,72 @@ class Votes(NamedTuple):
     reached: Tensor
 
 
+class _Outcome(NamedTuple):
+    """Of one run.
+
+    Attributes:
+        rows: [1 + depths, blind, lanes], the log-odds and the readings at the nodes to which it is `blind`.
+        totals: [depths, lanes], of the readings over all nodes, each for one of its edges.
+    """
+
+    blind: Tensor
+    rows: Tensor
+    totals: Tensor
+
+
 def flow_votes(work: Workspace, labels: Labels, runs: list[Run], depths: list[int], extends: bool) -> Votes:
     """The log-odds of the vote H/C at the last of the `depths`; and at each, how far it departs from the usual.
 
-    A label's row is that of the run that is blind to it, and any other the runs' mean. A flow that `extends` goes on
+    A label's row is from the run that is blind to it, and any other from the runs' mean. A flow that `extends` goes on
     to the nodes beyond its depth.
     """
     graph = work.graph
-    shape = (graph.num_nodes, padded(labels.targets + 1))
+    shape = (1 + len(set(depths)), graph.num_nodes, padded(labels.targets + 1))
     # One large block is quicker to come by than many small ones.
-    reading, *tables = memory.empty((len(set(depths)) + 2, *shape), torch.float32, graph.device).zero_()
-    reached = torch.zeros_like(graph.strength, dtype=torch.bool)
-    blind_rows = []
+    tables = memory.empty(shape, torch.float32, graph.device).zero_()
+    per_edge = (graph.strength + 1).reciprocal_()
+    outcomes = []
     for run in runs:
         blind = labels.nodes[run.blind]
-        terms = _terms(work, labels.rows(run.seen), depths, extends, reading, reached)
-        for table, term in zip(tables, terms, strict=True):
-            table.add_(term, alpha=1 / len(runs))
-            blind_rows.append((table, blind, term.index_select(0, blind)))
-    for table, blind, rows in blind_rows:
-        table.index_copy_(0, blind, rows)
-    *shallow, log_odds, deepest = (table[:, : labels.targets] for table in tables)
-    return Votes([log_odds, *shallow, deepest], reached)
+        outcome = _Outcome(blind, tables.new_empty(shape[0], len(blind), shape[2]), tables.new_empty(shape[::2]))
+        for number, table in _run(work, labels.rows(run.seen), depths, extends):
+            tables[number].add_(table, alpha=1 / len(runs))
+            torch.index_select(table, 0, blind, out=outcome.rows[number])
+            if number:
+                torch.mv(table.T, per_edge, out=outcome.totals[number])
+        outcomes.append(outcome)
+
+    conductance = _conductance(tables[1:])
+    reached = (conductance[-1, :, 0] > 0).index_fill_(0, labels.nodes, True)
+    faint = conductance.mean(1, keepdim=True).mul_(_FAINT)
+    _depart(tables[1:], conductance, faint, torch.stack([outcome.totals[1:] for outcome in outcomes]).sum(0))
+    for blind, rows, totals in outcomes:
+        _depart(rows[1:], _conductance(rows[1:]), faint, totals[1:])
+        for table, own in zip(tables, rows, strict=True):
+            table.index_copy_(0, blind, own)
+    return Votes(list(tables[..., : labels.targets]), reached)
 
 
-def _terms(
-    work: Workspace, seen: Labels, depths: list[int], extends: bool, reading: Tensor, reached: Tensor
-) -> Iterator[Tensor]:
-    """One run's, with the log-odds last but one. Each is valid until the next. It marks the nodes it has `reached`."""
-    damping = _damping(work, seen, reading.shape[1])
+def _run(work: Workspace, seen: Labels, depths: list[int], extends: bool) -> Iterator[tuple[int, Tensor]]:
+    """The readings under their numbers from 1, and then the log-odds under 0. Each overwrites the one before."""
+    damping = _damping(work, seen)
     flow = work.flow(damping)
-    for depth in range(1, max(depths)):
-        flow.advance(reading if depth in depths else None)
-        if depth in depths:
-            yield _departure(reading, _conductance(reading))
-    spare = flow.advance(reading)
+    reading = memory.empty(tuple(flow.sent.shape), torch.float32, flow.sent.device)
+    *shallow, deepest = sorted(set(depths))
+    for depth in range(1, deepest):
+        flow.advance(reading if depth in shallow else None)
+        if depth in shallow:
+            yield shallow.index(depth) + 1, reading
+    flow.advance(reading)
     conductance = _conductance(reading)
-    is_reached = (conductance[:, 0] > 0).index_fill_(0, seen.nodes, True)
-    if extends and work.extend(reading, is_reached, damping):
+    if extends and work.extend(reading, (conductance[:, 0] > 0).index_fill_(0, seen.nodes, True), damping):
         conductance = _conductance(reading)
-        is_reached |= conductance[:, 0] > 0
-    reached |= is_reached
-    yield _log_odds(reading, conductance, seen, out=spare)
-    yield _departure(reading, conductance)
+    yield len(shallow) + 1, reading
+    yield 0, _log_odds(reading, conductance, seen)
 
 
-def _damping(work: Workspace, seen: Labels, width: int) -> Damping:
-    own = seen.centred.new_zeros(len(seen.nodes) + 1, width)
+def _damping(work: Workspace, seen: Labels) -> Damping:
+    own = seen.centred.new_zeros(len(seen.nodes) + 1, padded(seen.targets + 1))
     torch.mul(seen.centred, LABEL_PRECISION, out=own[1:, : seen.targets])
     own[1:, -1] = LABEL_PRECISION - own[1:].sum(1)
     own_row = torch.zeros_like(work.graph.strength, dtype=torch.int32)
@@ -86,25 +105,26 @@ def _damping(work: Workspace, seen: Labels, width: int) -> Damping:
     return damping_of(profile_of(work), own, own_row)
 
 
-def _conductance(reading: Tensor) -> Tensor:
-    return reading.sum(1, keepdim=True).clamp_(min=0)
+def _conductance(readings: Tensor) -> Tensor:
+    return readings.sum(-1, keepdim=True).clamp_(min=0)
 
 
-def _departure(reading: Tensor, conductance: Tensor) -> Tensor:
-    """In place: (H − usual·C)/(C + c), which fades where little has arrived.
+def _depart(readings: Tensor, conductance: Tensor, faint: Tensor, totals: Tensor) -> None:
+    """In place: (H − usual·C)/(C + faint), which fades where little has arrived.
 
     Each run has a usual vote of its own. A common one would lean against the labels that the run is blind to.
     """
-    weight = conductance.add(conductance.mean(), alpha=_FAINT).clamp_(min=_LEAST_CONDUCTANCE).reciprocal_()
-    sure = conductance * weight
-    usual = reading.mul_(weight).sum(0).div_(sure.sum().clamp(min=_LEAST_CONDUCTANCE))
-    return reading.addcmul_(sure, usual, value=-1)
+    usual = totals / _conductance(totals).clamp_(min=_LEAST_CONDUCTANCE)
+    readings.addcmul_(conductance, usual[:, None], value=-1)
+    readings.mul_((conductance + faint).clamp_(min=_LEAST_CONDUCTANCE).reciprocal_())
 
 
-def _log_odds(reading: Tensor, conductance: Tensor, seen: Labels, out: Tensor) -> Tensor:
-    """Far nodes have these as clearly as near ones. They come in units of probability, as departures do."""
+def _log_odds(reading: Tensor, conductance: Tensor, seen: Labels) -> Tensor:
+    """In place. Far nodes have these as clearly as near ones. They come in units of probability, as departures do."""
     shares, mean = torch.nn.functional.pad(torch.stack([seen.shares, seen.mean]), (0, reading.shape[1] - seen.targets))
     conductance = conductance.clamp(min=_LEAST_CONDUCTANCE)
-    odds = torch.addcdiv(mean.lerp(shares, _DOUBT), reading, conductance, value=1 - _DOUBT, out=out).logit_(eps=1e-7)
+    odds = torch.addcdiv(mean.lerp(shares, _DOUBT), reading, conductance, value=1 - _DOUBT, out=reading).logit_(
+        eps=1e-7
+    )
     variance = shares * (1 - shares)
     return torch.addcmul(-odds.mean(0) * variance, odds, variance, out=odds)

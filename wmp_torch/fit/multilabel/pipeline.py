@@ -1,6 +1,5 @@
 """The stages of a fit to many targets: terms and blends, a slice at a time; then what the targets say of each other."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -136,27 +135,28 @@ def _fit_slice(job: _Job, part: slice, cases: Cases, blocks: list[list[Tensor]],
 
 def _along_edges(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
     """The terms that pass over the edges, and the nodes that the flow reached."""
+    graph = job.work.graph
+    parts = budget.cached_slices(graph.num_nodes, labels.targets, graph.device)
+    if len(parts) == 1:
+        return _along_edges_at_once(job, labels)
+    joined: list[Tensor] = []
+    for part in parts:
+        tables, reached = _along_edges_at_once(job, labels.columns(part))
+        joined = joined or [memory.empty((len(table), labels.targets), table.dtype, table.device) for table in tables]
+        # Each is let go once it is copied, which makes room for the next part.
+        for whole in joined:
+            whole[:, part] = tables.pop(0)
+    return joined, reached
+
+
+def _along_edges_at_once(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
     work = job.work
     depth = job.problem.depth
     depths = reading_depths(profile_of(work), len(labels.nodes) < _FEW_LABELS, depth)
     # The fourth reading adds nothing to those beside it.
     del depths[3]
-    graph = work.graph
-    parts = budget.cached_slices(graph.num_nodes, labels.targets, graph.device)
-    if len(parts) == 1:
-        return _terms_of(job, labels, depths)
-    shape = graph.num_nodes, labels.targets
-    joined: dict[int, Tensor] = defaultdict(lambda: memory.empty(shape, torch.float32, graph.device))
-    for part in parts:
-        tables, reached = _terms_of(job, labels.columns(part), depths)
-        while tables:
-            joined[len(tables)][:, part] = tables.pop()
-    return [joined[number] for number in sorted(joined)], reached
-
-
-def _terms_of(job: _Job, labels: Labels, depths: list[int]) -> tuple[list[Tensor], Tensor]:
-    regressions = list(by_neighbours(job.work, labels, job.runs))
-    votes = flow_votes(job.work, labels, job.runs, depths, extends=job.problem.depth is None)
+    regressions = list(by_neighbours(work, labels, job.runs))
+    votes = flow_votes(work, labels, job.runs, depths, extends=depth is None)
     return [*votes.tables, *regressions], votes.reached
 
 

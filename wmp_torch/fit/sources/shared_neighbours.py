@@ -166,5 +166,6 @@ def _regress(
         parts.append(work.neighbour_sum(primal, relation.arcs).add_(primal, alpha=design.loop))
     scores = sum(parts[1:], parts[0])
     if lanes.has_blind:
-        scores[lanes.nodes] = torch.addcmul(by_run, by_run, seen, value=-1, out=scratch) @ work.tensor(to_classes)
+        by_blind_run = torch.addcmul(by_run, by_run, seen, value=-1, out=scratch)
+        scores.index_copy_(0, lanes.nodes, by_blind_run @ work.tensor(to_classes))
     return scores.mul_(design.unit)
