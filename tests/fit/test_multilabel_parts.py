@@ -99,7 +99,7 @@ def test_with_plenty_of_labels_each_target_gets_its_own_regression():
     weights = np.array([[2, 0, 0], [-2, 0, 1], [0, 1.5, 0], [0, 0, 0], [1, 1, -1]])
     tables, values, _, blends = blended(weights, 1500)
     for target in range(len(weights)):
-        peer = LogisticRegression(C=np.inf).fit(tables[..., target].T, values[:, target])
+        peer = LogisticRegression(alpha=0).fit(tables[..., target].T, values[:, target])
         np.testing.assert_allclose(blends.weights[target], peer.coef_[0], atol=0.08)
         assert blends.intercepts[target] == pytest.approx(peer.intercept_[0], abs=0.15)
 

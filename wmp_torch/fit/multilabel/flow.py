@@ -46,13 +46,13 @@ class _Outcome(NamedTuple):
 
 
 def flow_votes(work: Workspace, labels: Labels, runs: list[Run], depths: list[int], extends: bool) -> Votes:
-    """The log-odds of the vote H/C at the last of the `depths`; and at each, how far it departs from the usual.
+    """The log-odds of the vote H/C at the last of the rising `depths`; and at each, its departure from the usual.
 
     A label's row is from the run that is blind to it, and any other from the runs' mean. A flow that `extends` goes on
     to the nodes beyond its depth.
     """
     graph = work.graph
-    shape = (1 + len(set(depths)), graph.num_nodes, padded(labels.targets + 1))
+    shape = (1 + len(depths), graph.num_nodes, padded(labels.targets + 1))
     # One large block is quicker to come by than many small ones.
     tables = memory.empty(shape, torch.float32, graph.device).zero_()
     per_edge = (graph.strength + 1).reciprocal_()
@@ -83,7 +83,7 @@ def _run(work: Workspace, seen: Labels, depths: list[int], extends: bool) -> Ite
     damping = _damping(work, seen)
     flow = work.flow(damping)
     reading = memory.empty(tuple(flow.sent.shape), torch.float32, flow.sent.device)
-    *shallow, deepest = sorted(set(depths))
+    *shallow, deepest = depths
     for depth in range(1, deepest):
         flow.advance(reading if depth in shallow else None)
         if depth in shallow:

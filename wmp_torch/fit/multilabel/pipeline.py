@@ -32,6 +32,8 @@ _FREE = 1.0
 _SETTLED = 0.1
 # Where the labels are too few to tell, like links to like: the weight of the flow's log-odds, which are the first term.
 _HOMOPHILY = 1.0
+# A regression can be of no use, but hardly worse than that. The regressions' weights are expected to have this sum.
+_REGRESSIONS = 0.7
 
 
 class Fitted(NamedTuple):
@@ -50,7 +52,10 @@ class Fitted(NamedTuple):
 
 @dataclass(frozen=True)
 class _Job:
-    """Labels are in random order, and the `sample` is of the scored nodes and of those that judge."""
+    """Labels are in random order, and the `sample` is of the scored nodes and of those that judge.
+
+    The flow is read at some rising `depths`.
+    """
 
     problem: Problem
     work: Workspace
@@ -58,6 +63,7 @@ class _Job:
     validation: Labels | None
     runs: list[Run]
     sample: Tensor
+    depths: list[int]
 
 
 def fit_targets(problem: Problem, trusted: Labels, validation: Labels | None) -> Fitted:
@@ -94,7 +100,10 @@ def _prepare(problem: Problem, trusted: Labels, validation: Labels | None) -> _J
     even = profile_of(work).nodes if problem.scored is None else even_sample(work, problem.scored)[0]
     # The labels may reach so small a part of the graph that an even sample misses it.
     sample = torch.cat([work.tensor(even), (validation or trusted).nodes[: len(even) // 4]])
-    return _Job(problem, work, trusted, validation, runs, sample)
+    depths = reading_depths(profile_of(work), len(trusted.nodes) < _FEW_LABELS, problem.depth)
+    # The fourth reading adds nothing to those beside it.
+    del depths[3]
+    return _Job(problem, work, trusted, validation, runs, sample, sorted(set(depths)))
 
 
 def _hold_out(job: _Job) -> Cases:
@@ -121,6 +130,8 @@ def _fit_slice(job: _Job, part: slice, cases: Cases, blocks: list[list[Tensor]],
 
     expected = torch.zeros(len(tables))
     expected[0] = _HOMOPHILY
+    regressions = expected[1 + len(job.depths) :]
+    regressions.fill_(_REGRESSIONS / len(regressions))
     shares = labels.shares.logit().cpu()
     # Trusted labels that judge the terms bring their shares with them, which must not count twice.
     offset = torch.zeros_like(shares) if job.validation is None else shares
@@ -150,13 +161,8 @@ def _along_edges(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
 
 
 def _along_edges_at_once(job: _Job, labels: Labels) -> tuple[list[Tensor], Tensor]:
-    work = job.work
-    depth = job.problem.depth
-    depths = reading_depths(profile_of(work), len(labels.nodes) < _FEW_LABELS, depth)
-    # The fourth reading adds nothing to those beside it.
-    del depths[3]
-    regressions = list(by_neighbours(work, labels, job.runs))
-    votes = flow_votes(work, labels, job.runs, depths, extends=depth is None)
+    regressions = list(by_neighbours(job.work, labels, job.runs))
+    votes = flow_votes(job.work, labels, job.runs, job.depths, extends=job.problem.depth is None)
     return [*votes.tables, *regressions], votes.reached
 
 
