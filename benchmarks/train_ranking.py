@@ -17,7 +17,7 @@ from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.known import Known
 from wmp_torch.fit.positives.links import FILE, Selection
 from wmp_torch.fit.positives.statistics import link_statistics
-from wmp_torch.fit.positives.walks import NEAR, TERMS, link_terms
+from wmp_torch.fit.positives.walks import NEAR, TERMS, link_terms, with_all_terms
 from wmp_torch.fit.problem import NO_LABELS, Labelled, Problem
 from wmp_torch.fit.workspace import Workspace
 
@@ -57,7 +57,7 @@ def example_of(rng: Generator, task: Task) -> Example | None:
         return None
     scores = torch.tensor(np.pad(peers[:, kept], [(0, 0), padding])).contiguous()
     peer = average_precision(scores, torch.tensor(is_positive).expand(2, -1), torch.tensor(counts).expand(2, -1))
-    sampled = np.pad(terms.numpy()[:, rows], [(0, 0), padding]).astype(np.float16)
+    sampled = np.pad(with_all_terms(terms[:, rows].T).T.numpy(), [(0, 0), padding]).astype(np.float16)
     return (link_statistics(terms[None], batch)[0], sampled, is_positive, counts, float(peer.max()), selection)
 
 

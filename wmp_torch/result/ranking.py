@@ -84,8 +84,7 @@ class Ranking:
         if len(known.positives) < 2:
             return None
         if (ties := self.fitted.ties) is None:
-            held = self.fitted.score[known.positives]
-            ties = ties_among(self.score.index_select(0, self.order).cpu().numpy(), held.cpu().numpy())
+            ties = ties_among(self.score.index_select(0, self.order).cpu().numpy(), self.fitted.held.cpu().numpy())
         auc = matched_auc(known, known.band.index_select(0, self.order).cpu().numpy(), ties)
         trial = Trial(places_of(ties), len(self.order), len(known.negatives), self.fitted.selection, self.remaining)
         return Recovery(known.positives.cpu().numpy(), trial, auc)
@@ -182,23 +181,19 @@ def ranking_of(problem: Problem, weights: Tensor | None, share: float | None) ->
 
 def rank_each(problems: Sequence[Problem], weights: Tensor | None = None) -> Iterator[Ranking]:
     """For `problems` that differ only in their known nodes."""
-    lists = chain.from_iterable(map(_lists, fit_positives(problems, weights)))
-    for problem, (fitted, score, order) in zip(problems, lists, strict=True):
+    lists = chain.from_iterable(map(_with_orders, fit_positives(problems, weights)))
+    for problem, (fitted, order) in zip(problems, lists, strict=True):
+        typical = fitted.score[order[len(order) // 2, None]]
+        fitted.held.sub_(typical)
+        score = fitted.score.sub_(typical).index_fill_(0, fitted.known.positives, math.inf)
         yield Ranking(score, order, proba=None, problem=problem, fitted=fitted, remaining=None)
 
 
-def _lists(batch: list[Ranked]) -> Iterator[tuple[Ranked, Tensor, Tensor]]:
-    """Each with its score and its order. Scores are moved so that the middle of the list has 0."""
-    first = batch[0].score
-    scores = memory.empty((len(batch), len(first)), first.dtype, first.device)
-    unlisted = first.new_full((), -math.inf)
-    for fitted, score in zip(batch, scores, strict=True):
-        torch.where(fitted.known.listed, fitted.score, unlisted, out=score)
-    for fitted, score, order in zip(batch, scores, _falling_order(scores), strict=True):
-        listed = fitted.known.listed_count
-        typical = score[order[listed // 2, None]]
-        fitted.score.sub_(typical)
-        yield fitted, score.sub_(typical).index_fill_(0, fitted.known.positives, math.inf), order[:listed]
+def _with_orders(batch: list[Ranked]) -> Iterator[tuple[Ranked, Tensor]]:
+    """Nodes that are not listed get a score of −inf."""
+    scores = torch.stack([fitted.score.masked_fill_(~fitted.known.listed, -math.inf) for fitted in batch])
+    for fitted, order in zip(batch, _falling_order(scores), strict=True):
+        yield fitted, order[: fitted.known.listed_count]
 
 
 def _falling_order(scores: Tensor) -> Tensor:

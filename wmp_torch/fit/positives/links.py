@@ -55,7 +55,7 @@ def link_scores(work: Workspace, batch: Batch) -> list[LinkScores]:
     # The first row takes all terms.
     takes = np.vstack([part >= 0, part == np.arange(len(names))[:, None]])
     scores = memory.empty((len(batch), len(takes), terms.shape[2]), terms.dtype, terms.device)
-    torch.bmm(work.tensor(weights[:, None] * takes), terms, out=scores)
+    torch.bmm(work.tensor((weights[:, None] * takes)[..., : terms.shape[1]]), terms, out=scores)
     return [
         LinkScores(total, dict(zip(names, parts, strict=True)), Selection(*chances))
         for (total, *parts), chances in zip(scores, softmax(logits, axis=1).tolist(), strict=True)

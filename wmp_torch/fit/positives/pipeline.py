@@ -32,13 +32,15 @@ _TESTING_ROWS = 10_000
 class Ranked(NamedTuple):
     """
     Attributes:
-        score: [n] log-odds. A positive's come from walks and fits that are blind to it.
-        parts: each source's part [n] of them.
+        score: [n] log-odds, which the ranking takes over.
+        held: [positives], theirs, from walks and fits that are blind to each.
+        parts: each source's part [n] of the log-odds.
         ties: where each positive would have been listed, as `ties_among` gives it, if its score alone does not tell.
     """
 
     known: Known
     score: Tensor
+    held: Tensor
     parts: dict[str, Tensor]
     selection: Selection
     ties: np.ndarray | None = None
@@ -70,7 +72,7 @@ def _with_further_evidence(design: Design, known: Known, links: LinkScores, on_v
     work = design.work
     by_links, parts, selection = links
     if design.x is None and not on_variants and not work.graph.relations:
-        return Ranked(known, by_links, parts, selection)
+        return Ranked(known, by_links, by_links[known.positives], parts, selection)
 
     background = Background.of(work, known, selection.by_degree)
     further = list(_further_terms(design, background, selection, on_variants))
@@ -83,7 +85,7 @@ def _with_further_evidence(design: Design, known: Known, links: LinkScores, on_v
         parts[term.source] = parts.get(term.source, 0) + term.scores * weight
     score = torch.stack(list(parts.values())).sum(0)
     ties = _cross_fitted_ties(work, known, rows.thinned(_TESTING_ROWS), terms, is_simple)
-    return Ranked(known, score, parts, selection, ties)
+    return Ranked(known, score, score[known.positives], parts, selection, ties)
 
 
 class _Term(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor
 from wmp_torch.fit.network import LARGEST_INPUT
 from wmp_torch.fit.positives.batch import Batch
 from wmp_torch.fit.positives.known import ALL
-from wmp_torch.fit.positives.walks import TERMS
+from wmp_torch.fit.positives.walks import TERMS, with_all_terms
 from wmp_torch.native import memory
 
 _CENTRAL = TERMS.index("smoothed 2")
@@ -43,9 +43,10 @@ def link_statistics(terms: Tensor, batch: Batch) -> np.ndarray:
         torch.stack([own[:2] @ values.square().T for own, values in zip(weights, terms, strict=True)]),
         torch.stack([held_weights @ held, held_weights @ held.square(), torch.stack(cleared)], dim=1),
     ]
+    means = with_all_terms(torch.cat(moments, dim=1)).cpu().double().numpy()
     likely_by_band = np.stack([known.by_band(own) for known, own in zip(batch.sets, likely, strict=True)])
     statistics = [
-        *_of_terms(count, negatives, *torch.cat(moments, dim=1).cpu().double().numpy().swapaxes(0, 1)),
+        *_of_terms(count, negatives, *means.swapaxes(0, 1)),
         *_of_degrees(batch, listed_by_band, likely_by_band),
         *_amounts(count, negatives, listed_by_band.sum(1, keepdims=True)),
     ]

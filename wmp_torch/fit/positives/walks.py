@@ -51,10 +51,14 @@ def start_scale(strength: Tensor) -> Tensor:
 
 
 def link_terms(work: Workspace, batch: Batch) -> Tensor:
-    """[sets, terms, n], valid while the `batch` lives. A positive's are those of the walks that are blind to it."""
+    """[sets, terms, n], valid while the `batch` lives. A positive's are those of the walks that are blind to it.
+
+    Without negatives, the `CLEARED` terms would be 0, and are left out.
+    """
     graph = work.graph
-    terms = memory.borrowed((len(batch), len(TERMS), graph.num_nodes), torch.float32, graph.device, owner=batch)
-    term = dict(zip(TERMS, terms.unbind(1), strict=True))
+    names = TERMS if batch.has_negatives else TERMS[: -len(CLEARED)]
+    terms = memory.borrowed((len(batch), len(names), graph.num_nodes), torch.float32, graph.device, owner=batch)
+    term = dict(zip(names, terms.unbind(1), strict=True))
     inverse = graph.strength.clamp(min=1e-12).reciprocal_()
     _read_walks(work, batch, inverse, terms)
 
@@ -76,6 +80,11 @@ def link_terms(work: Workspace, batch: Batch) -> Tensor:
     return terms
 
 
+def with_all_terms(values: Tensor) -> Tensor:
+    """[..., terms], with 0 for any that were left out."""
+    return torch.nn.functional.pad(values, (0, len(TERMS) - values.shape[-1]))
+
+
 def _read_walks(work: Workspace, batch: Batch, inverse: Tensor, terms: Tensor) -> None:
     """Fills the `terms` that are `NEAR` and `CLEARED` with what the walks leave, lane by lane."""
     graph = work.graph
@@ -88,8 +97,6 @@ def _read_walks(work: Workspace, batch: Batch, inverse: Tensor, terms: Tensor) -
     firsts = range(0, start.shape[1], width)
     blind = batch.fold * sets + batch.owner
     hidden_by_table = blind.argsort().split((blind // width).bincount(minlength=len(firsts)).tolist())
-    if not batch.has_negatives:
-        terms[:, -len(CLEARED) :] = 0
 
     # From the last table to the first, so that a positive's blind lane overwrites the lane that sees all.
     for first, hidden in zip(firsts[::-1], hidden_by_table[::-1], strict=True):
