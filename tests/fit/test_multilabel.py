@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 from fit_cases import each_of, interests, label_propagation_scores, villages
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from torch_geometric.data import HeteroData
 
@@ -222,6 +223,20 @@ def test_features_reveal_targets_that_the_graph_does_not(kind):
     proba = classify(y, x=x).proba
     assert auc(proba[:, :2], hidden) > 0.95
     assert auc(proba[:, 2:]) > auc(classify().proba) - 0.01
+
+
+def test_a_dozen_labels_make_use_of_features_on_a_useless_graph():
+    """The peer is told to ignore the graph."""
+    shown = np.arange(600) < 12
+    gaps = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = rng.random((600, 1)) < 0.5
+        x = rng.normal(y, 1, (600, 4))
+        proba = wmp.classify(rng.integers(600, size=(2, 1500)), y, shown, x=x, multilabel=True).proba
+        peer = LogisticRegression().fit(x[shown], y[shown, 0]).decision_function(x)
+        gaps.append(roc_auc_score(y[~shown], peer[~shown]) - roc_auc_score(y[~shown], proba[~shown]))
+    assert np.mean(gaps) < 0.12
 
 
 def test_weights_tell_good_edges_from_bad():

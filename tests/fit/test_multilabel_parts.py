@@ -14,9 +14,10 @@ from wmp_torch.fit.multilabel.cases import Cases
 from wmp_torch.fit.multilabel.correlations import from_other_targets
 from wmp_torch.fit.multilabel.flow import flow_votes
 from wmp_torch.fit.multilabel.labels import Labels, plan_runs
+from wmp_torch.fit.multilabel.landmarks import landmark_columns
 from wmp_torch.fit.multilabel.metrics import HeldCases, score_targets
 from wmp_torch.fit.multilabel.terms import by_neighbours
-from wmp_torch.fit.workspace import Workspace
+from wmp_torch.fit.workspace import DRAW_RANGE, Workspace
 
 NETWORK = nx.powerlaw_cluster_graph(200, 3, 0.4, seed=0)
 WORK = Workspace(wmp.Graph(torch.tensor(list(NETWORK.edges)).T, 200))
@@ -52,6 +53,19 @@ def test_each_lane_is_the_damped_flow_of_its_own_target(targets):
     totals = (arrived / (adjacency.sum(1, keepdims=True) + 1)).sum(0)
     expected = (arrived - conductance * totals / totals[0]) / (conductance + 0.3 * conductance.mean())
     np.testing.assert_allclose(found, expected[:, 1:], atol=2e-6)
+
+
+@pytest.mark.parametrize("count", [16, 64])
+def test_landmark_columns_are_smoothed_logarithms_of_three_steps(count):
+    found = landmark_columns(WORK, count).float().numpy()
+    adjacency = nx.to_numpy_array(NETWORK) + np.eye(200)
+    degree = adjacency.sum(1)
+    step = adjacency / degree[:, None]
+    every = step @ step @ np.log1p(step @ step @ step * degree.sum() / degree)
+    every -= every.mean(0)
+    uniform = WORK.draw(np.arange(200), stream=3) / DRAW_RANGE
+    expected = every[:, np.argsort(-np.log(uniform) / degree)[:count]]
+    np.testing.assert_allclose(found, expected / np.linalg.norm(expected, axis=1, keepdims=True), atol=2e-3)
 
 
 def test_no_label_has_a_part_in_its_own_terms():

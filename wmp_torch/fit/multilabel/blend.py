@@ -2,10 +2,13 @@
 
 Target j has the weights wⱼ ~ N(μ, Σ). Newton's steps on all wⱼ alternate with expectation maximisation of μ and Σ. So a
 target with a handful of positives is weighed like the others, and one that plainly differs goes its own way.
+
+Passes over the cases are torch's. The small matrices are NumPy's, whose calls take less time.
 """
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,9 +47,9 @@ class Blends(NamedTuple):
 class _Posterior(NamedTuple):
     """Each target's `modes` and `covariances`, which include the doubt about μ; and the `spread` Σ between them."""
 
-    modes: Tensor
-    covariances: Tensor
-    spread: Tensor
+    modes: np.ndarray
+    covariances: np.ndarray
+    spread: np.ndarray
 
 
 class Start(NamedTuple):
@@ -68,9 +71,9 @@ class Start(NamedTuple):
 class _Prior(NamedTuple):
     """Of μ, its `mean` and `precision`; and a guess at the `spread` Σ."""
 
-    mean: Tensor
-    precision: Tensor
-    spread: Tensor
+    mean: np.ndarray
+    precision: np.ndarray
+    spread: np.ndarray
 
 
 def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
@@ -80,12 +83,12 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
     is_positive = cases.is_positive.float()
     is_case = is_positive + cases.is_negative
     worth = is_case * cases.worth
-    point = torch.zeros(targets, count + 1, dtype=torch.float64)
-    point[:, -1] = start.intercepts
+    point = np.zeros((targets, count + 1))
+    point[:, -1] = start.intercepts.numpy()
     logits = (start.logits + (cases.bias + start.intercepts)[:, None]).expand_as(is_case).clone()
     prior = _Prior(
-        mean=torch.cat([start.weights, start.intercepts.mean(0, keepdim=True)]).double(),
-        precision=_diagonal(count, _SPREAD_OF_MEAN, start.spread).inverse(),
+        mean=np.append(start.weights.numpy(), point[:, -1].mean()),
+        precision=np.linalg.inv(_diagonal(count, _SPREAD_OF_MEAN, start.spread)),
         spread=_diagonal(count, _SPREAD_OF_WEIGHTS, start.spread),
     )
     spread = prior.spread
@@ -94,33 +97,33 @@ def fit_blends(cases: Cases, terms: Tensor, start: Start) -> Blends:
         proba = logits.sigmoid()
         errors = (proba - is_positive).mul_(worth)
         curvature = (proba * (1 - proba)).mul_(worth)
-        gradient = (errors[:, None] @ columns.mT)[:, 0].double()
-        hessian = ((columns * curvature[:, None]) @ columns.mT).double()
-        posterior = _share_prior(hessian, _times(hessian, point) - gradient, spread, prior)
+        gradient = (errors[:, None] @ columns.mT)[:, 0].numpy()
+        hessian = ((columns * curvature[:, None]) @ columns.mT).double().numpy()
+        posterior = _share_prior(hessian, np.matvec(hessian, point) - gradient, spread, prior)
         spread = posterior.spread
         step = posterior.modes - point
-        change = (step.float()[:, None] @ columns)[:, 0].mul_(is_case)
+        change = (_as_floats(step)[:, None] @ columns)[:, 0].mul_(is_case)
         length = (_LONGEST_STEP / change.abs().amax(1, keepdim=True)).clamp_(max=1)
-        point += step * length
+        point += step * length.numpy()
         logits.addcmul_(change, length)
-        if (step * _times(hessian, step)).sum() < _CONVERGED * targets:
+        if (step * np.matvec(hessian, step)).sum() < _CONVERGED * targets:
             break
 
     # Its whole error counts here, as that also reaches it through the other cases' terms.
-    own_part = _own_part(terms, curvature, posterior.covariances[:, :-1, :-1].float())
+    own_part = _own_part(terms, curvature, _as_floats(posterior.covariances[:, :-1, :-1]))
     left_out = logits + own_part * (logits.sigmoid() - is_positive) - cases.bias[:, None]
-    return Blends(point[:, :-1].float(), point[:, -1].float(), left_out)
+    return Blends(_as_floats(point[:, :-1]), _as_floats(point[:, -1]), left_out)
 
 
-def _share_prior(hessian: Tensor, pull: Tensor, spread: Tensor, prior: _Prior) -> _Posterior:
+def _share_prior(hessian: np.ndarray, pull: np.ndarray, spread: np.ndarray, prior: _Prior) -> _Posterior:
     """One step of expectation maximisation, for the log-likelihoods pull·w − wᵀ·hessian·w/2."""
     targets = len(pull)
-    precision = spread.inverse()
-    covariances = (hessian + precision).inverse()
-    alone = _times(covariances, pull)
+    precision = np.linalg.inv(spread)
+    covariances = np.linalg.inv(hessian + precision)
+    alone = np.matvec(covariances, pull)
     # With each target's weights integrated out.
     information = targets * precision - precision @ covariances.sum(0) @ precision
-    doubt = (information + prior.precision).inverse()
+    doubt = np.linalg.inv(information + prior.precision)
     mean = doubt @ (precision @ alone.sum(0) + prior.precision @ prior.mean)
     following = covariances @ precision
     modes = alone + following @ mean
@@ -139,10 +142,10 @@ def _own_part(terms: Tensor, curvature: Tensor, covariances: Tensor) -> Tensor:
     return leverage / (1 - curvature * leverage).clamp_(min=0.1)
 
 
-def _diagonal(terms: int, of_weights: float, of_intercept: float) -> Tensor:
+def _diagonal(terms: int, of_weights: float, of_intercept: float) -> np.ndarray:
     """A covariance with these spreads."""
-    return torch.tensor([of_weights] * terms + [of_intercept], dtype=torch.float64).square().diag()
+    return np.diag(np.square([of_weights] * terms + [of_intercept]))
 
 
-def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return (matrices * vectors[:, None]).sum(2)
+def _as_floats(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values).float()

@@ -47,9 +47,7 @@ class Cases(NamedTuple):
 
     def read(self, tables: list[Tensor]) -> Tensor:
         """[targets, tables, cases] on the host, from each table [n, targets]."""
-        # Neighbouring targets have many cases in common, so a row of a table serves several at once.
-        by_case = self.nodes.T.contiguous()
-        return torch.stack([table.gather(0, by_case).T for table in tables], dim=1).cpu()
+        return torch.stack([table.T.gather(1, self.nodes) for table in tables], dim=1).cpu()
 
     def write(self, values: Tensor, table: Tensor) -> None:
         """Put the `values` [targets, cases] into a `table` [n, targets]."""
