@@ -57,9 +57,8 @@ class Workspace:
         """For so many `steps`, or else up to the last of the `readings`."""
         return plain.propagate(self.graph, damping, runs, steps or readings[-1][0], self.backend, readings)
 
-    def extend(self, reading: Tensor, reached: Tensor, damping: Damping) -> int:
-        """Returns the number of fronts."""
-        return frontier.extend_reading(self.graph, reading, reached, damping, self.backend)
+    def extend(self, reading: Tensor, reached: Tensor, damping: Damping) -> None:
+        frontier.extend_reading(self.graph, reading, reached, damping, self.backend)
 
     def submatrix(self, relation: Relation, rows: Tensor, loop: float) -> Submatrix:
         return Submatrix(self.graph, relation, rows, loop, self.backend)

@@ -4,7 +4,7 @@ A last lane makes every label's lanes add up to the same conductance C. So all t
 H is linear in its labels, and none depends on which others travel with it.
 """
 
-from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -37,7 +37,7 @@ class _Outcome(NamedTuple):
 
     Attributes:
         rows: [1 + depths, blind, lanes], the log-odds and the readings at the nodes to which it is `blind`.
-        totals: [depths, lanes], of the readings over all nodes, each for one of its edges.
+        totals: [depths, lanes], of the readings. A node's is divided by its degree, so that hubs count no more.
     """
 
     blind: Tensor
@@ -55,45 +55,46 @@ def flow_votes(work: Workspace, labels: Labels, runs: list[Run], depths: list[in
     shape = (1 + len(depths), graph.num_nodes, padded(labels.targets + 1))
     # One large block is quicker to come by than many small ones.
     tables = memory.empty(shape, torch.float32, graph.device).zero_()
-    per_edge = (graph.strength + 1).reciprocal_()
-    outcomes = []
-    for run in runs:
-        blind = labels.nodes[run.blind]
-        outcome = _Outcome(blind, tables.new_empty(shape[0], len(blind), shape[2]), tables.new_empty(shape[::2]))
-        for number, table in _run(work, labels.rows(run.seen), depths, extends):
-            tables[number].add_(table, alpha=1 / len(runs))
-            torch.index_select(table, 0, blind, out=outcome.rows[number])
-            if number:
-                torch.mv(table.T, per_edge, out=outcome.totals[number])
-        outcomes.append(outcome)
+    outcomes = [_add_run(work, labels, run, depths, extends, tables, 1 / len(runs)) for run in runs]
 
     conductance = _conductance(tables[1:])
     reached = (conductance[-1, :, 0] > 0).index_fill_(0, labels.nodes, True)
     faint = conductance.mean(1, keepdim=True).mul_(_FAINT)
-    _depart(tables[1:], conductance, faint, torch.stack([outcome.totals[1:] for outcome in outcomes]).sum(0))
+    _depart(tables[1:], conductance, faint, torch.stack([outcome.totals for outcome in outcomes]).sum(0))
     for blind, rows, totals in outcomes:
-        _depart(rows[1:], _conductance(rows[1:]), faint, totals[1:])
+        _depart(rows[1:], _conductance(rows[1:]), faint, totals)
         for table, own in zip(tables, rows, strict=True):
             table.index_copy_(0, blind, own)
     return Votes(list(tables[..., : labels.targets]), reached)
 
 
-def _run(work: Workspace, seen: Labels, depths: list[int], extends: bool) -> Iterator[tuple[int, Tensor]]:
-    """The readings under their numbers from 1, and then the log-odds under 0. Each overwrites the one before."""
+def _add_run(
+    work: Workspace, labels: Labels, run: Run, depths: list[int], extends: bool, tables: Tensor, share: float
+) -> _Outcome:
+    """Adds a `share` of its log-odds to the first of the `tables`, and of its readings to the others."""
+    seen = labels.rows(run.seen)
+    blind = labels.nodes[run.blind]
+    rows = tables.new_empty(len(tables), len(blind), tables.shape[2])
+
+    def add(number: int, table: Tensor) -> None:
+        tables[number].add_(table, alpha=share)
+        torch.index_select(table, 0, blind, out=rows[number])
+
     damping = _damping(work, seen)
     flow = work.flow(damping)
-    reading = memory.empty(tuple(flow.sent.shape), torch.float32, flow.sent.device)
-    *shallow, deepest = depths
-    for depth in range(1, deepest):
-        flow.advance(reading if depth in shallow else None)
-        if depth in shallow:
-            yield shallow.index(depth) + 1, reading
-    flow.advance(reading)
-    conductance = _conductance(reading)
-    if extends and work.extend(reading, (conductance[:, 0] > 0).index_fill_(0, seen.nodes, True), damping):
-        conductance = _conductance(reading)
-    yield len(shallow) + 1, reading
-    yield 0, _log_odds(reading, conductance, seen)
+    reading = memory.empty(tuple(tables.shape[1:]), tables.dtype, tables.device)
+    inverse_degree = (work.graph.strength + 1).reciprocal_()
+    totals = []
+    for number, (before, depth) in enumerate(pairwise([0, *depths]), start=1):
+        for _ in range(depth - before - 1):
+            flow.advance()
+        flow.advance(reading)
+        if extends and depth == depths[-1]:
+            work.extend(reading, (reading.sum(1) > 0).index_fill_(0, seen.nodes, True), damping)
+        add(number, reading)
+        totals.append(inverse_degree @ reading)
+    add(0, _log_odds(reading, seen))
+    return _Outcome(blind, rows, torch.stack(totals))
 
 
 def _damping(work: Workspace, seen: Labels) -> Damping:
@@ -119,12 +120,11 @@ def _depart(readings: Tensor, conductance: Tensor, faint: Tensor, totals: Tensor
     readings.mul_((conductance + faint).clamp_(min=_LEAST_CONDUCTANCE).reciprocal_())
 
 
-def _log_odds(reading: Tensor, conductance: Tensor, seen: Labels) -> Tensor:
+def _log_odds(reading: Tensor, seen: Labels) -> Tensor:
     """In place. Far nodes have these as clearly as near ones. They come in units of probability, as departures do."""
     shares, mean = torch.nn.functional.pad(torch.stack([seen.shares, seen.mean]), (0, reading.shape[1] - seen.targets))
-    conductance = conductance.clamp(min=_LEAST_CONDUCTANCE)
-    odds = torch.addcdiv(mean.lerp(shares, _DOUBT), reading, conductance, value=1 - _DOUBT, out=reading).logit_(
-        eps=1e-7
-    )
+    conductance = _conductance(reading).clamp_(min=_LEAST_CONDUCTANCE)
+    votes = torch.addcdiv(mean.lerp(shares, _DOUBT), reading, conductance, value=1 - _DOUBT, out=reading)
+    odds = votes.logit_(eps=1e-7)
     variance = shares * (1 - shares)
     return torch.addcmul(-odds.mean(0) * variance, odds, variance, out=odds)

@@ -44,7 +44,7 @@ def _log_nearness(work: Workspace, landmarks: Tensor, width: int, degree: Tensor
     work.submatrix(Relation(graph.arcs, graph.arcs), landmarks, loop=1).transposed_times(start, table)
     walk = work.walk(table.mul_(inverse[:, None]), inverse, loop=1)
     *_, density = islice(walk, _STEPS - 1)
-    # The walk goes on from there.
+    # In place, so that the walk goes on from the logarithms.
     density.log1p_()
     *_, smoothed = islice(walk, _SMOOTHING_STEPS)
     return smoothed.sub_(smoothed.mean(0))

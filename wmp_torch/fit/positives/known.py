@@ -81,11 +81,11 @@ class Known:
 
     def by_band(self, weights: Tensor, rows: Tensor | slice = slice(None)) -> np.ndarray:
         """The sum of some rows' `weights` in each band of degrees."""
-        return weights.new_zeros(_BANDS).scatter_add_(0, self.band[rows], weights).cpu().double().numpy()
+        return self.band[rows].bincount(weights, _BANDS).cpu().double().numpy()
 
     @cached_property
     def listed_by_band(self) -> np.ndarray:
-        return self.by_band(self.listed.long())
+        return self.by_band(self.listed.double())
 
     @property
     def listed_count(self) -> int:

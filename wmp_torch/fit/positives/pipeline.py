@@ -32,8 +32,8 @@ _TESTING_ROWS = 10_000
 class Ranked(NamedTuple):
     """
     Attributes:
-        score: [n] log-odds, which the ranking takes over.
-        held: [positives], theirs, from walks and fits that are blind to each.
+        score: [n] log-odds, which become the ranking's score in place.
+        held: [positives], their log-odds from walks and fits that are blind to each.
         parts: each source's part [n] of the log-odds.
         ties: where each positive would have been listed, as `ties_among` gives it, if its score alone does not tell.
     """
