@@ -111,7 +111,7 @@ class Known:
         """
         return np.einsum("a,ab->b", self.positives_by_band / self._match_totals, _LIKENESS) / len(self.positives)
 
-    @cached_property
+    @property
     def matched(self) -> Tensor:
         """[n], those weights, with a sum of 1."""
         return self.at_nodes(self.matched_by_band).mul_(self.listed)
