@@ -48,7 +48,7 @@ class Background:
 
         What positives of one degree show about numbers of links does not hold at other degrees.
         """
-        relative = self.known.matched_by_band * self.known.listed_by_band.sum()
+        relative = self.known.matched_by_band * self.known.listed_count
         return self.known.at_nodes((1 + self.by_degree * (relative - 1)).clip(max=1))
 
     def standardised(self, term: Tensor) -> Tensor:

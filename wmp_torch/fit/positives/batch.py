@@ -19,7 +19,7 @@ def batch_size(graph: Graph) -> int:
 
 
 def lanes_abreast(graph: Graph) -> int:
-    """How many walks share a table. One for fewer than a set's lanes would take as long."""
+    """How many walks share a table: at least a set's lanes, as a narrower table takes just as long."""
     return max(batch_size(graph), LANES)
 
 

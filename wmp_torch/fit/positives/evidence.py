@@ -60,7 +60,7 @@ def _nearby(work: Workspace, known: Known, relation: Relation) -> Iterator[Tenso
     for density in (along, back):
         density *= known.seen[:, ALL].sum() / known.seen.sum(0).clamp(min=1e-9)
         table = known.out_of_fold(density, density.new_empty(len(density)))
-        yield table.div_(known.listed.float() @ table / known.listed_by_band.sum() + 1e-12).log1p_()
+        yield table.div_(known.listed.float() @ table / known.listed_count + 1e-12).log1p_()
 
 
 def feature_terms(design: Design, background: Background) -> Iterator[Tensor]:
